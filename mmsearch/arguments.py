@@ -1,0 +1,55 @@
+"""Checks on the arguments that several public calls share."""
+
+import os
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, Literal
+
+from mmsearch.errors import InputError
+
+Effort = Literal["fast", "standard", "deep"]
+Depth = int | Literal["all"] | None
+
+MAX_SENTENCE_CHARACTERS = 10_000
+
+
+def as_list(items: Any) -> list[Any]:
+    """One item is accepted wherever a list is. Text, bytes and streams are single items."""
+    single = isinstance(items, str | bytes | bytearray | memoryview | os.PathLike | dict)
+    if single or hasattr(items, "read") or not isinstance(items, Iterable):
+        return [items]
+    return list(items)
+
+
+def check_sentences(sentences: Any) -> list[str]:
+    """One or many sentences as a list, each of them text that says something."""
+    checked = []
+    for sentence in as_list(sentences):
+        if not isinstance(sentence, str):
+            raise InputError(
+                f"A sentence must be a str, not {type(sentence).__name__}. "
+                "To search with a photo, pass image=."
+            )
+        if len(sentence) > MAX_SENTENCE_CHARACTERS:
+            raise InputError(
+                f"A sentence of {len(sentence):,} characters is over the limit of "
+                f"{MAX_SENTENCE_CHARACTERS:,}. Shorten it: only about 50 words are read."
+            )
+        if not sentence.strip(" \ufeff\u200b").strip():
+            raise InputError("The sentence is empty. Describe a photo, such as 'a dog in a lake'.")
+        # Lone surrogates, as from a command line in another encoding, cannot be stored.
+        checked.append(sentence.encode(errors="replace").decode())
+    return checked
+
+
+def check_count(name: str, value: Any, *, least: int = 1, most: int | None = None) -> int:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or value < least or (most is not None and value > most):
+        allowed = f"{least} or more" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number, {allowed}, not {value!r}.")
+    return int(value)
+
+
+def check_choice(name: str, value: Any, choices: Iterable[Any]) -> None:
+    if value not in (allowed := list(choices)):
+        raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")

@@ -1,0 +1,36 @@
+"""Which device, and which precision on it."""
+
+import torch
+
+from mmsearch.errors import InputError
+
+
+def choose_device(device: str | torch.device | None = None) -> torch.device:
+    """The device asked for, checked; without one, CUDA, then MPS, then the CPU."""
+    if device is None:
+        if torch.cuda.is_available():
+            return torch.device("cuda")
+        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    try:
+        chosen = torch.device(device)
+    except (RuntimeError, TypeError):
+        chosen = None
+    if chosen is None or chosen.type not in ("cpu", "cuda", "mps"):
+        raise InputError(f"Unknown device {device!r}. Use 'cpu', 'cuda', 'cuda:1' or 'mps'.")
+    no_cuda = chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count()
+    if no_cuda or (chosen.type == "mps" and not torch.backends.mps.is_available()):
+        raise InputError(
+            f"device={str(chosen)!r} was asked for, but torch sees no such GPU. "
+            "Check the driver and the torch build, or leave device= out to use the CPU."
+        )
+    return chosen
+
+
+def choose_dtype(device: torch.device) -> torch.dtype:
+    """Half precision where the hardware has instructions for it; emulating it is slower."""
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+        return torch.bfloat16 if native else torch.float16
+    if device.type == "mps":
+        return torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32

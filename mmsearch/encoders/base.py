@@ -1,0 +1,81 @@
+"""What every image encoder offers."""
+
+import os
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+
+from mmsearch.encoders.cache import cached_vectors
+from mmsearch.photos.decode import ImageSource, load_image
+from mmsearch.progress import progress_bar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class ImageEncoder(ABC):
+    """Pixels to visual vectors. Making one is cheap: its weights load on first use."""
+
+    name: str  # what load_encoder takes
+    identity: str  # weights and preprocessing, never precision
+    dimension: int
+    side: int  # of the square that the network sees
+    device: torch.device
+
+    @abstractmethod
+    def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
+        """uint8 [photos, side, side, 3] to float32 [photos, dimension], of unit length."""
+
+    @property
+    def batch_size(self) -> int:
+        return {"cuda": 256, "mps": 32}.get(self.device.type, 8)
+
+    @property
+    def decode_side(self) -> int:
+        """Decode no smaller than this, so that the resize still has detail to average."""
+        return self.side * 3 // 2
+
+    def prepare(self, source: ImageSource) -> np.ndarray:
+        """Decode and squash one image to uint8 [side, side, 3]. Safe to call from threads."""
+        image = load_image(source, min_side=self.decode_side)
+        return np.asarray(image.resize((self.side, self.side), Image.Resampling.BILINEAR))
+
+    def encode_images(self, sources: Sequence[ImageSource]) -> np.ndarray:
+        """float32 [photos, dimension]. Raises PhotoError at the first unreadable one."""
+        vectors = np.empty((len(sources), self.dimension), np.float32)
+        prepared = read_ahead(self.prepare, sources, ahead=2 * self.batch_size)
+        with progress_bar("Encoding", total=len(sources), unit="photo") as bar:
+            for start in range(0, len(sources), self.batch_size):
+                pixels = np.stack(list(islice(prepared, self.batch_size)))
+                vectors[start : start + len(pixels)] = self.encode_pixels(pixels)
+                bar.update(len(pixels))
+        return vectors
+
+    def cached_images(self, paths: Sequence[Path]) -> np.ndarray:
+        """`encode_images` through the feature cache."""
+        return cached_vectors(self.identity, paths, self.encode_images)
+
+
+def read_ahead(
+    read: Callable[[Item], Result], items: Iterable[Item], *, ahead: int
+) -> Iterator[Result]:
+    """`map` on threads, in order, holding at most `ahead` results, so memory stays bounded."""
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 32), "mmsearch-read")
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(read, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

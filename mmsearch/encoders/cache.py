@@ -1,0 +1,51 @@
+"""Vectors of data sets, kept on disk, so that training and benchmarks encode each item once."""
+
+import hashlib
+import os
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from mmsearch.progress import progress_bar
+
+Item = TypeVar("Item", str, Path)
+COMMIT_EVERY = 256
+
+
+def cache_folder() -> Path:
+    """MMSEARCH_CACHE, or the user's cache folder. Everything in it can be made again."""
+    folder = Path(os.environ.get("MMSEARCH_CACHE") or user_cache_path("mmsearch")).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def cached_vectors(
+    namespace: str, items: Sequence[Item], encode: Callable[[list[Item]], np.ndarray]
+) -> np.ndarray:
+    """float32 [items, features]. A Path is known by its content, a str by its text."""
+    keys = [_key(namespace, item) for item in items]
+    with closing(sqlite3.connect(cache_folder() / "features.sqlite", timeout=600)) as store:
+        store.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+        select = "SELECT vector FROM vectors WHERE key = ?"
+        found = {key: row[0] for key in keys for row in store.execute(select, (key,)).fetchall()}
+        absent = list({k: item for k, item in zip(keys, items, strict=True) if k not in found}.items())
+        with progress_bar("Extracting features", total=len(absent), unit="item") as bar:
+            for start in range(0, len(absent), COMMIT_EVERY):
+                batch = dict(absent[start : start + COMMIT_EVERY])
+                vectors = encode(list(batch.values())).astype(np.float32)
+                rows = {key: vector.tobytes() for key, vector in zip(batch, vectors, strict=True)}
+                with store:
+                    store.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows.items())
+                found.update(rows)
+                bar.update(len(batch))
+    return np.stack([np.frombuffer(found[key], np.float32) for key in keys])
+
+
+def _key(namespace: str, item: str | Path) -> bytes:
+    content = b"file:" + item.read_bytes() if isinstance(item, Path) else b"text:" + item.encode()
+    return hashlib.sha256(namespace.encode() + b"\0" + content).digest()

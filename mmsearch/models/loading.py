@@ -1,0 +1,81 @@
+"""From a name or a folder to a model."""
+
+import os
+import threading
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import torch
+
+from mmsearch.devices import choose_device
+from mmsearch.encoders.loading import load_encoder
+from mmsearch.errors import InputError, ModelError
+from mmsearch.models.checkpoint import Checkpoint, read_checkpoint
+from mmsearch.models.model import Model
+from mmsearch.models.scorer import Scorer
+
+SHIPPED = Path(__file__).parent / "default" / "weights"
+PAPER_RECIPES = ("bi-lstm", "bi-s-lstm", "bi-f-lstm", "visual-memory", "rnn", "rnn-if")
+
+_loaded: WeakValueDictionary[tuple[str, torch.device], Model] = WeakValueDictionary()
+_loading = threading.Lock()
+
+
+def load_model(
+    source: str | os.PathLike[str] | None = None, *, device: str | torch.device | None = None
+) -> Model:
+    """The shipped model, or the checkpoint in the folder `source`.
+
+    Loading the same weights on the same device again gives the same object.
+
+    >>> mmsearch.load_model().caption("dog.jpg")
+    >>> mmsearch.load_model("runs/bi-lstm", device="cpu")
+    """
+    chosen = choose_device(device)
+    checkpoint = read_checkpoint(_folder(source))
+    with _loading:
+        model = _loaded.get((checkpoint.id, chosen))
+        if model is None:
+            model = _loaded[checkpoint.id, chosen] = Model(_build(checkpoint, chosen))
+    return model
+
+
+def _folder(source: object) -> Path:
+    if source is None or source == "default":
+        return SHIPPED
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"A model is named by its checkpoint's folder, not by {source!r}.")
+    folder = Path(source).expanduser()
+    if folder.is_dir():
+        return folder
+    if source in PAPER_RECIPES:
+        raise ModelError(
+            f"No weights ship for {source}. Train them, then load the folder: "
+            f"mmsearch train {source} DATASET_FOLDER --out runs/{source}"
+        )
+    raise ModelError(f"There is no checkpoint folder {folder}. Check the path.")
+
+
+def _build(checkpoint: Checkpoint, device: torch.device) -> Scorer:
+    config = checkpoint.config
+    try:
+        encoder = load_encoder(config["encoder"], device)
+        if config["encoder_identity"] != encoder.identity:
+            raise ModelError(
+                f"The checkpoint was trained on the encoder {config['encoder_identity']}, "
+                f"but this release has {encoder.identity}. Upgrade mmsearch or train it again."
+            )
+        if config["recipe"] == "default":
+            from mmsearch.models.default.scorer import DefaultScorer
+
+            return DefaultScorer(checkpoint, encoder)
+        if config["recipe"] in PAPER_RECIPES:
+            from mmsearch.models.papers.loading import paper_scorer
+
+            return paper_scorer(checkpoint, encoder)
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise ModelError(
+            f"The checkpoint's config.json and weights do not fit together ({error}). "
+            "Restore the folder from a copy, or train it again."
+        ) from error
+    raise ModelError(f"Unknown recipe {config['recipe']!r} in the checkpoint. Upgrade mmsearch.")

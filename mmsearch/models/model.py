@@ -1,0 +1,105 @@
+"""The public face of a model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mmsearch.arguments import as_list, check_choice, check_count, check_sentences
+from mmsearch.models.scorer import Direction, Pairs, Scorer
+
+DIRECTIONS = ("both", "forward", "backward")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Arrays of [images, sentences]; higher is better.
+
+    >>> model.score(["a.jpg", "b.jpg"], "a dog").total.argmax(axis=0)
+    """
+
+    total: np.ndarray
+    text_score: np.ndarray  # T
+    visual_score: np.ndarray  # I, with its biases
+    log_likelihood: np.ndarray
+
+
+class Model:
+    """A caption model on an image encoder. Get one from `mmsearch.load_model`.
+
+    An image is a path, bytes, a binary stream or a PIL image.
+
+    >>> model = mmsearch.load_model()
+    >>> model.caption("dog.jpg")
+    """
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+
+    def __repr__(self) -> str:
+        return f"<mmsearch.Model {self.id}>"
+
+    @property
+    def id(self) -> str:
+        """Names the weights, and changes whenever a score could.
+
+        >>> mmsearch.load_model().id
+        """
+        return self._scorer.id
+
+    def encode_images(self, images: Any) -> np.ndarray:
+        """Visual vectors of unit length, [images, features].
+
+        >>> photos.add_vectors(model.encode_images(["a.jpg", "b.jpg"]), ids=["a", "b"])
+        """
+        return self._scorer.encoder.encode_images(as_list(images))
+
+    def reconstruct(self, sentences: Any) -> np.ndarray:
+        """The visual vector that each sentence calls to mind, [sentences, features].
+
+        >>> model.encode_images("dog.jpg") @ model.reconstruct(["a dog", "a cat"]).T
+        """
+        return self._scorer.reconstruct(check_sentences(sentences)).vectors
+
+    def score(self, images: Any, sentences: Any, *, direction: Direction = "both") -> Scores:
+        """Score every image with every sentence, reading in one `direction` or both.
+
+        >>> model.score("dog.jpg", ["a dog", "a cat"]).total
+        """
+        check_choice("direction", direction, DIRECTIONS)
+        texts = check_sentences(sentences)
+        vectors = self.encode_images(images)
+        shape = (len(vectors), len(texts))
+        if 0 in shape:
+            return Scores(*(np.zeros(shape, np.float32) for _ in range(4)))
+        visual = self._scorer.visual_scores(vectors, self._scorer.reconstruct(texts))
+        terms = self._scorer.likelihoods(Pairs.every(vectors, texts), direction)
+        text = terms.text_score.reshape(shape)
+        total = visual + terms.weight.reshape(shape) * text
+        return Scores(total, text, visual, terms.log_likelihood.reshape(shape))
+
+    def caption(
+        self,
+        images: Any,
+        *,
+        beam_size: int | None = None,
+        direction: Direction = "both",
+        effort: str = "standard",
+    ) -> list[str]:
+        """One caption an image. `effort="deep"` asks the pretrained captioner instead.
+
+        >>> model.caption(["a.jpg", "b.jpg"], beam_size=5)
+        """
+        check_choice("direction", direction, DIRECTIONS)
+        check_choice("effort", effort, ("standard", "deep"))
+        if beam_size is not None:
+            check_count("beam_size", beam_size, most=100)
+        vectors = self.encode_images(images)
+        if not len(vectors):
+            return []
+        return self._scorer.caption(vectors, beam_size=beam_size, direction=direction)
+
+
+def scorer_of(model: Model) -> Scorer:
+    """The inside of a model, for the rest of the package."""
+    return model._scorer

@@ -1,0 +1,100 @@
+"""The one interface between a caption model and everything that ranks with it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mmsearch.encoders.base import ImageEncoder
+
+Direction = Literal["both", "forward", "backward"]
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """The sentence's side of I = vectors @ v + bias + photo_bias(v)."""
+
+    vectors: np.ndarray  # [sentences, features]
+    bias: np.ndarray  # [sentences]
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Which photo to score with which sentence. Each is listed once, so its work is shared."""
+
+    vectors: np.ndarray  # [photos, features]
+    sentences: Sequence[str]
+    photo_index: np.ndarray  # [pairs]
+    sentence_index: np.ndarray  # [pairs]
+
+    @classmethod
+    def every(cls, vectors: np.ndarray, sentences: Sequence[str]) -> "Pairs":
+        """All pairs, in the order of a [photos, sentences] matrix."""
+        photo_index, sentence_index = np.indices((len(vectors), len(sentences))).reshape(2, -1)
+        return cls(vectors, sentences, photo_index, sentence_index)
+
+
+@dataclass(frozen=True)
+class Likelihoods:
+    """Arrays of [pairs]. A score is I + weight * text_score."""
+
+    log_likelihood: np.ndarray  # log P(sentence | photo), the mean over reading directions
+    text_score: np.ndarray  # T: that, less the sentence's fixed prior
+    weight: np.ndarray
+
+
+@dataclass(frozen=True)
+class WordGains:
+    """For each word, log P(word | photo, context) - log P(word | context)."""
+
+    words: list[str]
+    forward: np.ndarray | None
+    backward: np.ndarray | None
+
+
+class Scorer(ABC):
+    """Photos are the encoder's unit vectors, float32. Every method may be called from threads."""
+
+    id: str  # changes whenever a score could
+    encoder: ImageEncoder
+    rerank_depth: int
+
+    @abstractmethod
+    def photo_bias(self, vectors: np.ndarray) -> np.ndarray:
+        """The photo's own term of I, [photos]."""
+
+    @abstractmethod
+    def reconstruct(self, sentences: Sequence[str], *, cache: bool = False) -> Reconstruction:
+        """With `cache`, costly features of the sentences are kept on disk."""
+
+    @abstractmethod
+    def likelihoods(self, pairs: Pairs, direction: Direction = "both") -> Likelihoods:
+        """T for any number of pairs, in bounded memory."""
+
+    @abstractmethod
+    def word_gains(self, vector: np.ndarray, sentence: str) -> WordGains: ...
+
+    @abstractmethod
+    def caption(
+        self, vectors: np.ndarray, *, beam_size: int | None, direction: Direction
+    ) -> list[str]:
+        """One caption a photo. Without `beam_size`, the model's own."""
+
+    def visual_scores(self, vectors: np.ndarray, sentences: Reconstruction) -> np.ndarray:
+        """I with both biases, [photos, sentences]."""
+        return vectors @ sentences.vectors.T + self.photo_bias(vectors)[:, None] + sentences.bias
+
+    def confidence(
+        self, sentence: str, visual_scores: np.ndarray, photos: int
+    ) -> np.ndarray | None:
+        """The chance that each is a real match among so many photos; None if not calibrated."""
+        return None
+
+    def warm_up(self) -> None:
+        """Load the weights and run each path once."""
+        side = self.encoder.side
+        vectors = self.encoder.encode_pixels(np.zeros((1, side, side, 3), np.uint8))
+        self.reconstruct(["a photo"])
+        self.likelihoods(Pairs.every(vectors, ["a photo"]))
