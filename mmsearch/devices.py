@@ -1,8 +1,12 @@
 """Which device, and which precision on it."""
 
-import torch
+import warnings
+from collections.abc import Callable
 
-from mmsearch.errors import InputError
+import torch
+from torch import Tensor
+
+from mmsearch.errors import InputError, ModelError
 
 
 def choose_device(device: str | torch.device | None = None) -> torch.device:
@@ -34,3 +38,21 @@ def choose_dtype(device: torch.device) -> torch.dtype:
     if device.type == "mps":
         return torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def in_batches(run: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tensor:
+    """`run` over `rows`, gathered on the CPU. Out of GPU memory, the batch is halved."""
+    results, start = [], 0
+    while start < len(rows):
+        batch = rows[start : start + size]
+        try:
+            results.append(run(batch).cpu())
+            start += len(batch)
+        except torch.OutOfMemoryError as error:
+            if len(batch) == 1:
+                raise ModelError(
+                    "The GPU is out of memory even for one item. Free some, or pass device='cpu'."
+                ) from error
+            size = len(batch) // 2
+            warnings.warn(f"The GPU is out of memory: using batches of {size}.", stacklevel=2)
+    return torch.cat(results)

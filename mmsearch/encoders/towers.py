@@ -23,7 +23,7 @@ class Weights:
         return self.tensors[f"{self.prefix}.{name}"]
 
     def __getitem__(self, name: str) -> Tensor:
-        return self.stored(name).to(self.device, self.dtype)
+        return self.stored(name).to(self.device, self.dtype, copy=True)
 
     def norm(self, name: str) -> Linear:
         weight, bias = self[f"{name}.weight"], self[f"{name}.bias"]
@@ -95,9 +95,9 @@ class ImageTower:
 
 
 class TextTower:
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: Weights, table: Tensor) -> None:
         # Two thirds of the tower, of which a query reads a few rows: it stays memory-mapped.
-        self.table = weights.stored("embeddings.token_embedding.weight")
+        self.table = table
         self.positions = weights["embeddings.position_embedding.weight"]
         self.layers = [Layer(weights, number) for number in range(LAYERS)]
         self.norm = weights.norm("final_layer_norm")
