@@ -16,7 +16,11 @@ class InputError(MMSearchError, ValueError):
 
 
 class PhotoError(MMSearchError):
-    """An image cannot be read."""
+    """An image cannot be read. `reason` is the cause and the fix, without the image's name."""
+
+    def __init__(self, reason: str, *, name: str | None = None) -> None:
+        super().__init__(f"Cannot read {name}: {reason}" if name else reason)
+        self.reason = reason
 
 
 class ModelError(MMSearchError):

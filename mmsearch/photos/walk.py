@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from mmsearch.errors import InputError, PhotoError
 from mmsearch.photos import formats
+from mmsearch.photos.source import reason_of
 
 # Bins and programs' thumbnails. Names that start with a dot are passed over too.
 PASSED_OVER = re.compile(
@@ -101,7 +102,7 @@ def walk(
             with os.scandir(location) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError as error:
-            result.unreadable.append((path, _reason(error)))
+            result.unreadable.append((path, reason_of(error)))
             continue
         folders, links = _visit(entries, path + b"/" if path else b"", excluded, known, result)
         pending.extendleft(reversed(folders))
@@ -115,9 +116,9 @@ def find_file(path: Path) -> Found:
     try:
         status = path.stat()
     except OSError as error:
-        raise PhotoError(f"Cannot read {path}: {_reason(error)}") from error
+        raise PhotoError(reason_of(error), name=str(path)) from error
     if not S_ISREG(status.st_mode):
-        raise PhotoError(f"Cannot read {path}: it is not a regular file. Name a photo's file.")
+        raise PhotoError("it is not a regular file. Name a photo's file.", name=str(path))
     for stem in (path.name, path.stem):
         for sidecar in (f"{stem}.xmp", f"{stem}.XMP"):
             with suppress(OSError):
@@ -161,7 +162,7 @@ def _visit(
                 photos.append(Found(path, status.st_size, status.st_mtime_ns))
                 has_raw = has_raw or suffix in formats.RAW
         except OSError as error:
-            result.unreadable.append((path, _reason(error)))
+            result.unreadable.append((path, reason_of(error)))
     if has_raw:
         photos = _with_twins(photos)
     if sidecars:
@@ -216,11 +217,3 @@ def _identities(folders: Iterable[Path]) -> Iterable[tuple[int, int] | bytes]:
     for folder in folders:
         with suppress(OSError):
             yield _identity(folder)
-
-
-def _reason(error: OSError) -> str:
-    if isinstance(error, PermissionError):
-        return "permission denied. Give this user the right to read it."
-    if isinstance(error, FileNotFoundError):
-        return "it is gone, or is a link to something that is. Check the path and its drive."
-    return f"{error.strerror or error}. Check the path and its drive."

@@ -1,0 +1,100 @@
+"""From whatever names an image to its bytes, and errors that say which image it was."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from stat import S_ISREG
+from typing import BinaryIO
+
+from PIL import Image
+
+from mmsearch.errors import PhotoError
+
+ImageSource = str | os.PathLike[str] | bytes | BinaryIO | Image.Image
+
+MAX_FILE_BYTES = 1_000_000_000
+
+
+@contextmanager
+def open_source(source: ImageSource) -> Iterator[BinaryIO]:
+    """The image's bytes as a seekable stream at its start. A caller's stream stays open."""
+    if isinstance(source, str | os.PathLike):
+        path = os.path.expanduser(source)
+        if not S_ISREG(os.stat(path).st_mode):  # opening a named pipe would wait for ever
+            raise PhotoError("it is not a regular file. Name a photo's file.")
+        with open(path, "rb") as file:
+            yield _checked(file)
+    elif isinstance(source, bytes | bytearray | memoryview):
+        _check_size(len(source))
+        yield io.BytesIO(source)
+    elif isinstance(source, Image.Image | io.TextIOBase) or not hasattr(source, "read"):
+        raise PhotoError(
+            f"it is of type {type(source).__name__}. "
+            "Pass a path, bytes, a binary stream or a PIL image."
+        )
+    else:
+        try:
+            source.seek(0)
+        except (AttributeError, OSError):
+            source = _buffered(source)
+        yield _checked(source)
+
+
+def read_photo(source: ImageSource) -> bytes:
+    """The bytes of a file or a stream. One over the size limit is refused unread."""
+    with blaming(source), open_source(source) as stream:
+        return stream.read()
+
+
+@contextmanager
+def blaming(source: ImageSource) -> Iterator[None]:
+    """Turn whatever goes wrong inside into a PhotoError that names `source`."""
+    try:
+        yield
+    except Exception as error:  # decoders raise many unrelated types on damaged files
+        name = getattr(source, "filename", None) or getattr(source, "name", None)
+        if isinstance(source, str | os.PathLike):
+            name = os.fspath(source)
+        named = isinstance(name, str) and name
+        raise PhotoError(reason_of(error), name=name if named else "the image") from error
+
+
+def reason_of(error: Exception) -> str:
+    """The cause and the fix."""
+    if isinstance(error, PhotoError):
+        return error.reason
+    if isinstance(error, PermissionError):
+        return "permission denied. Give this user the right to read it."
+    if isinstance(error, FileNotFoundError):
+        return "it does not exist, or links to something that does not. Check the path."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror.lower()}. Check the path and its drive."
+    if isinstance(error, MemoryError):
+        return "there is not enough memory to decode it. Save a smaller copy."
+    detail = " ".join(str(error).split()) or type(error).__name__
+    return f"it is damaged or of an unusual kind ({detail}). Restore it, or save it as a JPEG."
+
+
+def _buffered(stream: BinaryIO) -> BinaryIO:
+    buffer = io.BytesIO()
+    while buffer.tell() <= MAX_FILE_BYTES and (block := stream.read(1 << 20)):
+        buffer.write(block)
+    return buffer
+
+
+def _checked(stream: BinaryIO) -> BinaryIO:
+    stream.seek(0, os.SEEK_END)
+    _check_size(stream.tell())
+    stream.seek(0)
+    return stream
+
+
+def _check_size(size: int) -> None:
+    if size == 0:
+        raise PhotoError("it is empty. Copy or download it again.")
+    if size > MAX_FILE_BYTES:
+        raise PhotoError(
+            f"its {size / 1e6:,.0f} MB are over the limit of {MAX_FILE_BYTES / 1e6:,.0f} MB. "
+            "Save a smaller copy."
+        )
