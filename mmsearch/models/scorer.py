@@ -92,6 +92,10 @@ class Scorer(ABC):
         """The chance that each is a real match among so many photos; None if not calibrated."""
         return None
 
+    def typical_queries(self) -> np.ndarray | None:
+        """Reconstructions of ordinary sentences, for an approximate index to be trained with."""
+        return None
+
     def warm_up(self) -> None:
         """Load the weights and run each path once."""
         side = self.encoder.side
