@@ -1,23 +1,99 @@
 """From a file, bytes or a PIL image to upright RGB pixels."""
 
 import io
-import os
+import threading
+from contextlib import nullcontext
 from typing import BinaryIO
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 from mmsearch.errors import PhotoError
+from mmsearch.photos.blocks import blocks_of
+from mmsearch.photos.colour import to_eight_bits, to_srgb
+from mmsearch.photos.containers import without_metadata
+from mmsearch.photos.opening import check_pixels, open_image
+from mmsearch.photos.raw import is_raw, open_raw
+from mmsearch.photos.source import ImageSource, blaming, open_source
 
-ImageSource = str | os.PathLike[str] | bytes | BinaryIO | Image.Image
+__all__ = ["ImageSource", "load_image"]
+
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# Larger images decode one at a time, so that many threads do not each hold a gigabyte.
+_LARGE_PIXELS = 40_000_000
+_large = threading.Lock()
+_callers = threading.Lock()
 
 
 def load_image(source: ImageSource, *, min_side: int) -> Image.Image:
-    """Decode as a viewer would show it. A large photo may shrink, but not below `min_side`."""
-    try:
+    """Decode as a viewer would show it, in sRGB. Raises PhotoError and nothing else.
+
+    A large photo may shrink, but not below `min_side`, or two thirds of it for a HEIC's preview.
+    """
+    with blaming(source):
         if isinstance(source, Image.Image):
-            return ImageOps.exif_transpose(source).convert("RGB")
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
-            image.draft("RGB", (min_side, min_side))
-            return ImageOps.exif_transpose(image).convert("RGB")
-    except (OSError, ValueError) as error:
-        raise PhotoError(f"Cannot read the image: {error}") from error
+            check_pixels(*source.size)
+            with _callers:  # a lazily opened image may be in the same batch twice
+                source.load()
+            return _shown(source, blocks_of(source).orientation, min_side)
+        with open_source(source) as stream:
+            if not is_raw(stream):
+                return _load_despite_metadata(stream, min_side)
+            raw = open_raw(stream, min_side=_smallest_preview(min_side))
+            assert raw.preview is not None
+            return _decode(raw.preview, raw.orientation, min_side)
+
+
+def _load_despite_metadata(stream: BinaryIO, min_side: int) -> Image.Image:
+    try:
+        return _load(stream, min_side)
+    except (PhotoError, MemoryError):
+        raise
+    except Exception:  # Pillow gives up on a file for one bad checksum in a comment
+        if (bare := without_metadata(stream)) is None:
+            raise
+        return _load(io.BytesIO(bare), min_side)
+
+
+def _load(stream: BinaryIO, min_side: int) -> Image.Image:
+    image = open_image(stream)
+    # These two readers turn the pixels themselves.
+    upright = image.format in ("TIFF", "HEIF")
+    return _decode(image, 1 if upright else blocks_of(image, stream).orientation, min_side)
+
+
+def _decode(image: Image.Image, orientation: int, min_side: int) -> Image.Image:
+    large = image.width * image.height > _LARGE_PIXELS
+    side = _smallest_preview(min_side) if image.format == "HEIF" else min_side
+    if image.draft("RGB", (side, side)) and not image.info.get("progressive"):
+        large = False
+    with _large if large else nullcontext():
+        image.load()
+        return _shown(image, orientation, min_side)
+
+
+def _smallest_preview(min_side: int) -> int:
+    """An iPhone's preview may be 240 pixels high, and decodes a hundred times faster."""
+    return max(min_side * 2 // 3, 1)
+
+
+def _shown(image: Image.Image, orientation: int, min_side: int) -> Image.Image:
+    """Always a new image, with no orientation or profile left to apply twice."""
+    if 0 in image.size:
+        raise PhotoError("it has no pixels. Pass an image of at least 1 x 1.")
+    plain = to_eight_bits(image)
+    if (factor := min(plain.size) // (2 * min_side)) > 1:
+        plain = plain.reduce(factor)
+    shown = to_srgb(plain, image.info.get("icc_profile"))
+    if orientation in _TURNS:
+        shown = shown.transpose(_TURNS[orientation])
+    shown.info = {}
+    return shown

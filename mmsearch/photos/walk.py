@@ -59,6 +59,8 @@ class Exclusions:
             if not isinstance(given, str | os.PathLike) or not os.fspath(given).strip("/"):
                 raise InputError(f"exclude= takes patterns such as '*.gif', not {given!r}.")
             pattern = Path(os.path.expanduser(given)).as_posix().removeprefix("**/")
+            if os.fspath(given).startswith("./"):
+                pattern = "/" + pattern
             # The folder's own name is plain text, whatever brackets it has.
             for base in {folder.absolute().as_posix(), folder.resolve().as_posix()}:
                 if pattern.startswith(base + "/"):

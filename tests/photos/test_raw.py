@@ -1,0 +1,65 @@
+"""LibRaw on DNG files made here, laid out as cameras lay them out."""
+
+import io
+import sys
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from mmsearch.errors import PhotoError
+from mmsearch.photos.blocks import raw_blocks
+from mmsearch.photos.decode import load_image
+from mmsearch.photos.metadata import read_metadata
+
+
+def dng(*, preview_height, orientation=1):
+    """The preview is red on its left half and blue on its right. The sensor saw only green."""
+    preview = np.zeros((preview_height, preview_height * 3 // 2, 3), np.uint8)
+    half = preview.shape[1] // 2
+    preview[:, :half, 0] = preview[:, half:, 2] = 255
+    sensor = np.zeros((600, 900), np.uint16)
+    sensor[::2, 1::2] = sensor[1::2, ::2] = 30000
+    tags = [(50706, "B", 4, (1, 4, 0, 0)), (271, "s", 0, "Maker"), (272, "s", 0, "One")]
+    tags += [(274, "H", 1, orientation), (36867, "s", 0, "2020:01:02 03:04:05")]
+    mosaic = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
+    file = io.BytesIO()
+    with tifffile.TiffWriter(file) as writer:
+        writer.write(preview, subfiletype=1, subifds=1, extratags=tags, metadata=None)
+        writer.write(sensor, photometric="cfa", subfiletype=0, extratags=mosaic, metadata=None)
+    return file.getvalue()
+
+
+def test_the_preview_is_used_and_turned_upright():
+    data = dng(preview_height=400, orientation=6)
+    image = load_image(data, min_side=336)
+    assert image.size == (400, 600)
+    assert (image.getpixel((200, 9)), image.getpixel((200, 590))) == ((255, 0, 0), (0, 0, 255))
+    expected = {"taken": "2020-01-02T03:04:05", "camera": "Maker One", "width": 600, "height": 900}
+    assert read_metadata(data) == expected
+
+
+def test_with_only_a_thumbnail_the_sensor_is_developed():
+    image = load_image(dng(preview_height=40, orientation=8), min_side=336)
+    red, green, blue = image.getpixel((100, 100))
+    assert image.size == (300, 450)
+    assert green > 100 > max(red, blue)
+
+
+def test_without_the_extra_the_error_gives_the_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "rawpy", None)
+    with pytest.raises(PhotoError, match=r'pip install "\.\[raw\]"'):
+        load_image(dng(preview_height=400), min_side=336)
+
+
+def test_a_damaged_raw_file_is_a_photo_error():
+    with pytest.raises(PhotoError, match="damaged"):
+        load_image(b"FUJIFILMCCD-RAW " + bytes(500), min_side=336)
+
+
+@pytest.mark.parametrize("head", [b"\0\0\0\x18ftypcrx ....CMT1", b"FUJIFILMCCD-RAW ..Exif\0\0"])
+def test_exif_is_found_in_containers_that_are_not_tiff(head):
+    exif = Image.Exif()
+    exif[272] = "One"
+    assert raw_blocks(io.BytesIO(head + exif.tobytes()[6:])).main == {272: b"One\0"}
