@@ -1,0 +1,78 @@
+"""Why a photo ranks where it does for a sentence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmsearch.display.grid import Photo, name_of, picture_html
+from mmsearch.display.text import block, escaped, printable
+from mmsearch.models.scorer import WordGains
+
+# Blue and orange can be told apart with every common kind of colour blindness.
+_RAISED, _LOWERED = "30,136,229", "245,124,0"
+_FULL_COLOUR_NATS = 4.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """A photo's scores for a query, and how much the photo raised each word's log-likelihood.
+
+    It shows as coloured words in a notebook, and prints as a table.
+
+    >>> why = photos.explain("a dog in a lake", hit)
+    >>> why.visual_score, why.text_score, dict(zip(why.gains.words, why.gains.forward))
+    """
+
+    query: str
+    hit: Photo
+    score: float
+    visual_score: float
+    text_score: float
+    gains: WordGains
+
+    def __repr__(self) -> str:
+        words = [printable(word) for word in self.gains.words]
+        width = max(map(len, ["word", *words]))
+        readings = self._readings()
+        lines = [
+            f"{printable(name_of(self.hit))} for {self.query!r}",
+            f"score {self.score:.3f}, I {self.visual_score:.3f}, T {self.text_score:.3f}",
+            "word".ljust(width) + "".join(f"{name:>11}" for name in readings),
+        ]
+        for place, word in enumerate(words):
+            gains = "".join(f"{reading[place]:+11.2f}" for reading in readings.values())
+            lines.append(word.ljust(width) + gains)
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f'<div style="margin:6px 0"><div style="font-size:12px;opacity:0.75">{name}</div>'
+            f"{' '.join(map(_word, self.gains.words, reading))}</div>"
+            for name, reading in self._readings().items()
+        )
+        details = (
+            f"<div><b>{escaped(name_of(self.hit))}</b> scores <b>{self.score:.3f}</b> "
+            f"for “{escaped(self.query)}”</div>"
+            f"<div>I, how well the sentence reconstructs the photo: {self.visual_score:.3f}</div>"
+            f"<div>T, how much likelier the photo makes the sentence: {self.text_score:.3f}</div>"
+            f'{rows}<div style="font-size:12px;opacity:0.75">The photo made blue words likelier '
+            "and orange words less likely. The numbers are in nats.</div>"
+        )
+        return block(
+            f'{picture_html(self.hit)}<div style="flex:1;min-width:260px">{details}</div>',
+            "display:flex;flex-wrap:wrap;gap:16px;line-height:1.5",
+        )
+
+    def _readings(self) -> dict[str, np.ndarray]:
+        readings = {"forwards": self.gains.forward, "backwards": self.gains.backward}
+        return {name: gains for name, gains in readings.items() if gains is not None}
+
+
+def _word(word: str, gain: float) -> str:
+    opacity = 0.6 * min(abs(gain) / _FULL_COLOUR_NATS, 1)
+    return (
+        '<span class="mmsearch-word" style="display:inline-block;padding:2px 7px;margin:1px 0;'
+        "border-radius:4px;text-align:center;line-height:1.25;"
+        f'background-color:rgba({_RAISED if gain > 0 else _LOWERED},{opacity:.2f})">'
+        f'{escaped(word)}<br><span style="font-size:10px">{gain:+.1f}</span></span>'
+    )

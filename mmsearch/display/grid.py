@@ -1,0 +1,99 @@
+"""Hits as a grid of thumbnails.
+
+Styles are inline, since notebooks drop style sheets from saved output. Text takes the page's own
+colour and backgrounds are translucent, so light and dark themes both work.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Protocol
+
+from mmsearch.display.text import block, escaped
+from mmsearch.display.thumbnails import thumbnail_uri
+
+NOTEBOOK_HITS = 100
+
+_TILE = "display:inline-block;vertical-align:top;width:180px;font-size:12px;line-height:1.4"
+_FRAME = (
+    "display:flex;align-items:center;justify-content:center;width:180px;height:150px;"
+    "border-radius:4px;background-color:rgba(128,128,128,0.14)"
+)
+_LINE = "overflow:hidden;white-space:nowrap;text-overflow:ellipsis"
+
+
+class Photo(Protocol):
+    """What is shown of a hit."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def path(self) -> Path | None: ...
+    @property
+    def score(self) -> float: ...
+    @property
+    def metadata(self) -> Mapping[str, Any]: ...
+
+
+def grid_html(hits: Sequence[Photo]) -> str:
+    """For a notebook. Thousands of hits would stall it, so only the first are drawn."""
+    if not hits:
+        return block("No photos match.")
+    shown = [hits[place] for place in range(min(len(hits), NOTEBOOK_HITS))]
+    rest = len(hits) - len(shown)
+    note = f"<p>and {rest:,} more: slice the hits, or call to_pandas().</p>" if rest else ""
+    return block(_grid(tiles_html(shown)) + note)
+
+
+def contact_sheet(hits: Sequence[Photo], title: str) -> str:
+    """A whole page that needs no other file. Each thumbnail links to its photo."""
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        '<meta name="color-scheme" content="light dark">'
+        '<meta http-equiv="Content-Security-Policy" '
+        "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
+        f"<title>{escaped(title)}</title></head>\n"
+        '<body style="font-family:system-ui,sans-serif;margin:24px">'
+        f'<h1 style="font-size:20px;overflow-wrap:anywhere">{escaped(title)}</h1>\n'
+        f"{_grid(tiles_html(hits, linked=True)) if hits else 'No photos match.'}</body></html>\n"
+    )
+
+
+def tiles_html(hits: Sequence[Photo], *, linked: bool = False) -> list[str]:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        return list(pool.map(lambda hit: _tile(hit, linked), hits))
+
+
+def picture_html(photo: Photo, *, linked: bool = False) -> str:
+    """The thumbnail in its frame, or a placeholder that says why there is none."""
+    uri = thumbnail_uri(photo.path) if photo.path else None
+    if photo.path is None or uri is None:
+        reason = "no file" if photo.path is None else "file not available"
+        return f'<div style="{_FRAME}"><span style="opacity:0.7">{reason}</span></div>'
+    picture = (
+        f'<div style="{_FRAME}"><img src="{uri}" alt="{escaped(name_of(photo))}" '
+        'style="max-width:180px;max-height:150px;margin:0"></div>'
+    )
+    address = escaped(photo.path.absolute().as_uri())
+    return f'<a href="{address}">{picture}</a>' if linked else picture
+
+
+def name_of(photo: Photo) -> str:
+    return photo.path.name if photo.path else photo.id
+
+
+def _tile(hit: Photo, linked: bool) -> str:
+    date = str(hit.metadata.get("taken") or "")[:10]
+    return (
+        f'<div class="mmsearch-hit" title="{escaped(hit.path or hit.id)}" style="{_TILE}">'
+        f"{picture_html(hit, linked=linked)}"
+        f'<div style="{_LINE};margin-top:3px">{escaped(name_of(hit))}</div>'
+        f'<div style="{_LINE}"><b>{hit.score:.3f}</b>'
+        f'<span style="float:right;opacity:0.75">{escaped(date)}</span></div></div>'
+    )
+
+
+def _grid(tiles: list[str]) -> str:
+    return '<div style="display:flex;flex-wrap:wrap;gap:12px">' + "\n".join(tiles) + "</div>"
