@@ -1,0 +1,137 @@
+"""A user's own CSV, TSV or JSON Lines of image and caption."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mmsearch.datasets.captions import UNSPLIT, Caption, parse_json, read_json, read_lines
+from mmsearch.errors import DatasetError
+
+SEPARATORS = ("\t", ",", ";", "|")
+IMAGE_HEADER = re.compile(r"(image|img|photo|picture)s?(file)?(name|path)?|file(name|path)?s?|path")
+IMAGE_ID_HEADER = re.compile(r"(image|img|photo)id")
+CAPTION_HEADER = re.compile(
+    r"(?:image|photo)?(caption|sentence|text|description|comment|alttext)s?(?:text)?\d*"
+)
+SPLIT_HEADER = re.compile(r"split|set|subset|partition")
+IMAGE_FILE = re.compile(r".+\.(jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)", re.IGNORECASE)
+_EXPECTED = "Name one column 'image' and one 'caption'."
+
+
+@dataclass(frozen=True)
+class Columns:
+    image: int
+    captions: Sequence[int]
+    split: int | None
+    count: int
+
+
+def read_table(path: Path) -> Iterator[tuple[str, Caption]]:
+    """Each caption, after the name of its split."""
+    if path.suffix.lower() == ".json":
+        records = read_json(path)
+        for number, record in enumerate(records if isinstance(records, list) else [records], 1):
+            yield from _from_record(record, f"{path}, entry {number}")
+        return
+    lines = read_lines(path)
+    if path.suffix.lower() in (".jsonl", ".ndjson"):
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                yield from _from_record(parse_json(line, path, number), f"{path}, line {number}")
+    else:
+        yield from _from_delimited(lines, path)
+
+
+def _find_columns(header: Sequence[str], where: str) -> Columns | None:
+    names = [re.sub(r"\(.*\)|[\W_]", "", name).casefold() for name in header]
+
+    def matching(pattern: re.Pattern[str]) -> dict[int, re.Match[str]]:
+        return {n: match for n, name in enumerate(names) if (match := pattern.fullmatch(name))}
+
+    images = matching(IMAGE_HEADER) or matching(IMAGE_ID_HEADER)
+    captions = matching(CAPTION_HEADER)
+    if not images or not captions:
+        return None
+    captions = {n: match for n, match in captions.items() if match[1] == "caption"} or captions
+    # caption_1 beside caption_2 is plain; text beside description is not.
+    if len(images) > 1 or len({match[1] for match in captions.values()}) > 1:
+        rivals = " and ".join(repr(header[n]) for n in (images if len(images) > 1 else captions))
+        raise DatasetError(f"{where}: cannot tell which of {rivals} to read. {_EXPECTED}")
+    split = next(iter(matching(SPLIT_HEADER)), None)
+    return Columns(next(iter(images)), list(captions), split, len(header))
+
+
+def _from_record(record: object, where: str) -> Iterator[tuple[str, Caption]]:
+    if not isinstance(record, dict) or not (columns := _find_columns(list(record), where)):
+        raise DatasetError(f'{where}: expected {{"image": "a.jpg", "caption": "a dog"}}.')
+    yield from _from_cells(list(record.values()), columns, where)
+
+
+def _from_cells(
+    cells: Sequence[object], columns: Columns, where: str
+) -> Iterator[tuple[str, Caption]]:
+    image = cells[columns.image]
+    texts = [cells[n] for n in columns.captions]
+    texts = [text for cell in texts for text in (cell if isinstance(cell, list) else [cell])]
+    if not isinstance(image, str) or not all(isinstance(text, str | None) for text in texts):
+        raise DatasetError(f"{where}: the image and its captions must be text. Put them in quotes.")
+    written = [text for text in texts if isinstance(text, str) and text.strip()]
+    split = UNSPLIT if columns.split is None else str(cells[columns.split] or "").strip()
+    lacks = {"image": not image.strip(), "caption": not written}
+    lacks["split"] = columns.split is not None and not split
+    for name in filter(lacks.get, lacks):
+        raise DatasetError(f"{where}: the {name} is empty. Fill it in, or remove the row.")
+    for text in written:
+        yield split, Caption(image.strip(), text, where)
+
+
+def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, Columns]:
+    """Where the rows start, past any title, and how they are laid out."""
+    for number, line in enumerate(lines[:100]):
+        for separator in SEPARATORS:
+            cells = next(
+                csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []
+            )
+            if columns := _find_columns(cells, f"{path}, line {number + 1}"):
+                return number + 1, separator, columns
+            if len(cells) == 2 and IMAGE_FILE.fullmatch(cells[0].strip()):
+                return number, separator, Columns(0, [1], None, 2)  # no header at all
+    raise DatasetError(f"{path}, line 1: found no header from here on. {_EXPECTED}")
+
+
+def _from_delimited(lines: Sequence[str], path: Path) -> Iterator[tuple[str, Caption]]:
+    start, separator, columns = _find_header(lines, path)
+    for number, cells in _rows(lines, start, separator, path):
+        where = f"{path}, line {number}"
+        repeated_header = start and lines[number - 1] == lines[start - 1]
+        if repeated_header or not any(cell.strip() for cell in cells):
+            continue
+        if any(cell.strip() for cell in cells[columns.count :]):
+            raise DatasetError(
+                f"{where}: {len(cells)} fields where {columns.count} are expected. "
+                f"Put a caption that holds {separator!r} in double quotes."
+            )
+        yield from _from_cells(cells + [""] * (columns.count - len(cells)), columns, where)
+
+
+def _rows(
+    lines: Sequence[str], start: int, separator: str, path: Path
+) -> list[tuple[int, list[str]]]:
+    """Each row's first line and its cells."""
+    ended = (line + "\n" for line in lines[start:])
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
+    rows, number = [], start + 1
+    try:
+        for cells in reader:
+            rows.append((number, cells))
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        if separator == "\t":  # plain TSV has no quoting, so its quotes are the caption's own
+            return [(n, line.split("\t")) for n, line in enumerate(lines[start:], start + 1)]
+        raise DatasetError(
+            f"{path}, line {number}: a quote is out of place ({error}). "
+            'Put the whole caption in double quotes, and write a quote within it as "".'
+        ) from error
+    return rows

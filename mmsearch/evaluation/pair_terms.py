@@ -1,0 +1,80 @@
+"""T and I for every pair of a data set, and the ways in which the papers combine them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmsearch.datasets.dataset import Dataset
+from mmsearch.evaluation.ranks import twins_of
+from mmsearch.models.scorer import Direction, Pairs, Scorer
+from mmsearch.progress import progress_bar
+
+PAIRS_AT_ONCE = 100_000
+
+
+@dataclass(frozen=True)
+class PairTerms:
+    """Arrays of [images, sentences]."""
+
+    visual_score: np.ndarray
+    log_likelihood: np.ndarray
+    text_score: np.ndarray
+    weight: np.ndarray
+
+
+def score_every_pair(
+    scorer: Scorer, data: Dataset, vectors: np.ndarray, direction: Direction = "both"
+) -> PairTerms:
+    terms = np.empty((3, len(vectors), len(data.sentences)), np.float32)
+    order = np.argsort([len(sentence.split()) for sentence in data.sentences], kind="stable")
+    size = PAIRS_AT_ONCE // len(vectors) + 1
+    with progress_bar("Scoring", total=terms[0].size, unit="pair") as bar:
+        for block in np.split(order, range(size, len(order), size)):
+            pairs = Pairs.every(vectors, [data.sentences[number] for number in block])
+            part = scorer.likelihoods(pairs, direction)
+            stacked = np.stack([part.log_likelihood, part.text_score, part.weight])
+            terms[:, :, block] = stacked.reshape(3, len(vectors), -1)
+            bar.update(len(pairs.photo_index))
+    tied = (tie_twins(term, data, vectors) for term in terms)
+    return PairTerms(visual_scores(scorer, data, vectors), *tied)
+
+
+def visual_scores(scorer: Scorer, data: Dataset, vectors: np.ndarray) -> np.ndarray:
+    scores = scorer.visual_scores(vectors, scorer.reconstruct(data.sentences, cache=True))
+    return tie_twins(scores, data, vectors)
+
+
+def tie_twins(scores: np.ndarray, data: Dataset, vectors: np.ndarray) -> np.ndarray:
+    """Give repeated photos and sentences the same scores, so that rounding breaks no tie."""
+    return scores[np.ix_(twins_of([row.tobytes() for row in vectors]), twins_of(data.sentences))]
+
+
+def concatenate(scores: np.ndarray, image_index: np.ndarray) -> np.ndarray:
+    """Each photo's sentences as one annotation: the mean of their scores, [images, images].
+
+    A model starts afresh after each sentence's end, so the log-likelihood of a concatenation
+    is the sum of its parts'.
+    """
+    groups = (scores[:, image_index == image] for image in range(len(scores)))
+    return np.stack([group.mean(1, dtype=np.float64) for group in groups], 1)
+
+
+def normalise_over_retrieval_set(log_likelihood: np.ndarray) -> np.ndarray:
+    """Chen & Zitnick's T (section 4.4): log P(s | image) / sum over images of P(s | image)."""
+    return log_likelihood - np.logaddexp.reduce(log_likelihood.astype(np.float64), axis=0)
+
+
+def combine(
+    pairs: PairTerms, image_index: np.ndarray, *, terms: str, prior: str, concatenated: bool
+) -> np.ndarray:
+    """The matrix to rank by, for `terms` "T" or "T+I"."""
+
+    def pooled(scores: np.ndarray) -> np.ndarray:
+        return concatenate(scores, image_index) if concatenated else scores
+
+    if prior == "retrieval_set":
+        counts = np.bincount(image_index) if concatenated else 1
+        text = normalise_over_retrieval_set(pooled(pairs.log_likelihood) * counts) / counts
+    else:
+        text = pooled(pairs.text_score)
+    return text if terms == "T" else pooled(pairs.visual_score) + pooled(pairs.weight) * text

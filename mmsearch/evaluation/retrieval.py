@@ -1,0 +1,152 @@
+"""Recall and rank, from sentence to photo and from photo to sentence."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mmsearch.arguments import Depth, Effort, check_choice
+from mmsearch.datasets.dataset import Dataset, check_dataset, first_sentences
+from mmsearch.encoders.siglip import Siglip
+from mmsearch.errors import InputError
+from mmsearch.evaluation.pair_terms import (
+    combine,
+    concatenate,
+    score_every_pair,
+    tie_twins,
+    visual_scores,
+)
+from mmsearch.evaluation.ranks import Queries, Ranks, matrix_ranks, reranked_ranks
+from mmsearch.models.model import Model, scorer_of
+from mmsearch.models.scorer import Direction, Scorer
+from mmsearch.ranking.rerank import Plan
+
+PROTOCOLS = ("single", "first", "concatenated")
+
+
+def evaluate(
+    model: Model | Any,
+    data: Dataset,
+    *,
+    effort: Effort = "standard",
+    rerank: Depth = None,
+    terms: str = "T+I",
+    protocol: str = "single",
+    direction: Direction = "both",
+    prior: str = "fixed",
+) -> pd.DataFrame:
+    """R@1, R@5 and R@10 in per cent, Med r and Mean r, of a model or an [images, sentences] matrix.
+
+    The rows are text_to_image and image_to_text. A tie counts against the right answer.
+
+    effort, rerank: as in `Collection.search`.
+    terms: "T+I", "I", "cosine" (plain SigLIP2), or "T", which scores every pair unless `rerank`
+        limits it to a shortlist on I.
+    protocol: "single" (each sentence by itself), "first" (one sentence a photo) or
+        "concatenated" (a photo's sentences as one; scores every pair).
+    direction: T reads "forward", "backward" or "both".
+    prior: what T is divided by: the model's "fixed" prior, or the sentence's likelihood summed
+        over the "retrieval_set" (scores every pair).
+
+    >>> data = mmsearch.load_dataset("flickr8k", split="test")
+    >>> mmsearch.evaluate(mmsearch.load_model(), data).loc["text_to_image", "R@1"]
+    """
+    data = check_dataset(data)
+    check_choice("protocol", protocol, PROTOCOLS)
+    if isinstance(model, Model):
+        plan = Plan(scorer_of(model), effort, rerank, direction)
+        return query_ranks(plan, data, terms=terms, protocol=protocol, prior=prior).table()
+    if (effort, rerank, terms, direction, prior) != ("standard", None, "T+I", "both", "fixed"):
+        raise InputError("A matrix is ranked as it is. Leave out every option but protocol=.")
+    return protocol_ranks(_check_matrix(model, data), data, protocol).table()
+
+
+def query_ranks(
+    plan: Plan,
+    data: Dataset,
+    *,
+    terms: str = "T+I",
+    protocol: str = "single",
+    prior: str = "fixed",
+    queries: Queries | None = None,
+) -> Ranks:
+    """What `evaluate` summarises, for all queries or for some."""
+    every_pair = _needs_every_pair(plan, terms, protocol, prior)
+    if protocol == "first":
+        firsts = [data.sentences[number] for number in first_sentences(data)]
+        data, protocol = Dataset(data.images, firsts, np.arange(len(firsts))), "single"
+    scorer = plan.scorer
+    if terms == "cosine":
+        return protocol_ranks(_cosines(scorer, data), data, protocol, queries)
+    vectors = scorer.encoder.cached_images(data.images)
+    if terms == "I" or plan.effort == "fast":
+        return protocol_ranks(visual_scores(scorer, data, vectors), data, protocol, queries)
+    # Both kinds of query share one matrix, where reranking would score each pair twice.
+    if every_pair or (plan.rerank == "all" and plan.effort == "standard" and queries is None):
+        pairs = score_every_pair(scorer, data, vectors, plan.direction)
+        joined = protocol == "concatenated"
+        scores = combine(pairs, data.image_index, terms=terms, prior=prior, concatenated=joined)
+        return matrix_ranks(scores, np.arange(len(scores)) if joined else data.image_index, queries)
+    visual = visual_scores(scorer, data, vectors)
+    return reranked_ranks(plan, data, vectors, visual, queries, text_alone=terms == "T")
+
+
+def protocol_ranks(
+    scores: np.ndarray, data: Dataset, protocol: str, queries: Queries | None = None
+) -> Ranks:
+    if protocol == "single":
+        return matrix_ranks(scores, data.image_index, queries)
+    if protocol == "first":
+        return matrix_ranks(scores[:, first_sentences(data)], np.arange(len(scores)), queries)
+    return matrix_ranks(concatenate(scores, data.image_index), np.arange(len(scores)), queries)
+
+
+def _needs_every_pair(plan: Plan, terms: str, protocol: str, prior: str) -> bool:
+    check_choice("terms", terms, ("T+I", "T", "I", "cosine"))
+    check_choice("prior", prior, ("fixed", "retrieval_set"))
+    if terms != "T+I" and plan.effort == "deep" or terms == "T" and plan.effort == "fast":
+        raise InputError(f"terms={terms!r} has no effort={plan.effort!r}. Leave one of them out.")
+    if "T" not in terms or plan.effort == "fast":
+        return False
+    if protocol == "concatenated" or prior == "retrieval_set":
+        if plan.effort == "deep" or plan.rerank not in (None, "all"):
+            raise InputError(
+                "protocol='concatenated' and prior='retrieval_set' score every pair. "
+                "Leave out rerank= and effort='deep'."
+            )
+        return True
+    return terms == "T" and plan.rerank is None
+
+
+def _cosines(scorer: Scorer, data: Dataset) -> np.ndarray:
+    if not isinstance(encoder := scorer.encoder, Siglip):
+        raise InputError(
+            f"terms='cosine' needs a model on SigLIP2: {encoder.name} reads no text. Use terms='I'."
+        )
+    vectors = encoder.cached_images(data.images)
+    return tie_twins(vectors @ encoder.cached_sentences(data.sentences).T, data, vectors)
+
+
+def _check_matrix(matrix: Any, data: Dataset) -> np.ndarray:
+    if hasattr(matrix, "detach"):  # a torch tensor, on any device and of any precision
+        matrix = matrix.detach().cpu().double()
+    shape = (len(data.images), len(data.sentences))
+    try:
+        scores = np.asarray(matrix)
+    except ValueError:  # rows of unequal lengths
+        scores = np.asarray(None)
+    if scores.dtype.kind not in "fiub":
+        raise InputError(
+            f"evaluate takes a model from mmsearch.load_model, or a matrix of numbers of shape "
+            f"{shape}, not this {type(matrix).__name__}."
+        )
+    if scores.shape != shape:
+        fix = "Transpose it." if scores.shape == shape[::-1] else "Score this split's pairs."
+        raise InputError(f"The matrix is {scores.shape}, not [images, sentences] = {shape}. {fix}")
+    if np.isnan(scores).any():
+        image, sentence = np.argwhere(np.isnan(scores))[0]
+        raise InputError(
+            f"The matrix holds NaN, first at [{image}, {sentence}]. "
+            "Use -inf for a pair that was not scored."
+        )
+    return scores

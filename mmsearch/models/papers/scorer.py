@@ -1,0 +1,176 @@
+"""The papers' networks behind the interface that everything ranks through."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmsearch.devices import choose_dtype
+from mmsearch.encoders.base import ImageEncoder
+from mmsearch.errors import InputError
+from mmsearch.models.papers.bi_lstm import BiLstm
+from mmsearch.models.papers.generation import (
+    choose_direction,
+    lstm_beams,
+    rnn_beams,
+    sample_captions,
+)
+from mmsearch.models.papers.head import ReconstructionHead
+from mmsearch.models.papers.network import CaptionNetwork
+from mmsearch.models.papers.visual_memory import VisualMemory
+from mmsearch.models.papers.vocabulary import Steps, Vocabulary
+from mmsearch.models.scorer import Direction, Likelihoods, Pairs, Reconstruction, Scorer, WordGains
+
+TILE_PHOTOS, TILE_PAIRS = 256, 1024
+HALF_PRECISION_FROM = 20_000  # pairs: a search stays exact, a whole test set is faster
+SENTENCES_AT_ONCE, BEAMS_AT_ONCE = 1024, 256
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a checkpoint says about using its network."""
+
+    text_weight: float
+    beam_size: int | None  # None: Chen & Zitnick's sampling
+    choice: str  # between the two directions' captions
+    length_counts: Sequence[int]  # training sentences of 0, 1, 2... words
+
+
+class PaperScorer(Scorer):
+    """I comes from the visual memory where there is one, and else from `head`."""
+
+    rerank_depth = 100
+
+    def __init__(
+        self,
+        identifier: str,
+        encoder: ImageEncoder,
+        vocabulary: Vocabulary,
+        network: BiLstm | VisualMemory,
+        head: ReconstructionHead | None,
+        usage: Usage,
+    ) -> None:
+        self.id, self.encoder, self.vocabulary, self.usage = identifier, encoder, vocabulary, usage
+        self.network = network.to(encoder.device).eval()
+        self.head = None if head is None else head.to(encoder.device)
+
+    def standardise(self, vectors: np.ndarray) -> Tensor:
+        tensor = torch.tensor(vectors, dtype=torch.float32, device=self.encoder.device)
+        return self.network.standardise(tensor)
+
+    def directions(self, direction: Direction) -> tuple[str, ...]:
+        if direction == "both":
+            return self.network.directions
+        if direction not in self.network.directions:
+            raise InputError(f"This model does not read {direction}. Leave direction= out.")
+        return (direction,)
+
+    # I = -|p(v) - target|² / 2 for an affine p, which opens into a product and two biases.
+
+    @torch.inference_mode()
+    def photo_bias(self, vectors: np.ndarray) -> np.ndarray:
+        v = self.standardise(vectors)
+        projected = v if self.head is None else v @ self.head.projection
+        return (-projected.square().sum(1) / 2).cpu().numpy()
+
+    @torch.inference_mode()
+    def reconstruct(self, sentences: Sequence[str], *, cache: bool = False) -> Reconstruction:
+        encoded = [self.vocabulary.encode(sentence) for sentence in sentences]
+        vectors = np.empty((len(encoded), self.encoder.dimension), np.float32)
+        bias = np.empty(len(encoded), np.float32)
+        order = _longest_first(encoded)
+        for start in range(0, len(order), SENTENCES_AT_ONCE):
+            rows = order[start : start + SENTENCES_AT_ONCE]
+            recalled, squares = self._recall([encoded[row] for row in rows])
+            recalled = recalled * self.network.scale
+            vectors[rows] = recalled.cpu().numpy()
+            bias[rows] = (-recalled @ self.network.mean - squares / 2).cpu().numpy()
+        return Reconstruction(vectors, bias)
+
+    def _recall(self, sentences: list[list[int]]) -> tuple[Tensor, Tensor]:
+        if self.head is not None:
+            target = self.head(sentences)
+            return target @ self.head.projection.T, target.square().sum(1)
+        assert isinstance(self.network, VisualMemory) and self.network.u is not None
+        steps = Steps.of(sentences, self.encoder.device)
+        return self.network.recall(steps, self.network.u(steps.words, steps.sizes)[:, 0])
+
+    @cached_property
+    def _half_precision_network(self) -> CaptionNetwork:
+        if isinstance(self.network, VisualMemory):  # too narrow to gain from it
+            return self.network
+        return copy.deepcopy(self.network).to(choose_dtype(self.encoder.device))
+
+    @torch.inference_mode()
+    def likelihoods(self, pairs: Pairs, direction: Direction = "both") -> Likelihoods:
+        """The mean of the directions (Wang et al., table 2). The prior is the average photo's."""
+        directions, count = self.directions(direction), len(pairs.photo_index)
+        network = self.network if count < HALF_PRECISION_FROM else self._half_precision_network
+        used, sentence_index = np.unique(pairs.sentence_index, return_inverse=True)
+        sentences = [self.vocabulary.encode(pairs.sentences[number]) for number in used]
+        v = torch.nn.functional.pad(self.standardise(pairs.vectors), (0, 0, 0, 1))
+        owners = np.r_[sentence_index, np.arange(len(used))]
+        photos = np.r_[pairs.photo_index, np.full(len(used), len(v) - 1)]
+        totals = np.zeros(len(owners), np.float32)
+        blind = isinstance(network, VisualMemory) and network.image is None
+        first = count if blind else 0  # a network that sees no photo has only its prior
+        for each in directions:
+            seen = network.see(v.to(network.mean.dtype), each)
+            for tile in _tiles(owners[first:], sentences):
+                tile = tile + first
+                read = [sentences[owner] for owner in owners[tile[:, 0]]]
+                shown = seen[torch.from_numpy(photos[tile]).to(seen.device)]
+                totals[tile] += network.log_likelihood(read, shown, each).cpu().numpy()
+        totals /= len(directions)
+        prior = totals[count:][sentence_index]
+        given = prior if blind else totals[:count]
+        return Likelihoods(given, given - prior, np.full(count, self.usage.text_weight, np.float32))
+
+    @torch.inference_mode()
+    def word_gains(self, vector: np.ndarray, sentence: str) -> WordGains:
+        v = torch.nn.functional.pad(self.standardise(vector[None]), (0, 0, 0, 1))
+        gains = {}
+        for each in self.network.directions:
+            backward = each == "backward"
+            steps = Steps.of([self.vocabulary.encode(sentence)], v.device, backward=backward)
+            both = self.network.word_log_probabilities(steps, self.network.see(v[None], each), each)
+            gain = (both[:-1, 0] - both[:-1, 1]).cpu().numpy()
+            gains[each] = gain[::-1] if backward else gain
+        return WordGains(self.vocabulary.split(sentence), gains.get("forward"), gains.get("backward"))
+
+    @torch.inference_mode()
+    def caption(
+        self, vectors: np.ndarray, *, beam_size: int | None, direction: Direction
+    ) -> list[str]:
+        directions, beam_size = self.directions(direction), beam_size or self.usage.beam_size
+        written: list[list[int]] = []
+        for v in self.standardise(vectors).split(max(1, BEAMS_AT_ONCE // (beam_size or 1))):
+            if isinstance(self.network, BiLstm):
+                beams = [lstm_beams(self.network, v, each, beam_size or 1) for each in directions]
+                written += choose_direction(beams, self.usage.choice)
+            elif beam_size is None:
+                written += sample_captions(self.network, v, self.usage.length_counts)
+            else:
+                written += [beam.words for beam in rnn_beams(self.network, v, beam_size)]
+        return [self.vocabulary.decode(words) for words in written]
+
+
+def _longest_first(sentences: Sequence[Sequence[int]]) -> np.ndarray:
+    return np.argsort([-len(sentence) for sentence in sentences], kind="stable")
+
+
+def _tiles(owners: np.ndarray, sentences: Sequence[Sequence[int]]) -> Iterator[np.ndarray]:
+    """Pair numbers in blocks of [sentences, photos], so that a row's text is read only once."""
+    pairs_of = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum())
+    by_width = defaultdict(list)
+    for sentence in _longest_first(sentences):
+        for row in np.array_split(pairs_of[sentence], -(-len(pairs_of[sentence]) // TILE_PHOTOS)):
+            by_width[len(row)].append(row)
+    for width, rows in by_width.items():
+        for start in range(0, len(rows), TILE_PAIRS // width):
+            yield np.stack(rows[start : start + TILE_PAIRS // width])
