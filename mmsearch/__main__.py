@@ -1,0 +1,3 @@
+from mmsearch.cli.main import main
+
+main()

@@ -1,0 +1,116 @@
+"""The commands that look after a collection: add, info, prune and duplicates."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from mmsearch.cli.options import device_option, json_option, model_option, with_collection
+from mmsearch.cli.output import counted, note, print_json, row
+
+if TYPE_CHECKING:
+    from mmsearch import Collection
+    from mmsearch.collection.report import AddReport
+
+COUNTS = ("added", "updated", "moved", "unchanged", "missing")
+SKIPS_SHOWN = 20
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True)
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Pass over what matches.")
+@click.option("--index", metavar="FACTORY", help="A FAISS factory string.  [default: by size]")
+@click.option("--cluster", metavar="ADDRESS", help="Encode on this Ray cluster.")
+@json_option
+@model_option
+@device_option
+@with_collection
+def add(
+    photos: "Collection",
+    paths: tuple[str, ...],
+    exclude: tuple[str, ...],
+    cluster: str | None,
+    as_json: bool,
+) -> None:
+    """Index folders or files. Run it again to refresh them."""
+    try:
+        report = photos.add(paths, exclude=exclude, cluster=cluster)
+    except KeyboardInterrupt as interrupt:
+        saved = getattr(interrupt, "report", None)
+        outcome = f"Saved so far: {_counts(saved)}." if saved else "Finished batches are saved."
+        interrupt.add_note(f"{outcome} Run the same command to go on.")
+        raise
+    if as_json:
+        skipped = [{"path": path, "reason": reason} for path, reason in report.skipped]
+        counts = {name: getattr(report, name) for name in COUNTS}
+        print_json(counts | {"skipped": skipped, "offline": report.offline})
+        return
+    for path, reason in report.skipped[:SKIPS_SHOWN]:
+        note(f"Skipped {path}: {reason}")
+    if (more := len(report.skipped) - SKIPS_SHOWN) > 0:
+        note(f"Skipped {more:,} more. --json lists them all.")
+    for folder in report.offline:
+        note(f"{folder} is offline. Its photos can still be found.")
+    row(f"{_counts(report)}, {len(report.skipped):,} skipped")
+
+
+def _counts(report: "AddReport") -> str:
+    return ", ".join(f"{getattr(report, name):,} {name}" for name in COUNTS)
+
+
+@click.command()
+@json_option
+@with_collection
+def info(photos: "Collection", as_json: bool) -> None:
+    """Say where the collection is and what it holds."""
+    summary = photos.info()
+    if as_json:
+        print_json(asdict(summary))
+        return
+    for name, value in asdict(summary).items():
+        if name != "folders" and value is not None:
+            row(f"{name:<10} {value:,}" if isinstance(value, int) else f"{name:<10} {value}")
+    for folder in summary.folders:
+        state = "" if folder.online else ", offline"
+        row(f"{'folder':<10} {folder.path} ({counted(folder.photos, 'photo')}{state})")
+
+
+@click.command()
+@with_collection
+def prune(photos: "Collection") -> None:
+    """Forget the photos that the last add found missing.
+
+    Photos on an unplugged drive are kept, and no file is touched.
+    """
+    try:
+        row(f"Forgot {counted(photos.prune(), 'missing photo')}")
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note("Run the same command to finish.")
+        raise
+
+
+@click.command()
+@click.option(
+    "--similarity",
+    type=float,
+    default=0.95,
+    show_default=True,
+    help="The least cosine between near copies.",
+)
+@json_option
+@model_option
+@device_option
+@with_collection
+def duplicates(photos: "Collection", similarity: float, as_json: bool) -> None:
+    """List exact and near copies, a blank line between groups."""
+    groups = photos.duplicates(similarity=similarity)
+    if as_json:
+        print_json([[asdict(hit) for hit in group] for group in groups])
+        return
+    for number, group in enumerate(groups):
+        if number:
+            row()
+        for hit in group:
+            row(hit.path or hit.id)
+    if not groups:
+        note("No duplicates.")

@@ -1,0 +1,122 @@
+"""The commands that need a model but no collection: caption, train and evaluate."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+import mmsearch
+from mmsearch.cli.options import (
+    device_option,
+    direction_option,
+    effort_option,
+    json_option,
+    model_option,
+    rerank_option,
+    typed,
+)
+from mmsearch.cli.output import print_json, row
+
+
+@click.command()
+@click.argument("images", nargs=-1, required=True)
+@click.option("--beam-size", type=int, help="How many captions to keep in the running.")
+@direction_option
+@click.option(
+    "--effort",
+    type=click.Choice(["standard", "deep"]),
+    default="standard",
+    show_default=True,
+    help="deep asks a large pretrained captioner.",
+)
+@json_option
+@model_option
+@device_option
+def caption(
+    images: tuple[str, ...], as_json: bool, model: str | None, device: str | None, **options: Any
+) -> None:
+    """Describe each image in a sentence."""
+    captions = mmsearch.load_model(model, device=device).caption(images, **options)
+    pairs = list(zip(images, captions, strict=True))
+    if as_json:
+        print_json([{"path": path, "caption": text} for path, text in pairs])
+        return
+    for path, text in pairs:
+        row(path, text)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    name = name.replace("-", "_")
+    if not equals or not name:
+        raise ValueError(f"{text!r} is not like epochs=5.")
+    if name in ("recipe", "dataset_folder", "out", "seed", "device"):
+        raise ValueError(f"{name} is not a setting; it has an option or argument of its own.")
+    return name, typed(value)
+
+
+@click.command()
+@click.argument("recipe")
+@click.argument("dataset")
+@click.argument("settings", nargs=-1, type=_setting, metavar="[NAME=VALUE]...")
+@click.option("--out", required=True, metavar="FOLDER", help="Where the checkpoint goes.")
+@click.option("--seed", type=int, default=0, show_default=True, help="For repeatable runs.")
+@device_option
+def train(
+    recipe: str, dataset: str, settings: tuple[tuple[str, Any], ...], out: str, **options: Any
+) -> None:
+    """Train a model on captioned photos. Run it again to resume.
+
+    RECIPE is default, bi-lstm, bi-s-lstm, bi-f-lstm, visual-memory, rnn or rnn-if.
+
+    \b
+        mmsearch train bi-lstm flickr8k --out runs/bi-lstm epochs=5
+    """
+    try:
+        model = mmsearch.train(recipe, dataset, out=out, **options, **dict(settings))
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"Finished epochs are saved in {out}. Run the same command to go on.")
+        raise
+    row(f"Saved {model.id} in {Path(out)}")
+
+
+@click.command()
+@click.argument("dataset")
+@click.option("--split", metavar="NAME", help="Required where the data set has several.")
+@click.option("--captions", is_flag=True, help="Measure the model's captions, not its ranking.")
+@effort_option
+@rerank_option
+@click.option("--terms", default="T+I", show_default=True, help="Or T, I or cosine.")
+@click.option("--protocol", default="single", show_default=True, help="Or first or concatenated.")
+@click.option("--prior", default="fixed", show_default=True, help="Or retrieval_set.")
+@direction_option
+@json_option
+@model_option
+@device_option
+def evaluate(
+    dataset: str,
+    split: str | None,
+    captions: bool,
+    as_json: bool,
+    model: str | None,
+    device: str | None,
+    **options: Any,
+) -> None:
+    """Measure a model on captioned photos: R@1, R@5, R@10, Med r and Mean r."""
+    source = click.get_current_context().get_parameter_source
+    given = {name for name in options if source(name) is click.core.ParameterSource.COMMANDLINE}
+    if captions and (unused := given - {"direction"}):
+        raise click.UsageError(f"--{min(unused)} is about ranking. Leave it or --captions out.")
+    data = mmsearch.load_dataset(dataset, split=split)
+    loaded = mmsearch.load_model(model, device=device)
+    if captions:
+        scores = mmsearch.evaluate_captions(loaded, data, direction=options["direction"])
+        table = scores.to_frame("captions").T
+    else:
+        table = mmsearch.evaluate(loaded, data, **options)
+    if as_json:
+        print_json(json.loads(table.to_json(orient="index")))
+        return
+    for line in table.round(1).to_string().splitlines():
+        row(line)

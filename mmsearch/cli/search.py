@@ -1,0 +1,121 @@
+"""The search command."""
+
+import os
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mmsearch.cli.options import (
+    device_option,
+    effort_option,
+    json_option,
+    model_option,
+    rerank_option,
+    typed,
+    with_collection,
+)
+from mmsearch.cli.output import note, print_json, print_terminated, row
+
+if TYPE_CHECKING:
+    from mmsearch import Collection
+
+
+def _period(text: str) -> tuple[str | None, str | None]:
+    start, dots, end = text.partition("..")
+    if not start and not end:
+        raise ValueError("Give a date or a range, such as 2024 or 2024-06..2024-08.")
+    return start or None, (end if dots else start) or None
+
+
+def _conditions(_: object, __: object, texts: tuple[str, ...]) -> dict[str, Any] | None:
+    """From album=Rome and rating>=4 to the API's `where`."""
+    where: dict[str, Any] = {}
+    for text in texts:
+        if not (parts := re.fullmatch(r"([^<>!=]+?)\s*([<>!]=|[<>]|==?)\s*(.*)", text, re.DOTALL)):
+            raise click.BadParameter(f"{text!r} is not like album=Rome or 'rating>=4'.")
+        field, operator, value = parts.groups()
+        equality = operator in ("=", "==")
+        condition = where.setdefault(field, [] if equality else {})
+        if equality != isinstance(condition, list) or (not equality and operator in condition):
+            raise click.BadParameter(f"{text!r} clashes with an earlier condition on {field}.")
+        if equality:
+            # A shell cannot say whether 123 is a number or text, so both match.
+            condition += dict.fromkeys([typed(value), value])
+        else:
+            condition[operator] = typed(value)
+    return where or None
+
+
+def _page(text: str) -> Path:
+    page = Path(text).expanduser()
+    if page.suffix.lower() not in (".html", ".htm"):  # so that a slip cannot overwrite a photo
+        raise ValueError(f"{text} does not end in .html.")
+    if not os.access(page.parent, os.W_OK):
+        raise ValueError(f"The folder {page.parent} does not exist or is read-only.")
+    return page
+
+
+@click.command()
+@click.argument("words", nargs=-1)
+@click.option("-k", type=int, default=10, show_default=True, help="How many hits.")
+@click.option("--offset", type=int, default=0, help="Pass over this many hits first.")
+@click.option("--image", metavar="FILE", help="Find photos like this file.")
+@click.option("--like", metavar="ID", help="Find photos like this hit.")
+@click.option("--without", metavar="WORDS", help="Steer away from this.")
+@click.option("--folder", metavar="FOLDER", help="Absolute, or within a folder that was added.")
+@click.option(
+    "--taken", type=_period, metavar="FROM..TO", help="2024, 2024-06..2024-08, 2020.. or ..2019."
+)
+@click.option(
+    "--where",
+    multiple=True,
+    callback=_conditions,
+    metavar="CONDITION",
+    help="album=Rome or 'rating>=4'. Repeat it: values of one field are alternatives.",
+)
+@click.option("--group-by", metavar="FIELD", help="One hit for each value of this field.")
+@click.option("--min-confidence", type=float, metavar="0..1", help="Drop unlikely matches.")
+@effort_option
+@rerank_option
+@json_option
+@click.option("-0", "--null", is_flag=True, help="Print paths only, each ended by NUL, for xargs.")
+@click.option("--html", type=_page, metavar="FILE", help="Also write a contact sheet.")
+@model_option
+@device_option
+@with_collection
+def search(
+    photos: "Collection",
+    words: tuple[str, ...],
+    as_json: bool,
+    null: bool,
+    html: Path | None,
+    **options: Any,
+) -> None:
+    """Find photos by a sentence, an image or both.
+
+    Prints each hit's score and path, best first.
+    """
+    query = " ".join(words) if words else None
+    example = options["image"] or options["like"]
+    if query is None and not example:
+        raise click.UsageError("Say what to look for, or give --image.")
+    if as_json and null:
+        raise click.UsageError("Give --json or -0, not both.")
+    hits = photos.search(query, **options)
+    if html:
+        from mmsearch.display.grid import contact_sheet
+
+        html.write_text(contact_sheet(hits, query or f"Like {example}"), encoding="utf-8")
+    if as_json:
+        print_json([asdict(hit) for hit in hits])
+        return
+    for hit in hits:
+        if not null:
+            row(f"{hit.score:.3f}", hit.path or hit.id)
+        elif hit.path:  # an id that looks like a path must not reach `xargs rm`
+            print_terminated(hit.path)
+    if not hits:
+        note("No photos match.")
