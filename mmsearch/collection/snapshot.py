@@ -1,20 +1,54 @@
 """Nearest vectors of a catalogue that keeps changing."""
 
+import hashlib
+import logging
+import os
 import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
+import torch
 
-from mmsearch.index.nearest import Nearest, best
+from mmsearch.encoders.cache import cache_folder
+from mmsearch.errors import CollectionError
+from mmsearch.index.layer import Layer
+from mmsearch.index.nearest import Nearest
+from mmsearch.index.rows import DamagedSnapshot, Rows
+from mmsearch.index.snapshot_files import Recipe, read_layer
 from mmsearch.index.source import Scoring, Stamp, VectorSource
+from mmsearch.index.store import GROWTH, Backlog, Store, read_rows
+from mmsearch.index.view import HEAD, View
 
-HEAD = 100
+__all__ = ["HEAD", "Searcher"]
+
+logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+# Changes that may stay out of the snapshots, for each process to read from the catalogue.
+LEFT_BY_A_WRITER = 256
+LEFT_BY_A_SEARCH = 2_000
+LEFT_WHILE_ANOTHER_WRITES = 50_000
+LARGEST_MERGE_IN_A_SEARCH = 100_000  # minutes of work are left to the writer
+ATTEMPTS = 8  # one for each snapshot of a chain that may be damaged
+
+
+@dataclass(frozen=True)
+class _Opened:
+    stamp: Stamp
+    snapshots: dict[Path, Layer]
+    newer: Layer
+    view: View
 
 
 class Searcher:
     """Searches one kind of vector, photos or sentences. Safe to share between threads.
 
-    Making one touches nothing. `folder` is the searcher's own, and it may be deleted at any time.
+    Making one reads nothing. `folder` is the searcher's own, and it may be deleted at any time.
+    If it cannot be written, snapshots go to the user's cache, and failing that stay in memory.
     """
 
     def __init__(
@@ -27,8 +61,15 @@ class Searcher:
         factory: str | None = None,
     ) -> None:
         self._source, self._scoring = source, scoring
-        self._lock = threading.Lock()
-        self._stamp: Stamp | None = None
+        self._device = torch.device(device if device.startswith("cuda") else "cpu")
+        folders = [folder.absolute()]
+        with suppress(OSError):
+            name = hashlib.sha256(os.fsencode(folders[0])).hexdigest()[:16]
+            folders.append(cache_folder() / "snapshots" / name)
+        self._store = Store(source, Recipe(scoring, factory, self._device), folders)
+        self._opening = threading.Lock()
+        self._opened: _Opened | None = None
+        self._unsaved = 0  # the size of the backlog when it last could not be written
 
     def search(
         self, queries: np.ndarray, k: int, *, biased: bool = True, allowed: np.ndarray | None = None
@@ -38,39 +79,86 @@ class Searcher:
         The answer for a smaller `k` is a prefix of this one. Scores descend over the first `HEAD`.
         Later, what an approximate index missed may follow a lower score: keep that order.
         """
-        ids, vectors, biases = self._current()
-        rows = slice(None) if allowed is None else np.isin(ids, allowed)
-        scores = queries.astype(np.float32) @ vectors[rows].T + (biases[rows] if biased else 0)
-        return [best(ids[rows], each, k) for each in scores]
+        return self._ask(lambda view: view.search(queries, k, biased=biased, allowed=allowed))
 
     def vectors(self, ids: np.ndarray) -> np.ndarray:
-        """[ids, dimension], with no query to the catalogue. Zeros for one that has just gone."""
-        known, vectors, _ = self._current()
-        found = np.zeros((len(ids), self._scoring.dimension), np.float32)
-        present = np.isin(ids, known)
-        found[present] = vectors[np.searchsorted(known, ids[present])]
-        return found
+        """[ids, dimension], as of the last search. Zeros for one that has just gone."""
+        ids = np.asarray(ids, np.int64)
+        if (opened := self._opened) is not None:
+            with suppress(DamagedSnapshot):
+                if (vectors := opened.view.vectors(ids)).any(axis=1).all():
+                    return vectors
+        return self._ask(lambda view: view.vectors(ids))
 
     def count(self) -> int:
         """How many vectors a search would see now."""
-        return len(self._current()[0])
+        return self._ask(lambda view: view.count)
 
     def update(self) -> None:
         """After a write: fold the changes into snapshots if there are many. Cheap otherwise."""
+        backlog = self._store.backlog(self._source.stamp())
+        stored = backlog.chain[0].changes if backlog.chain else 0
+        if len(backlog.changed) > min(LEFT_BY_A_WRITER, stored // GROWTH):
+            self._store.fold(wait=True)
 
     def close(self) -> None:
         """Let go of files and memory. The next search opens them again."""
-        self._stamp = None
+        self._opened = None
 
-    def _current(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        with self._lock:
-            if (stamp := self._source.stamp()) != self._stamp:
-                wanted = self._source.ids()
-                parts = [(wanted[:0], np.zeros((0, self._scoring.dimension), np.float32))]
-                for start in range(0, len(wanted), 10_000):
-                    parts.append(self._source.vectors(wanted[start : start + 10_000]))
-                ids, vectors = (np.concatenate(each) for each in zip(*parts, strict=True))
-                ids, vectors = np.sort(ids), vectors[np.argsort(ids)]
-                biases = self._scoring.bias(vectors) if len(ids) else np.zeros(0, np.float32)
-                self._stamp, self._rows = stamp, (ids, vectors, biases)
-            return self._rows
+    def _ask(self, question: Callable[[View], Result]) -> Result:
+        for _ in range(ATTEMPTS):
+            try:
+                return question(self._view())
+            except DamagedSnapshot as error:
+                logger.info("Setting a snapshot aside: %s", error)
+                self._store.set_aside(error.folder)
+                self._opened, damage = None, error
+        raise CollectionError(
+            f"The index is damaged as soon as it is written ({damage}). Check that disk."
+        )
+
+    def _view(self) -> View:
+        opened = self._opened
+        if opened is None or opened.stamp != self._source.stamp():
+            with self._opening:
+                stamp, opened = self._source.stamp(), self._opened
+                if opened is None or opened.stamp != stamp:
+                    opened = self._opened = self._open(stamp, opened)
+        return opened.view
+
+    def _open(self, stamp: Stamp, before: _Opened | None) -> _Opened:
+        backlog = self._shortened_backlog(stamp)
+        known = before.snapshots if before else {}
+        snapshots = {
+            header.folder: known.get(header.folder)
+            or read_layer(header, self._scoring.dimension, self._device)
+            for header in backlog.chain
+        }
+        newer = Layer(self._newer_rows(stamp, backlog.changed, before), backlog.changed)
+        return _Opened(stamp, snapshots, newer, View([*snapshots.values(), newer]))
+
+    def _shortened_backlog(self, stamp: Stamp) -> Backlog:
+        backlog = self._store.backlog(stamp)
+        size = len(backlog.changed)
+        if size <= max(LEFT_BY_A_SEARCH if backlog.chain else 0, 2 * self._unsaved):
+            return backlog
+        wait = size > LEFT_WHILE_ANOTHER_WRITES
+        saved = self._store.fold(wait=wait, largest=LARGEST_MERGE_IN_A_SEARCH)
+        self._unsaved = 0 if saved else size
+        return self._store.backlog(stamp)
+
+    def _newer_rows(self, stamp: Stamp, ids: np.ndarray, before: _Opened | None) -> Rows:
+        """Those of `ids` that are searchable. Only what changed since `before` is read again."""
+        dimension = self._scoring.dimension
+        parts = [Rows(ids[:0], np.zeros((0, dimension), np.float32), np.zeros(0, np.float32))]
+        if before is not None and before.stamp.catalog == stamp.catalog:
+            changed = self._source.changed_ids(before.stamp)
+            if changed is not None:
+                old = before.newer.rows
+                kept = np.flatnonzero(np.isin(old.ids, ids) & ~np.isin(old.ids, changed))
+                parts = [Rows(old.ids[kept], old.vectors[kept], old.biases[kept])]
+        parts += read_rows(self._source, self._scoring, ids[~np.isin(ids, parts[0].ids)])
+        found = np.concatenate([part.ids for part in parts])
+        order = np.argsort(found)
+        vectors = np.concatenate([part.vectors[:] for part in parts])[order]
+        return Rows(found[order], vectors, np.concatenate([part.biases for part in parts])[order])

@@ -1,16 +1,65 @@
-"""FAISS factory strings from users."""
+"""Indexes from users' FAISS factory strings."""
+
+import logging
+
+import faiss
+import numpy as np
+import torch
 
 from mmsearch.errors import InputError
+from mmsearch.index import gpu
+from mmsearch.index.projection import Projection, centring
+from mmsearch.index.rows import Rows
+
+logger = logging.getLogger(__name__)
+
+LEAST_SAMPLES, SAMPLES_A_LIST = 50_000, 40
 
 
 def check_factory(factory: object, dimension: int) -> None:
     """Refuse a string that FAISS cannot build."""
-    import faiss
+    _empty_index(factory, dimension)
 
-    try:
-        faiss.index_factory(dimension + 64 - dimension % 64, factory, faiss.METRIC_INNER_PRODUCT)
-    except (RuntimeError, TypeError) as error:
-        raise InputError(
-            f"index={factory!r} is not a FAISS factory string, such as 'IVF1024,SQ8'. "
-            "Correct it, or leave index= out."
-        ) from error
+
+def build_from_factory(
+    factory: str, rows: Rows, typical_queries: np.ndarray | None, device: torch.device
+) -> tuple[faiss.Index, np.ndarray]:
+    """The index in CPU form, and the map of queries into it. RuntimeError if it cannot train."""
+    index = _empty_index(factory, rows.dimension)
+    inverted = faiss.try_extract_index_ivf(index)
+    if inverted is not None:
+        inverted.cp.min_points_per_centroid = 1  # or FAISS prints its advice
+    sample = rows.sample(max(LEAST_SAMPLES, SAMPLES_A_LIST * (inverted.nlist if inverted else 0)))
+    projection = centring(sample, typical_queries, index.d)
+    if gpus := gpu.usable_gpus(device):
+        try:
+            with gpu.LOCK:
+                on_gpu = _fill(gpu.to_gpus(index, gpus[:1]), rows, sample, projection, device)
+                return faiss.index_gpu_to_cpu(on_gpu), projection.queries.numpy()
+        except (RuntimeError, MemoryError) as error:
+            logger.warning("Building %r on the CPU, as the GPU cannot: %s", factory, error)
+    return _fill(index, rows, sample, projection, torch.device("cpu")), projection.queries.numpy()
+
+
+def _fill(
+    index: faiss.Index, rows: Rows, sample: np.ndarray, projection: Projection, device: torch.device
+) -> faiss.Index:
+    index.train(projection.project(sample, device).cpu().numpy())
+    for batch in rows.batches():
+        index.add(projection.project(rows.extended(batch), device).cpu().numpy())
+    return index
+
+
+def _empty_index(factory: object, dimension: int) -> faiss.Index:
+    """With room for the bias, padded to the first width that its quantisers can split."""
+    if isinstance(factory, str) and "IDMap" not in factory:
+        first = dimension + 8 - dimension % 8
+        for width in range(first, 2 * first + 1, 8):
+            try:
+                return faiss.index_factory(width, factory, faiss.METRIC_INNER_PRODUCT)
+            except (RuntimeError, TypeError, ValueError, IndexError, MemoryError):
+                continue
+    raise InputError(
+        f"index={factory!r} is not a FAISS factory string for inner products without IDMap, "
+        "such as 'IVF1024,SQ8'. Correct it, or leave index= out."
+    )

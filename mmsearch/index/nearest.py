@@ -1,5 +1,6 @@
 """Scored ids, and their one order: by score, ties by id."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,3 +18,13 @@ def best(ids: np.ndarray, scores: np.ndarray, k: int) -> Nearest:
         ids, scores = ids[kept], scores[kept]
     order = np.lexsort((ids, -scores))[:k]
     return Nearest(ids[order], scores[order])
+
+
+def merge(parts: Sequence[Nearest], k: int, *, without: np.ndarray | None = None) -> Nearest:
+    """The best `k` of several answers that have no id in common."""
+    ids = np.concatenate([np.zeros(0, np.int64), *(part.ids for part in parts)])
+    scores = np.concatenate([np.zeros(0, np.float32), *(part.scores for part in parts)])
+    if without is not None and len(without):
+        fresh = ~np.isin(ids, without)
+        ids, scores = ids[fresh], scores[fresh]
+    return best(ids, scores, k)

@@ -1,0 +1,78 @@
+"""One state of a catalogue as a stack of layers, each of which masks the ones before it."""
+
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from mmsearch.index.first_pass import Selection
+from mmsearch.index.layer import Layer, Tier
+from mmsearch.index.nearest import Nearest, merge
+from mmsearch.index.projection import extend_queries
+
+HEAD = 100
+# Each tier appends to the ranking of the one before and never reorders it, so pages are stable.
+TIERS = (
+    Tier(HEAD, candidates=256, breadth=1),
+    Tier(1_000, candidates=2_000, breadth=2),
+    Tier(10_000, candidates=20_000, breadth=4),
+    Tier(sys.maxsize, candidates=sys.maxsize, breadth=0),  # exact
+)
+QUERIES_AT_ONCE = 128
+
+
+class View:
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self.layers = layers
+        self._alive = []
+        for place, layer in enumerate(layers):
+            mask = np.ones(len(layer.rows), bool)
+            for newer in layers[place + 1 :]:
+                mask[layer.rows.find(newer.replaces)[1]] = False
+            self._alive.append(Selection(mask))
+        self.count = sum(alive.count for alive in self._alive)
+
+    def search(
+        self, queries: np.ndarray, k: int, *, biased: bool, allowed: np.ndarray | None
+    ) -> list[Nearest]:
+        selections = self._alive if allowed is None else self._select(allowed)
+        parts = [each for each in zip(self.layers, selections, strict=True) if each[1].count]
+        k = min(k, sum(selection.count for selection in selections))
+        extended = extend_queries(queries, biased=biased)
+        return [
+            ranking
+            for start in range(0, len(queries), QUERIES_AT_ONCE)
+            for ranking in _rank(parts, extended[start : start + QUERIES_AT_ONCE], k)
+        ]
+
+    def vectors(self, ids: np.ndarray) -> np.ndarray:
+        """From the newest layer that has each, even if it has since gone; zeros if none has."""
+        vectors = np.zeros((len(ids), self.layers[0].rows.dimension), np.float32)
+        for layer in self.layers:
+            present, rows = layer.rows.find(ids)
+            vectors[present] = layer.rows.vectors[rows]
+        return vectors
+
+    def _select(self, allowed: np.ndarray) -> list[Selection]:
+        ordered = np.sort(allowed)  # which makes finding them several times faster
+        selections = []
+        for layer, alive in zip(self.layers, self._alive, strict=True):
+            mask = np.zeros(len(layer.rows), bool)
+            mask[layer.rows.find(ordered)[1]] = True
+            selections.append(Selection(mask & alive.mask, by_filter=True))
+        return selections
+
+
+def _rank(parts: list[tuple[Layer, Selection]], queries: np.ndarray, k: int) -> list[Nearest]:
+    rankings = [merge([], 0)] * len(queries)
+    filled = 0
+    for tier in TIERS:
+        if filled == k:
+            break
+        depth = min(k, tier.hits)
+        found = [layer.search(queries, depth, tier, selection) for layer, selection in parts]
+        for place, head in enumerate(rankings):
+            tail = merge([each[place] for each in found], depth - filled, without=head.ids)
+            rankings[place] = Nearest(np.r_[head.ids, tail.ids], np.r_[head.scores, tail.scores])
+        filled = depth
+    return rankings
