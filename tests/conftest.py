@@ -30,3 +30,21 @@ def sample_photos():
 @pytest.fixture(scope="session")
 def model():
     return mmsearch.load_model()
+
+
+@pytest.fixture(scope="session")
+def album(sample_photos, model, tmp_path_factory):
+    """A folder of dated photos, `album / "Pictures"`, and its collection, `album / "index"`."""
+    from PIL import Image
+
+    folder = tmp_path_factory.mktemp("album")
+    places = ["2019/a.jpg", "2019/b.jpg", "2024/c.jpg", "2024/d.jpg", "2024/e.jpg"]
+    for month, (place, sample) in enumerate(zip(places, sample_photos.values(), strict=True), 1):
+        exif = Image.Exif()
+        exif.get_ifd(0x8769)[0x9003] = f"{place[:4]}:0{month}:15 12:00:00"  # taken
+        exif[0x4746] = month  # stars
+        (folder / "Pictures" / place).parent.mkdir(parents=True, exist_ok=True)
+        Image.open(sample).convert("RGB").save(folder / "Pictures" / place, exif=exif)
+    with mmsearch.Collection(folder / "index") as photos:
+        photos.add(folder / "Pictures")
+    return folder
