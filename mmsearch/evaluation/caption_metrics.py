@@ -70,7 +70,9 @@ def cider(captions: Sequence[str], references: Sequence[Sequence[str]]) -> float
 
 def plain_tokens(sentence: str) -> str:
     """Lower-case words without punctuation, split nearly as the Penn Treebank does."""
-    return " ".join(re.findall(r"\w+(?=n't\b)|n't\b|'(?:s|re|ve|ll|d|m)\b|\w+(?:-\w+)*", sentence.lower()))
+    return " ".join(
+        re.findall(r"\w+(?=n't\b)|n't\b|'(?:s|re|ve|ll|d|m)\b|\w+(?:-\w+)*", sentence.lower())
+    )
 
 
 def _cider(truth: Texts, written: Texts) -> float:

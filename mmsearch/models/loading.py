@@ -12,6 +12,7 @@ from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import InputError, ModelError
 from mmsearch.models.checkpoint import Checkpoint, read_checkpoint
 from mmsearch.models.model import Model
+from mmsearch.models.papers.loading import paper_scorer, tuned_encoder
 from mmsearch.models.scorer import Scorer
 
 SHIPPED = Path(__file__).parent / "default" / "weights"
@@ -59,7 +60,7 @@ def _folder(source: object) -> Path:
 def _build(checkpoint: Checkpoint, device: torch.device) -> Scorer:
     config = checkpoint.config
     try:
-        encoder = load_encoder(config["encoder"], device)
+        encoder = tuned_encoder(checkpoint, device) or load_encoder(config["encoder"], device)
         if config["encoder_identity"] != encoder.identity:
             raise ModelError(
                 f"The checkpoint was trained on the encoder {config['encoder_identity']}, "
@@ -70,8 +71,6 @@ def _build(checkpoint: Checkpoint, device: torch.device) -> Scorer:
 
             return DefaultScorer(checkpoint, encoder)
         if config["recipe"] in PAPER_RECIPES:
-            from mmsearch.models.papers.loading import paper_scorer
-
             return paper_scorer(checkpoint, encoder)
     except (KeyError, TypeError, RuntimeError) as error:
         raise ModelError(

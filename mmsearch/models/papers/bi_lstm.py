@@ -109,7 +109,12 @@ class Reader(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(
-        self, words: Tensor, sizes: list[int], seen: Tensor, state: State, trace: Trace | None = None
+        self,
+        words: Tensor,
+        sizes: list[int],
+        seen: Tensor,
+        state: State,
+        trace: Trace | None = None,
     ) -> Tensor:
         """Carries on from `state`, and leaves the last step's there."""
         x = self.dropout(self.embedding(words))[:, None]

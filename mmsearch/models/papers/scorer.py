@@ -141,7 +141,9 @@ class PaperScorer(Scorer):
             both = self.network.word_log_probabilities(steps, self.network.see(v[None], each), each)
             gain = (both[:-1, 0] - both[:-1, 1]).cpu().numpy()
             gains[each] = gain[::-1] if backward else gain
-        return WordGains(self.vocabulary.split(sentence), gains.get("forward"), gains.get("backward"))
+        return WordGains(
+            self.vocabulary.split(sentence), gains.get("forward"), gains.get("backward")
+        )
 
     @torch.inference_mode()
     def caption(

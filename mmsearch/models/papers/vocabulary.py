@@ -28,7 +28,9 @@ class Vocabulary:
 
     @classmethod
     def of(cls, sentences: Iterable[str], *, min_count: int, punctuation: bool) -> "Vocabulary":
-        counts = Counter(w for each in sentences for w in split_words(each, punctuation=punctuation))
+        counts = Counter(
+            w for each in sentences for w in split_words(each, punctuation=punctuation)
+        )
         kept = [word for word, count in counts.most_common() if count >= min_count]
         return cls(["<boundary>", "<unknown>", *kept], punctuation)
 

@@ -1,0 +1,239 @@
+"""Training the six paper recipes."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mmsearch.datasets.dataset import Dataset
+from mmsearch.encoders.base import ImageEncoder
+from mmsearch.encoders.cnn import Cnn
+from mmsearch.encoders.loading import load_encoder
+from mmsearch.errors import InputError
+from mmsearch.models.papers.bi_lstm import BiLstm, BiLstmConfig
+from mmsearch.models.papers.loading import save_scorer
+from mmsearch.models.papers.scorer import PaperScorer, Usage
+from mmsearch.models.papers.visual_memory import VisualMemory, VisualMemoryConfig
+from mmsearch.models.papers.vocabulary import Vocabulary
+from mmsearch.training.calibration import fit_head, fit_text_weight
+from mmsearch.training.epochs import Epoch, Schedule, run_epochs, seeded
+from mmsearch.training.run_folder import claim_folder
+from mmsearch.training.settings import Settings
+from mmsearch.training.visual_input import VisualInput
+
+Network = BiLstm | VisualMemory
+LITTLE_DATA = 1000  # sentences: below it, dropping rare words would leave hardly any
+FREE_TO_CHANGE = ("epochs", "patience", "beam_size", "choice")  # between a run and its resume
+
+
+def train_paper_recipe(
+    recipe: str,
+    training: Dataset,
+    validation: Dataset,
+    out: Path,
+    *,
+    device: torch.device,
+    seed: int,
+    settings: Settings,
+) -> None:
+    vocabulary = _vocabulary(recipe, training, settings)
+    encoder = load_encoder(settings.encoder, device)
+    for data in (training, validation):  # an unreadable photo stops us before anything is written
+        encoder.cached_images(data.images)
+    fixed = {name: value for name, value in asdict(settings).items() if name not in FREE_TO_CHANGE}
+    identity = {"recipe": recipe, "seed": seed, "data": _digest(training, validation), **fixed}
+    with claim_folder(out, identity) as state_folder:
+        trainer = _Trainer(training, validation, vocabulary, settings, seed, state_folder, {})
+        network, encoder = trainer.run(recipe, encoder)
+        sentences, head = [vocabulary.encode(each) for each in training.sentences], None
+        if recipe != "visual-memory":
+            v = network.standardise(VisualInput(encoder, training.images).cached).cpu()
+            with seeded(seed, device):
+                head = fit_head(len(vocabulary.words), sentences, v, training.image_index)
+        lengths = np.bincount([len(each) for each in sentences if each]).tolist()
+        usage = Usage(1.0, settings.beam_size, settings.choice, lengths)
+        scorer = PaperScorer(recipe, encoder, vocabulary, network, head, usage)
+        scorer.usage = replace(usage, text_weight=fit_text_weight(scorer, validation))
+        history = {stage: list(map(asdict, epochs)) for stage, epochs in trainer.history.items()}
+        save_scorer(scorer, out, recipe, {"seed": seed, **asdict(settings), "history": history})
+
+
+def _vocabulary(recipe: str, training: Dataset, settings: Settings) -> Vocabulary:
+    # Chen & Zitnick keep punctuation, and have 3,000 words or more: 3 gives that on Flickr8k.
+    wang = recipe.startswith("bi-")
+    usual = 1 if len(training.sentences) < LITTLE_DATA else 5 if wang else 3
+    min_count = settings.min_count or usual
+    vocabulary = Vocabulary.of(training.sentences, min_count=min_count, punctuation=not wang)
+    if len(vocabulary.words) <= 2:
+        raise InputError(f"No word occurs {min_count} times in the captions. Lower min_count=.")
+    return vocabulary
+
+
+def _digest(*splits: Dataset) -> str:
+    """Of names and captions, so that a data set may move between a run and its resume."""
+    content = [([p.name for p in s.images], s.sentences, s.image_index.tolist()) for s in splits]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+
+def build_network(recipe: str, words: int, features: int, settings: Settings) -> Network:
+    network: Network
+    if recipe.startswith("bi-"):
+        both = settings.direction == "both"
+        config = BiLstmConfig(
+            words,
+            features,
+            settings.units,
+            "stacked"
+            if recipe == "bi-s-lstm"
+            else "connected"
+            if recipe == "bi-f-lstm"
+            else "none",
+            ("forward", "backward") if both else (settings.direction,),
+            settings.dropout,
+        )
+        network = BiLstm(config)
+    else:
+        network = VisualMemory(
+            VisualMemoryConfig(
+                words,
+                features,
+                settings.units,
+                sees_image=recipe != "rnn",
+                has_memory=recipe == "visual-memory",
+                buckets=settings.buckets,
+                reconstruction_weight=settings.reconstruction_weight,
+                dropout=settings.dropout,
+            )
+        )
+    if settings.init_range is not None:
+        for name, parameter in network.named_parameters():
+            if name.endswith("weight"):
+                nn.init.uniform_(parameter, -settings.init_range, settings.init_range)
+    return network
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    training: Dataset
+    validation: Dataset
+    vocabulary: Vocabulary
+    settings: Settings
+    seed: int
+    state_folder: Path
+    history: dict[str, list[Epoch]]  # by stage
+
+    def run(self, recipe: str, encoder: ImageEncoder) -> tuple[Network, ImageEncoder]:
+        if not self.settings.fine_tune:
+            return self.fit(recipe, self.new_network(recipe, encoder), encoder), encoder
+        assert isinstance(encoder, Cnn)
+        if recipe.startswith("bi-"):
+            return self.fine_tune(recipe, self.new_network(recipe, encoder), encoder)
+        # Chen & Zitnick, section 4.2: the language model alone; then with the CNN, from new
+        # weights between v and s only; then the full model anew, on the tuned features.
+        language_model = self.fit("rnn", self.new_network("rnn", encoder), encoder)
+        network = self.new_network("rnn-if", encoder)
+        network.load_state_dict(language_model.state_dict(), strict=False)
+        network, tuned = self.fine_tune("rnn-if", network, encoder)
+        if recipe == "visual-memory":
+            network = self.fit(recipe, self.new_network(recipe, tuned), tuned)
+        return network, tuned
+
+    def new_network(self, recipe: str, encoder: ImageEncoder) -> Network:
+        with seeded(self.seed, encoder.device):
+            words = len(self.vocabulary.words)
+            network = build_network(recipe, words, encoder.dimension, self.settings)
+        network.to(encoder.device).fit_scale(VisualInput(encoder, self.training.images).cached)
+        return network
+
+    def fine_tune(self, stage: str, network: Network, encoder: Cnn) -> tuple[Network, Cnn]:
+        cnn = encoder.network()
+        self.fit(f"{stage}+ft", network, encoder, cnn)
+        weights = {name: tensor.cpu().contiguous() for name, tensor in cnn.state_dict().items()}
+        return network, Cnn(encoder.architecture, encoder.device, weights)
+
+    def fit(
+        self, stage: str, network: Network, encoder: ImageEncoder, cnn: nn.Module | None = None
+    ) -> Network:
+        settings, augment = self.settings, self.settings.augment and stage != "rnn"
+        training = _Batches(self.training, self.vocabulary, encoder, cnn, augment=augment)
+        validation = _Batches(self.validation, self.vocabulary, encoder, cnn, augment=False)
+
+        def loss_of(numbers: np.ndarray) -> Tensor:
+            sentences, vectors = training[numbers]
+            v = network.train().standardise(vectors)
+            # A blank photo now and then teaches the network the sentence's prior.
+            kept = torch.rand(len(v), 1, device=v.device) >= settings.blank_rate
+            return network.loss(sentences, v, F.dropout(v, settings.image_dropout) * kept).mean()
+
+        def validate() -> float:
+            """The logarithm of the perplexity."""
+            total, count = 0.0, len(validation.sentences)
+            for start in range(0, count, size := max(settings.batch_size, 128)):
+                sentences, vectors = validation[np.arange(start, min(start + size, count))]
+                v = network.eval().standardise(vectors)
+                total += network.negative_log_likelihood(sentences, v).sum().item()
+            words = count + sum(map(len, validation.sentences))
+            return total / words / len(network.directions)
+
+        schedule = Schedule(
+            settings.epochs,
+            settings.batch_size,
+            settings.patience,
+            settings.halving,
+            settings.averaging,
+            self.seed,
+        )
+        optimizer, state_file = _optimizer(network, cnn, settings), f"{stage}.safetensors"
+        self.history[stage] = run_epochs(
+            optimizer,
+            len(training.sentences),
+            loss_of,
+            validate,
+            schedule,
+            self.state_folder / state_file,
+        )
+        return network.eval()
+
+
+class _Batches:
+    def __init__(
+        self,
+        data: Dataset,
+        vocabulary: Vocabulary,
+        encoder: ImageEncoder,
+        cnn: nn.Module | None,
+        *,
+        augment: bool,
+    ) -> None:
+        self.sentences = [vocabulary.encode(sentence) for sentence in data.sentences]
+        self.image_index = data.image_index
+        self.photos = VisualInput(encoder, data.images, cnn=cnn, augment=augment)
+
+    def __getitem__(self, numbers: np.ndarray) -> tuple[list[list[int]], Tensor]:
+        """Those sentences, the longest first, and their photos' vectors."""
+        ordered = sorted(numbers, key=lambda number: -len(self.sentences[number]))
+        return [self.sentences[n] for n in ordered], self.photos(self.image_index[ordered])
+
+
+def _optimizer(
+    network: Network, cnn: nn.Module | None, settings: Settings
+) -> torch.optim.Optimizer:
+    # Biases are not decayed: some mark the empty places of the last word class.
+    named = list(network.named_parameters())
+    groups: list[dict[str, object]] = [
+        {"params": [each for name, each in named if not name.endswith("bias")]},
+        {"params": [each for name, each in named if name.endswith("bias")], "weight_decay": 0.0},
+    ]
+    if cnn is not None:
+        groups.append({"params": list(cnn.parameters()), "lr": settings.cnn_learning_rate})
+    rate, decay = settings.learning_rate, settings.weight_decay
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(groups, rate, settings.momentum, weight_decay=decay)
+    return torch.optim.AdamW(
+        groups, rate, (settings.momentum, 0.99), weight_decay=decay, fused=True
+    )

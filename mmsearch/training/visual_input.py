@@ -1,0 +1,56 @@
+"""Where a training step gets its visual vectors: the cache, or pixels through the encoder."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mmsearch.encoders.base import ImageEncoder, read_ahead
+from mmsearch.encoders.cnn import normalise
+from mmsearch.photos.decode import load_image
+from mmsearch.training.augmentation import VARIANTS
+
+
+class VisualInput:
+    """With `cnn`, gradients flow into it; with `augment`, every use draws a new variant."""
+
+    def __init__(
+        self,
+        encoder: ImageEncoder,
+        paths: Sequence[Path],
+        *,
+        cnn: nn.Module | None = None,
+        augment: bool = False,
+    ) -> None:
+        self.encoder, self.paths, self.cnn, self.augment = encoder, paths, cnn, augment
+
+    @cached_property
+    def cached(self) -> Tensor:
+        return torch.from_numpy(self.encoder.cached_images(self.paths)).to(self.encoder.device)
+
+    def __call__(self, photos: np.ndarray) -> Tensor:
+        """Unit vectors of the photos with these numbers, [photos, features]."""
+        if self.cnn is None and not self.augment:
+            return self.cached[torch.from_numpy(photos)]
+        distinct, places = np.unique(photos, return_inverse=True)
+        variants = torch.randint(len(VARIANTS), (len(distinct),)).tolist() if self.augment else []
+        jobs = zip(distinct, variants or [None] * len(distinct), strict=True)
+        pixels = np.stack(list(read_ahead(self._read, jobs, ahead=len(distinct))))
+        if self.cnn is None:
+            with torch.autocast(self.encoder.device.type, enabled=False):
+                vectors = torch.tensor(self.encoder.encode_pixels(pixels))
+        else:
+            inputs = normalise(torch.from_numpy(pixels).to(self.encoder.device))
+            vectors = F.normalize(self.cnn(inputs).float())
+        return vectors.to(self.encoder.device)[torch.from_numpy(places)]
+
+    def _read(self, job: tuple[int, int | None]) -> np.ndarray:
+        photo, variant = job
+        if variant is None:
+            return self.encoder.prepare(self.paths[photo])
+        image = load_image(self.paths[photo], min_side=self.encoder.decode_side)
+        return VARIANTS[variant](image, self.encoder.side)
