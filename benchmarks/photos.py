@@ -1,6 +1,6 @@
-"""What each shortcut in decoding saves, and how far it moves a photo's vector.
+"""What each shortcut in decoding saves, how far it moves a vector, and what it costs in ranking.
 
-python benchmarks/photos.py FOLDER   # such as the camera data set
+python benchmarks/photos.py DATA   # the folder that holds camera/ and coco/
 """
 
 import argparse
@@ -13,10 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import Image
+import torch
+from PIL import Image, ImageOps
 
 import mmsearch
-from mmsearch.models.model import scorer_of
+from mmsearch.encoders.siglip import Siglip
 from mmsearch.photos.decode import load_image
 from mmsearch.photos.walk import walk
 
@@ -54,16 +55,10 @@ def as_heic(image: Image.Image) -> bytes:
 
 def as_preview(image: Image.Image) -> bytes:
     """A file of its own, since libheif shrinks the previews that it embeds without a filter."""
-    return as_heic(image.resize((320, 240)))
+    return as_heic(ImageOps.contain(image, (320, 320)))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--photos", type=int, default=12)
-    arguments = parser.parse_args()
-    encoder = scorer_of(mmsearch.load_model()).encoder
-    photos = large_photos(arguments.folder, arguments.photos)
+def print_shortcuts(encoder: Siglip, photos: list[Image.Image]) -> None:
     print(f"{len(photos)} photos of 3 MP on {cpu_name()}\n")
     print("| shortcut | full decode, ms | with it, ms | mean cosine | least cosine |")
     print("|---|---|---|---|---|")
@@ -86,6 +81,31 @@ def main() -> None:
             f"| {name} | {milliseconds[0]:.0f} | {milliseconds[1]:.0f} "
             f"| {cosines.mean():.4f} | {cosines.min():.4f} |"
         )
+
+
+def print_ranking_cost(encoder: Siglip, folder: Path) -> None:
+    data = mmsearch.load_dataset(folder, split="val")
+    sentences = encoder.cached_sentences(data.sentences)
+    previews = [as_preview(load_image(path, min_side=EVERY_PIXEL)) for path in data.images]
+    kilobytes = np.mean([len(preview) for preview in previews]) / 1000
+    galleries = {
+        "as they are": encoder.cached_images(data.images),
+        f"as HEIC previews of 320 pixels, {kilobytes:.0f} KB": encoder.encode_images(previews),
+    }
+    print(f"\n| {len(data.images)} COCO photos | sentence to photo R@1, by cosine |\n|---|---|")
+    for name, vectors in galleries.items():
+        table = mmsearch.evaluate(vectors @ sentences.T, data)
+        print(f"| {name} | {table.loc['text_to_image', 'R@1']:.1f} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--photos", type=int, default=12)
+    arguments = parser.parse_args()
+    encoder = Siglip(torch.device("cpu"))
+    print_shortcuts(encoder, large_photos(arguments.data / "camera", arguments.photos))
+    print_ranking_cost(encoder, arguments.data / "coco")
 
 
 if __name__ == "__main__":

@@ -47,9 +47,8 @@ def demo(folder: str, query: str, indexes: Path) -> None:
         for sentence, hits in zip(queries, photos.search_many(queries, k=HITS), strict=True):
             print(f"\n{printable(sentence)}")
             for rank, hit in enumerate(hits, 1):
-                print(
-                    f"  {rank}. {hit.score:7.3f}  {printable(hit.path if folder else hit.path.name)}"
-                )
+                name = printable(hit.path if folder else hit.path.name)
+                print(f"  {rank}. {hit.score:7.3f}  {name}")
             (caption,) = mmsearch.load_model().caption(hits[0].path)
             print(f"  The model's caption for the first: {caption}")
 

@@ -34,7 +34,8 @@ def commands(collection: str | None, verbose: bool) -> None:
         mmsearch add ~/Pictures
         mmsearch search "a dog jumping into a lake"
     """
-    logging.getLogger("mmsearch").setLevel(logging.INFO if verbose else logging.WARNING)
+    if verbose:
+        logging.getLogger("mmsearch").setLevel(logging.INFO)
 
 
 class _Notes(logging.Handler):
@@ -49,12 +50,13 @@ def main() -> NoReturn:
     warnings.filterwarnings("ignore", module=r"PIL\.")  # flaws in files that were read anyway
     # Importing torch makes a million objects that live to the end. Do not keep scanning them.
     gc.set_threshold(200_000)
-    status = _run(sys.argv[1:] or ["--help"])
+    status = run(sys.argv[1:] or ["--help"])
     gc.freeze()
     sys.exit(status)
 
 
-def _run(arguments: list[str]) -> int:
+def run(arguments: list[str]) -> int:
+    """The exit status. A mistake is one line on standard error."""
     try:
         with commands.make_context("mmsearch", arguments) as context:
             commands.invoke(context)
@@ -63,7 +65,7 @@ def _run(arguments: list[str]) -> int:
         return leaving.exit_code
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "mmsearch"
-        note(f"Error: {error.format_message().rstrip('.')}. See '{command} --help'.")
+        note(f"Error: {error.format_message()} See '{command} --help'.")
         return MISUSED
     except BrokenPipeError:
         # Python flushes standard output again as it exits.

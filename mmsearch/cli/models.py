@@ -103,7 +103,10 @@ def evaluate(
     device: str | None,
     **options: Any,
 ) -> None:
-    """Measure a model on captioned photos: R@1, R@5, R@10, Med r and Mean r."""
+    """Measure a model on captioned photos.
+
+    Prints R@1, R@5, R@10, Med r and Mean r, in both directions.
+    """
     source = click.get_current_context().get_parameter_source
     given = {name for name in options if source(name) is click.core.ParameterSource.COMMANDLINE}
     if captions and (unused := given - {"direction"}):

@@ -64,8 +64,10 @@ def _page(text: str) -> Path:
 @click.option("--offset", type=int, default=0, help="Pass over this many hits first.")
 @click.option("--image", metavar="FILE", help="Find photos like this file.")
 @click.option("--like", metavar="ID", help="Find photos like this hit.")
-@click.option("--without", metavar="WORDS", help="Steer away from this.")
-@click.option("--folder", metavar="FOLDER", help="Absolute, or within a folder that was added.")
+@click.option("--without", multiple=True, metavar="WORDS", help="Steer away from this.")
+@click.option(
+    "--folder", multiple=True, metavar="FOLDER", help="Absolute, or within a folder that was added."
+)
 @click.option(
     "--taken", type=_period, metavar="FROM..TO", help="2024, 2024-06..2024-08, 2020.. or ..2019."
 )
@@ -104,7 +106,7 @@ def search(
         raise click.UsageError("Say what to look for, or give --image.")
     if as_json and null:
         raise click.UsageError("Give --json or -0, not both.")
-    hits = photos.search(query, **options)
+    hits = photos.search(query, **{name: value for name, value in options.items() if value != ()})
     if html:
         from mmsearch.display.grid import contact_sheet
 
