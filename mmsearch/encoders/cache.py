@@ -28,12 +28,16 @@ def cached_vectors(
     namespace: str, items: Sequence[Item], encode: Callable[[list[Item]], np.ndarray]
 ) -> np.ndarray:
     """float32 [items, features]. A Path is known by its content, a str by its text."""
+    if not items:
+        return encode([])
     keys = [_key(namespace, item) for item in items]
     with closing(sqlite3.connect(cache_folder() / "features.sqlite", timeout=600)) as store:
         store.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
         select = "SELECT vector FROM vectors WHERE key = ?"
         found = {key: row[0] for key in keys for row in store.execute(select, (key,)).fetchall()}
-        absent = list({k: item for k, item in zip(keys, items, strict=True) if k not in found}.items())
+        absent = list(
+            {k: item for k, item in zip(keys, items, strict=True) if k not in found}.items()
+        )
         with progress_bar("Extracting features", total=len(absent), unit="item") as bar:
             for start in range(0, len(absent), COMMIT_EVERY):
                 batch = dict(absent[start : start + COMMIT_EVERY])

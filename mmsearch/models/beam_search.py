@@ -36,7 +36,10 @@ def beam_search(
         scores[finished | (length == max_words)] = -torch.inf
         scores[:, boundary] = closing if length else -torch.inf
         totals, best = (totals.view(-1, 1) + scores).view(photos, -1).topk(beam_size)
-        rows, word = (first_rows + best // scores.shape[1]).flatten(), best.flatten() % scores.shape[1]
+        rows, word = (
+            (first_rows + best // scores.shape[1]).flatten(),
+            best.flatten() % scores.shape[1],
+        )
         words = torch.cat([words[rows], word[:, None]], 1)
         history = torch.cat([history[rows], scores[rows, word][:, None]], 1)
         state = tuple(part[rows] for part in state)
