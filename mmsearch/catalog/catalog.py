@@ -1,0 +1,132 @@
+"""The catalogue: a collection's single source of truth."""
+
+import secrets
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from sqlalchemy import Connection, insert, select, text
+
+from mmsearch.catalog import database as databases
+from mmsearch.catalog import tables
+from mmsearch.catalog.records import Head
+from mmsearch.catalog.sqlite import SqliteDatabase
+from mmsearch.catalog.writer import NUMBER, Writer
+from mmsearch.errors import CollectionError
+
+_head = select(tables.head)
+
+
+class Catalog:
+    """Safe to share between threads. Making one touches nothing."""
+
+    def __init__(self, folder: Path, address: object = None) -> None:
+        self.database: databases.Database
+        if address is None:
+            self.database = SqliteDatabase(folder)
+        else:
+            from mmsearch.catalog.postgres import PostgresDatabase
+
+            self.database = PostgresDatabase(address, folder.name)
+        self._opened = False
+        self._writers = threading.RLock()
+        self._locked = False
+
+    def exists(self) -> bool:
+        """Also refuses one that is damaged or too new, and upgrades an old one."""
+        if not self._opened and self.database.exists():
+            if self._format() < tables.FORMAT:
+                with self.writer_lock(), self.database.transaction() as connection:
+                    _upgrade(connection)
+            self.head()
+            self._opened = True
+        return self._opened
+
+    def create(self, encoder: str, identity: str, dimension: int, checkpoint: bytes | None) -> None:
+        """Does nothing if another writer got there first."""
+        token = secrets.token_hex(8)
+        head = Head(
+            uuid.uuid4().hex, 0, token, encoder, identity, dimension, checkpoint, None, 1, 0
+        )
+
+        def fill(connection: Connection) -> None:
+            _upgrade(connection)
+            connection.execute(insert(tables.head).values(head._asdict()))
+            connection.execute(insert(tables.revisions).values((0, token, b"", b"")))
+
+        with self.writer_lock():
+            if not self.exists():
+                self.database.create(fill)
+                self._opened = True
+
+    def head(self) -> Head:
+        rows = self.database.rows(_head)
+        if len(rows) != 1:
+            raise self.database.damaged("its table 'head' does not have one row")
+        return Head(*rows[0])
+
+    def changed(
+        self, kind: Literal["photos", "sentences"], revision: int, token: str
+    ) -> np.ndarray | None:
+        """The numbers that came, went or got another vector since then; None if it never was."""
+        log = tables.revisions.c
+        then = select(log.token).where(log.revision == revision)
+        if [tuple(row) for row in self.database.rows(then)] != [(token,)]:
+            return None
+        rows = self.database.rows(select(log[kind]).where(log.revision > revision))
+        return np.unique(np.frombuffer(b"".join(row[0] for row in rows), NUMBER))
+
+    @contextmanager
+    def writer_lock(self) -> Iterator[None]:
+        """Be the only writer, across threads, processes and machines. It may be nested."""
+        if not self._writers.acquire(timeout=databases.WAIT_SECONDS):
+            raise self.database.busy()
+        try:
+            if self._locked:
+                yield
+                return
+            with self.database.writer_lock():
+                try:
+                    self._locked = True
+                    yield
+                finally:
+                    self._locked = False
+        finally:
+            self._writers.release()
+
+    @contextmanager
+    def write(self) -> Iterator[Writer]:
+        """One transaction."""
+        with self.writer_lock():
+            self._format()  # a newer release may have upgraded it since it was opened
+            with self.database.transaction() as connection:
+                writer = Writer(self.database, connection)
+                yield writer
+                writer.finish()
+
+    def close(self) -> None:
+        self.database.close()
+        self._opened = False
+
+    def _format(self) -> int:
+        rows = self.database.rows(text("SELECT version_num FROM alembic_version"))
+        if len(rows) != 1:
+            raise self.database.damaged("it records no format")
+        version = str(rows[0][0])
+        if version not in map(str, range(1, tables.FORMAT + 1)):
+            raise CollectionError(
+                f"The catalogue {self.database.name} is from a newer release (its format is "
+                f"{version!r}, and this one reads up to {tables.FORMAT}), and was left as it is. "
+                "Upgrade mmsearch."
+            )
+        return int(version)
+
+
+def _upgrade(connection: Connection) -> None:
+    from mmsearch.catalog.migrations.upgrade import upgrade
+
+    upgrade(connection)

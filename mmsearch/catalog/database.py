@@ -1,0 +1,135 @@
+"""What the catalogue needs from a database, and how its statements and transactions run."""
+
+import os
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Engine,
+    Executable,
+    Row,
+    Select,
+    TableClause,
+    Text,
+    cast,
+    func,
+    select,
+)
+from sqlalchemy.exc import DBAPIError
+
+from mmsearch.errors import CollectionError
+
+Item = TypeVar("Item")
+WAIT_SECONDS = 30.0  # for another writer
+CHUNK = 10_000  # values in one statement
+
+
+def chunks(items: Iterable[Item], size: int = CHUNK) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def gather(numbers: ColumnElement[int]) -> Select[Any]:
+    """Select a column as one value for `Database.numbers`: ten times faster than as rows."""
+    return select(func.aggregate_strings(cast(numbers, Text), ","))
+
+
+class Database(ABC):
+    """Each read is one short statement, so that a search never holds up a writer for long."""
+
+    name: str  # for messages; never has a password
+    driver_error: type[Exception]
+    begin: str
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._process = engine, os.getpid()
+        weakref.finalize(self, _dispose, engine, self._process)
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def create(self, fill: Callable[[Connection], None]) -> None:
+        """Make the catalogue whole, or not at all. The caller holds the writer's lock."""
+
+    @abstractmethod
+    def writer_lock(self) -> AbstractContextManager[None]:
+        """Shut out other processes' writers. Dying lets go of it."""
+
+    @abstractmethod
+    def insert(
+        self, connection: Connection, table: TableClause, rows: Sequence[tuple[Any, ...]]
+    ) -> None:
+        """Insert whole rows by the driver's fastest way."""
+
+    @abstractmethod
+    def has_words(self, words: Sequence[str]) -> ColumnElement[bool]:
+        """The condition that a row of the table `words` has all of these."""
+
+    @abstractmethod
+    def explain(self, error: BaseException) -> CollectionError: ...
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        if self._process != os.getpid():  # a forked worker must not use its parent's connections
+            self._engine.dispose(close=False)
+            self._process = os.getpid()
+        with self.explaining(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        # `from None`: a driver's own message may quote the address, password and all.
+        try:
+            yield
+        except DBAPIError as error:
+            raise self.explain(error.orig or error) from None
+        except (self.driver_error, OSError) as error:
+            raise self.explain(error) from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """Leaving by an exception rolls back, as the connection returns to the pool."""
+        with self.connect() as connection:
+            connection.exec_driver_sql(self.begin)
+            yield connection
+            connection.exec_driver_sql("COMMIT")
+
+    def rows(self, statement: Executable, **values: Any) -> Sequence[Row[Any]]:
+        with self.connect() as connection:
+            return connection.execute(statement, values).all()
+
+    def rows_among(self, statement: Executable, among: Iterable[Any]) -> list[Row[Any]]:
+        """Run a statement that has an expanding parameter `among`, on any number of values."""
+        return [row for chunk in chunks(among) for row in self.rows(statement, among=chunk)]
+
+    def numbers(self, statement: Executable, **values: Any) -> np.ndarray:
+        """The result of a `gather`, as int64."""
+        return np.fromstring(self.rows(statement, **values)[0][0] or "", np.int64, sep=",")
+
+    def busy(self) -> CollectionError:
+        return CollectionError(
+            f"Another writer is at work on {self.name}, and {WAIT_SECONDS:g} s of waiting was not "
+            "enough. Try again when it has finished; searches work meanwhile."
+        )
+
+    def damaged(self, detail: object) -> CollectionError:
+        return CollectionError(
+            f"The catalogue {self.name} is damaged ({detail}), and was left as it is. "
+            "Restore it from a backup, or add the photos to a new collection."
+        )
+
+    def close(self) -> None:
+        _dispose(self._engine, self._process)
+
+
+def _dispose(engine: Engine, process: int) -> None:
+    engine.dispose(close=process == os.getpid())

@@ -1,0 +1,17 @@
+"""Bring a catalogue's schema up to date. Importing Alembic is slow: import this only to do so."""
+
+import threading
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import Connection
+
+_running = threading.Lock()  # Alembic's `context` and `op` are global
+
+
+def upgrade(connection: Connection) -> None:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    with _running:
+        command.upgrade(config, "head")

@@ -1,0 +1,166 @@
+"""Read photos and their vectors."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from sqlalchemy import ColumnElement, Row, and_, bindparam, func, select, text
+
+from mmsearch.catalog.database import CHUNK, Database, gather
+from mmsearch.catalog.fingerprint import SIZE_SHIFT, Fingerprint
+from mmsearch.catalog.records import Photo, Place, Skip, State
+from mmsearch.catalog.roots import Root, Roots, parent_of
+from mmsearch.catalog.tables import COLUMN_FIELDS, contents, photos, skips
+
+VECTOR = np.dtype("<f4")
+
+_among = bindparam("among", expanding=True)
+_whole = select(*(column for column in photos.c if column.name not in COLUMN_FIELDS))
+_by_number = _whole.where(photos.c.number.in_(_among))
+_present = photos.c.state == int(State.PRESENT)
+_not_present = text("state <> 0")  # as the partial index has it, or SQLite would not use that
+_file = ("size", "mtime_ns", "sidecar", "raw_twin", "state", "number", "path")
+_listing = select(*(photos.c[name] for name in _file))
+
+# size, mtime_ns, sidecar, raw_twin, state, number, path within the root
+Listed = Row[Any]
+
+
+def by_number(database: Database, numbers: Iterable[int]) -> dict[int, Photo]:
+    return {row[0]: _photo(database, row) for row in database.rows_among(_by_number, numbers)}
+
+
+def by_id(database: Database, ids: Iterable[str]) -> dict[str, Photo]:
+    rows = database.rows_among(_whole.where(photos.c.id.in_(_among)), ids)
+    return {row[1]: _photo(database, row) for row in rows}
+
+
+def by_content(database: Database, numbers: Iterable[int]) -> list[Photo]:
+    rows = database.rows_among(_whole.where(photos.c.content.in_(_among)), numbers)
+    return [_photo(database, row) for row in rows]
+
+
+def everything(database: Database) -> Iterator[Photo]:
+    """In order, a page at a time."""
+    page = _whole.where(photos.c.number > bindparam("after")).order_by(photos.c.number).limit(CHUNK)
+    after = 0
+    while rows := database.rows(page, after=after):
+        yield from (_photo(database, row) for row in rows)
+        after = rows[-1][0]
+
+
+def missing(database: Database) -> list[Photo]:
+    rows = database.rows(_whole.where(_not_present, photos.c.state == int(State.MISSING)))
+    return [_photo(database, row) for row in rows]
+
+
+def present_numbers(database: Database) -> np.ndarray:
+    return np.sort(database.numbers(gather(photos.c.number).where(_present)))
+
+
+def counts(database: Database) -> Sequence[Row[Any]]:
+    """(root, state, photos)."""
+    groups = (photos.c.root, photos.c.state)
+    return database.rows(select(*groups, func.count()).group_by(*groups))
+
+
+def vectors(
+    database: Database, numbers: Iterable[int], dimension: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those of these photos that are present, and their vectors."""
+    statement = select(photos.c.number, contents.c.vector).join(contents)
+    rows = database.rows_among(statement.where(photos.c.number.in_(_among), _present), numbers)
+    return unpack_vectors(database, rows, dimension)
+
+
+def unpack_vectors(
+    database: Database, rows: Sequence[Row[Any]], dimension: int
+) -> tuple[np.ndarray, np.ndarray]:
+    packed = bytearray().join([row[1] for row in rows])
+    if len(packed) != len(rows) * dimension * VECTOR.itemsize:
+        raise database.damaged("a vector has the wrong length")
+    numbers = np.array([row[0] for row in rows], np.int64)
+    return numbers, np.frombuffer(packed, VECTOR).reshape(len(rows), dimension)
+
+
+def numbers_beneath(database: Database, roots: Roots, folders: Iterable[bytes]) -> np.ndarray:
+    statement = gather(photos.c.number)
+    found = [database.numbers(statement.where(_within(*span))) for span in roots.spans(folders)]
+    return np.concatenate([np.empty(0, np.int64), *found])
+
+
+def list_beneath(
+    database: Database, roots: Roots, folders: Iterable[bytes]
+) -> Iterator[tuple[Root, Sequence[Listed]]]:
+    for root, start in roots.spans(folders):
+        yield root, database.rows(_listing.where(_within(root, start)))
+
+
+def list_at(
+    database: Database, roots: Roots, files: Iterable[bytes]
+) -> Iterator[tuple[Root, Sequence[Listed]]]:
+    within = defaultdict(list)
+    for file in files:
+        for root in roots.above(file):
+            within[root].append(file.removeprefix(root.path))
+    for root, paths in within.items():
+        statement = _listing.where(photos.c.root == root.number, photos.c.path.in_(_among))
+        yield root, database.rows_among(statement, paths)
+
+
+def list_twins(database: Database, roots: Roots, file: bytes) -> Iterator[Listed]:
+    """The photos whose RAW twin is this file."""
+    folder = parent_of(file)
+    for root in roots.above(file):
+        near = _within(root, folder.removeprefix(root.path))
+        rows = database.rows(_listing.where(near, photos.c.raw_twin == file[len(folder) :]))
+        yield from (row for row in rows if parent_of(root.path + row.path) == folder)
+
+
+def sample(database: Database, root: Root, count: int) -> list[Photo]:
+    """A few photos, spread over all that a root has."""
+    numbers = database.numbers(gather(photos.c.number).where(_within(root, b""), _present))
+    chosen = numbers[:: max(1, len(numbers) // count)][:count]
+    return list(by_number(database, chosen.tolist()).values())
+
+
+def sizes_in(database: Database, root: Root) -> np.ndarray:
+    return database.numbers(gather(photos.c.size).where(_within(root, b""), _present))
+
+
+def content_sizes(database: Database) -> np.ndarray:
+    known = gather(contents.c.probe).where(contents.c.probe.is_not(None))
+    return database.numbers(known) >> SIZE_SHIFT
+
+
+def contents_like(database: Database, probes: Iterable[int]) -> dict[Fingerprint, int]:
+    statement = select(contents.c.probe, contents.c.digest, contents.c.number)
+    rows = database.rows_among(statement.where(contents.c.probe.in_(_among)), probes)
+    return {Fingerprint(probe, digest): number for probe, digest, number in rows}
+
+
+def content_probe(database: Database, number: int) -> int | None:
+    return database.rows(select(contents.c.probe).where(contents.c.number == number))[0][0]
+
+
+def all_skips(database: Database) -> dict[bytes, Skip]:
+    return {row[0]: Skip(*row) for row in database.rows(select(skips))}
+
+
+def _within(root: Root, start: bytes) -> ColumnElement[bool]:
+    if not start:
+        return photos.c.root == root.number
+    after = start[:-1] + b"0"  # the byte after /
+    return and_(photos.c.root == root.number, photos.c.path >= start, photos.c.path < after)
+
+
+def _photo(database: Database, row: Row[Any]) -> Photo:
+    place = None if row[4] is None else Place(*row[4:10])
+    try:
+        return Photo(
+            row[0], row[1], row[2], row[3], place, json.loads(row[10]), json.loads(row[11])
+        )
+    except (ValueError, TypeError):
+        raise database.damaged(f"the metadata of {row[1]!r} is not JSON") from None

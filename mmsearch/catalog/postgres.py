@@ -1,0 +1,139 @@
+"""A catalogue on a PostgreSQL server: one schema for each collection."""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    TableClause,
+    Text,
+    cast,
+    create_engine,
+    event,
+    func,
+    literal_column,
+    make_url,
+    select,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.exc import ArgumentError
+
+from mmsearch.catalog import database, tables
+from mmsearch.errors import CollectionError, InputError, MissingExtraError
+
+
+class PostgresDatabase(database.Database):
+    begin = "BEGIN"
+
+    def __init__(self, address: object, collection: str) -> None:
+        url = _parse(address)
+        try:
+            import psycopg
+        except ImportError:
+            raise MissingExtraError("A catalogue on PostgreSQL", "postgres") from None
+        self.driver_error = psycopg.Error
+        self._secrets = [url.password, *url.normalized_query.get("password", ())]
+        self.name = f"{collection!r} on {url._replace(password=None, query={})}"
+        digest = hashlib.sha256(os.fsencode(collection)).digest()
+        readable = re.sub(r"[^a-z0-9]", "_", collection.lower())[:32]
+        self._schema = schema = f"mmsearch_{readable}_{digest[:6].hex()}"
+        self._lock_key = int.from_bytes(digest[:8], "big", signed=True)
+        self._lock_holder: Connection | None = None
+        engine = create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={} if "connect_timeout" in url.query else {"connect_timeout": 10},
+            isolation_level="AUTOCOMMIT",
+            max_overflow=-1,
+            pool_pre_ping=True,
+        )
+
+        @event.listens_for(engine, "connect")
+        def enter_schema(connection: Any, _: Any) -> None:
+            connection.execute(f"SET search_path = {schema}")
+
+        super().__init__(engine)
+
+    def exists(self) -> bool:
+        found = text("SELECT 1 FROM pg_tables WHERE schemaname = :schema LIMIT 1")
+        return bool(self.rows(found, schema=self._schema))
+
+    def create(self, fill: Callable[[Connection], None]) -> None:
+        with self.transaction() as connection:
+            connection.exec_driver_sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
+            fill(connection)
+
+    @contextmanager
+    def writer_lock(self) -> Iterator[None]:
+        deadline = time.monotonic() + database.WAIT_SECONDS
+        with self.connect() as connection:
+            try:
+                while not connection.scalar(select(func.pg_try_advisory_lock(self._lock_key))):
+                    if time.monotonic() > deadline:
+                        raise self.busy()
+                    time.sleep(0.05)
+                self._lock_holder = connection
+                yield
+            finally:
+                self._lock_holder = None
+                connection.invalidate()  # the lock ends with its session
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with super().transaction() as connection:
+            yield connection
+            # If the server has dropped the lock's session, another writer may have begun.
+            if (holder := self._lock_holder) is not None and not holder.closed:
+                holder.exec_driver_sql("SELECT 1")
+
+    def insert(
+        self, connection: Connection, table: TableClause, rows: Sequence[tuple[Any, ...]]
+    ) -> None:
+        if rows:
+            driver: Any = connection.connection.driver_connection
+            statement = f"COPY {table.name} ({', '.join(table.c.keys())}) FROM STDIN"
+            with driver.cursor() as cursor, cursor.copy(statement) as copy:
+                for row in rows:
+                    copy.write_row(row)
+
+    def has_words(self, words: Sequence[str]) -> ColumnElement[bool]:
+        indexed = func.string_to_array(tables.words.c.terms, literal_column("' '"))
+        return indexed.bool_op("@>")(cast(list(words), ARRAY(Text)))
+
+    def explain(self, error: BaseException) -> CollectionError:
+        detail = str(error)
+        for secret in filter(None, self._secrets):
+            detail = detail.replace(secret, "***")
+        detail = " ".join(detail.split())
+        state = getattr(error, "sqlstate", None) or ""
+        if state in ("42P01", "42703") or state.startswith("XX"):  # no such table or column
+            return self.damaged(detail)
+        return CollectionError(
+            f"Cannot use the catalogue {self.name} ({detail}). What was saved is safe. "
+            "Check database=, the server and its disk, then run the same call again."
+        )
+
+
+def _parse(address: object) -> URL:
+    try:
+        url = make_url(address) if isinstance(address, str | URL) else None
+    except (ArgumentError, ValueError):
+        url = None
+    # An unescaped @ or / would leave a part of the password in what is shown.
+    if (
+        url is None
+        or not url.drivername.startswith("postgres")
+        or "@" in f"{url.host}{url.database}"
+    ):
+        raise InputError(
+            "database= takes an address such as 'postgresql://user:password@host/name', with any "
+            "@ or / in the password written as %40 or %2F. Leave it out to use SQLite."
+        )
+    return url

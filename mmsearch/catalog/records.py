@@ -1,0 +1,63 @@
+"""Rows of the catalogue, as plain values."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+
+class Head(NamedTuple):
+    uuid: str
+    revision: int
+    token: str
+    encoder: str
+    encoder_identity: str
+    dimension: int
+    checkpoint: bytes | None
+    index_factory: str | None
+    next_number: int
+    photo_count: int  # of those present
+
+    @property
+    def id_prefix(self) -> str:
+        """Starts every generated id, so that none is a user's own or another collection's."""
+        return f"{self.uuid[:8]}-"
+
+
+class State(IntEnum):
+    PRESENT = 0
+    MISSING = 1  # its file is gone
+    ASIDE = 2  # its file is there, but no longer decodes, or is now another photo's RAW twin
+
+
+class Place(NamedTuple):
+    """A photo's file, as it last was."""
+
+    root: int
+    path: bytes  # within the root
+    size: int
+    mtime_ns: int
+    sidecar: str | None  # its size and time
+    raw_twin: bytes | None  # its name
+
+
+class Photo(NamedTuple):
+    number: int  # the index's id
+    id: str  # the user's
+    content: int
+    state: int
+    place: Place | None
+    file_metadata: dict[str, Any]
+    user_metadata: dict[str, Any]
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self.file_metadata | self.user_metadata
+
+
+class Skip(NamedTuple):
+    """A file that did not decode, remembered so that a refresh need not read it again."""
+
+    path: bytes  # absolute
+    size: int
+    mtime_ns: int
+    decoders: str
+    reason: str

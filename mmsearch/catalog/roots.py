@@ -1,0 +1,154 @@
+"""The folders that were added, and where each lies on this machine.
+
+Paths here are bytes with / between their parts, and a folder's ends in one.
+"""
+
+import os
+import platform
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from sqlalchemy import select
+
+from mmsearch.catalog.database import Database
+from mmsearch.catalog.records import Photo, Place
+from mmsearch.catalog.tables import locations, roots
+
+# folder: added whole, or a drive mounted inside one. Offline when it is absent or empty.
+# part:   added when it already lay inside a folder. It only gives `folder=` somewhere to start.
+# files:  holds files that were added one by one.
+Kind = Literal["folder", "part", "files"]
+
+
+class Root(NamedTuple):
+    number: int
+    kind: Kind
+    path: bytes
+    here: bool  # else `path` is where another machine has it
+
+
+def machine() -> str:
+    return platform.node()
+
+
+def file_key(path: Path) -> bytes:
+    return os.fsencode(path.as_posix())
+
+
+def folder_key(path: Path) -> bytes:
+    return file_key(path).rstrip(b"/") + b"/"
+
+
+def as_path(key: bytes) -> Path:
+    return Path(os.fsdecode(key))
+
+
+def parent_of(key: bytes) -> bytes:
+    return key[: key.rstrip(b"/").rfind(b"/") + 1]
+
+
+def folders_above(key: bytes) -> Iterator[bytes]:
+    """From the innermost outwards. A folder counts as above itself."""
+    end = len(key)
+    while (end := key.rfind(b"/", 0, end)) >= 0:
+        yield key[: end + 1]
+
+
+def is_online(folder: bytes) -> bool:
+    """A mount point without its drive is absent, or has nothing but hidden files."""
+    try:
+        with os.scandir(folder) as entries:
+            return any(not entry.name.startswith(b".") for entry in entries)
+    except OSError:
+        return False
+
+
+class Roots:
+    """Roots may nest. A file is known by its whole path, whichever of them records it."""
+
+    def __init__(self, listed: Iterable[Root]) -> None:
+        self._by_number = {root.number: root for root in listed}
+        self._by_path: dict[bytes, list[Root]] = {}
+        for root in self:
+            self._by_path.setdefault(root.path, []).append(root)
+        self._owners: dict[bytes, Root] = {}
+        self._labels: dict[int, bytes] = {}
+
+    def __iter__(self) -> Iterator[Root]:
+        return iter(self._by_number.values())
+
+    def __getitem__(self, number: int) -> Root:
+        return self._by_number[number]
+
+    def __contains__(self, number: object) -> bool:
+        return number in self._by_number
+
+    def here(self) -> "Roots":
+        return Roots(root for root in self if root.here)
+
+    def above(self, key: bytes) -> list[Root]:
+        """The roots that hold this file or folder, innermost first."""
+        return [root for folder in folders_above(key) for root in self._by_path.get(folder, ())]
+
+    def owner(self, key: bytes) -> Root:
+        """The root under which a file is recorded."""
+        if (folder := parent_of(key)) not in self._owners:
+            above = self.above(folder)
+            self._owners[folder] = next((r for r in above if r.kind == "folder"), above[0])
+        return self._owners[folder]
+
+    def spans(self, folders: Iterable[bytes]) -> list[tuple[Root, bytes]]:
+        """Everything beneath these folders, as roots and the start of the paths within them."""
+        wanted = set(folders)
+        whole = [root for root in self if not wanted.isdisjoint(folders_above(root.path))]
+        outermost = [each for each in wanted if wanted.isdisjoint(folders_above(each[:-1]))]
+        parts = [
+            (root, folder.removeprefix(root.path))
+            for folder in outermost
+            for root in self.above(folder[:-1])
+        ]
+        return [(root, b"") for root in whole] + parts
+
+    def key_of(self, place: Place) -> bytes:
+        return self[place.root].path + place.path
+
+    def path_of(self, photo: Photo) -> Path | None:
+        return None if photo.place is None else as_path(self.key_of(photo.place))
+
+    def label(self, place: Place) -> bytes:
+        """A file's path from the name of the outermost folder that was added."""
+        if place.root not in self._labels:
+            root = self[place.root]
+            outermost = [root, *(r for r in self.above(root.path) if r.kind == "folder")][-1]
+            self._labels[place.root] = root.path.removeprefix(parent_of(outermost.path))
+        return self._labels[place.root] + place.path
+
+    def canonical(self, path: Path) -> Path:
+        """One spelling for a path: with links resolved, unless a walk goes through them."""
+        given = Path(os.path.abspath(path.expanduser()))
+        is_folder = os.path.isdir(given) or not os.path.exists(given)
+        real = Path(os.path.realpath(given if is_folder else given.parent))
+        real = real if is_folder else real / given.name
+        through_link = not self.above(folder_key(real)) and self.above(folder_key(given))
+        return given if through_link else real
+
+
+def read_roots(database: Database) -> Roots:
+    statement = select(roots, locations.c.machine, locations.c.path).join(locations)
+    kinds, elsewhere, own = {}, defaultdict(list), {}
+    for number, kind, name, path in database.rows(statement.order_by(locations.c.revision.desc())):
+        kinds[number] = kind
+        if name == machine():
+            own[number] = path
+        else:
+            elsewhere[number].append(path)
+
+    def guess(paths: list[bytes]) -> bytes:
+        return next(filter(os.path.isdir, paths), paths[0])
+
+    return Roots(
+        Root(number, kind, own.get(number) or guess(elsewhere[number]), number in own)
+        for number, kind in sorted(kinds.items())
+    )

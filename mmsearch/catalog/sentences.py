@@ -1,0 +1,54 @@
+"""Read sentences, and keep each model's reconstructions of them."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+from sqlalchemy import bindparam, delete, func, select
+
+from mmsearch.catalog.database import Database, gather
+from mmsearch.catalog.photos import VECTOR, unpack_vectors
+from mmsearch.catalog.tables import reconstructions, sentences
+
+_among = bindparam("among", expanding=True)
+
+
+def digest_of(sentence: str) -> bytes:
+    return hashlib.sha256(sentence.encode()).digest()
+
+
+def numbers_of(database: Database, texts: Iterable[str]) -> dict[str, int]:
+    statement = select(sentences.c.text, sentences.c.number).where(sentences.c.digest.in_(_among))
+    rows = database.rows_among(statement, map(digest_of, texts))
+    return {text.decode(): number for text, number in rows}
+
+
+def texts_of(database: Database, numbers: Iterable[int]) -> dict[int, str]:
+    statement = select(sentences.c.number, sentences.c.text).where(sentences.c.number.in_(_among))
+    return {number: text.decode() for number, text in database.rows_among(statement, numbers)}
+
+
+def all_numbers(database: Database) -> np.ndarray:
+    return np.sort(database.numbers(gather(sentences.c.number)))
+
+
+def count(database: Database) -> int:
+    return database.rows(select(func.count()).select_from(sentences))[0][0]
+
+
+def cached_vectors(
+    database: Database, model: str, numbers: Iterable[int], dimension: int
+) -> tuple[np.ndarray, np.ndarray]:
+    statement = select(reconstructions.c.sentence, reconstructions.c.vector).where(
+        reconstructions.c.model == model, reconstructions.c.sentence.in_(_among)
+    )
+    return unpack_vectors(database, database.rows_among(statement, numbers), dimension)
+
+
+def cache_vectors(database: Database, model: str, numbers: list[int], vectors: np.ndarray) -> None:
+    """No revision and no writer's lock: this changes no answer, so a search may do it."""
+    own = reconstructions.c.model == model, reconstructions.c.sentence.in_(numbers)
+    rows = [(n, model, v.tobytes()) for n, v in zip(numbers, vectors.astype(VECTOR), strict=True)]
+    with database.transaction() as connection:
+        connection.execute(delete(reconstructions).where(*own))
+        database.insert(connection, reconstructions, rows)

@@ -1,0 +1,116 @@
+"""What a search returns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SHOWN_IN_REPR = 20
+
+
+@dataclass(frozen=True)
+class Hit:
+    """One photo found. Higher scores are better, and a term that was not computed is None.
+
+    >>> hit = photos.search("a dog")[0]
+    >>> hit.path, hit.score, hit.metadata.get("taken")
+    """
+
+    id: str
+    path: Path | None  # None if it was not added from a file
+    metadata: dict[str, Any] = field(hash=False)
+    score: float
+    text_score: float | None  # T
+    visual_score: float  # I; the cosine, in a search by image
+    confidence: float | None = None  # from 0 to 1, that it really matches the sentence
+
+    def _repr_html_(self) -> str | None:
+        return Hits([self])._repr_html_()
+
+
+@dataclass(frozen=True)
+class SentenceHit:
+    """One sentence found for a photo.
+
+    >>> photos.search_sentences("dog.jpg")[0].text
+    """
+
+    text: str
+    score: float
+    text_score: float | None
+    visual_score: float
+
+
+Found = TypeVar("Found", Hit, SentenceHit)
+
+
+class Hits(Sequence[Found]):
+    """Hits, best first. A notebook shows photos as a grid.
+
+    >>> hits = photos.search("a dog")
+    >>> [hit.path for hit in hits[:3]]
+    """
+
+    def __init__(self, hits: Iterable[Found] = (), kind: type = Hit) -> None:
+        self._hits: list[Found] = list(hits)
+        self._kind = kind
+
+    def __len__(self) -> int:
+        return len(self._hits)
+
+    @overload
+    def __getitem__(self, place: int) -> Found: ...
+    @overload
+    def __getitem__(self, place: slice) -> "Hits[Found]": ...
+    def __getitem__(self, place: int | slice) -> "Found | Hits[Found]":
+        if isinstance(place, slice):
+            return Hits(self._hits[place], self._kind)
+        return self._hits[place]
+
+    def __add__(self, other: Iterable[Found]) -> "Hits[Found]":
+        return Hits([*self._hits, *other], self._kind)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Hits | list | tuple) and self._hits == list(other)
+
+    def __repr__(self) -> str:
+        from mmsearch.display.text import printable
+
+        lines = [f"<mmsearch.Hits: {len(self)}>"]
+        for hit in self._hits[:SHOWN_IN_REPR]:
+            name = hit.text if isinstance(hit, SentenceHit) else hit.path or hit.id
+            lines.append(f"{hit.score:9.3f}  {printable(name)}")
+        return "\n".join(lines + ["      ..."] * (len(self) > SHOWN_IN_REPR))
+
+    def _repr_html_(self) -> str | None:
+        from mmsearch.display.grid import grid_html
+
+        photos: Any = self._hits
+        return grid_html(photos) if self._kind is Hit else None
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row a hit, with a column for each score and each field of the metadata.
+
+        >>> photos.search("a dog").to_pandas()[["path", "score"]]
+        """
+        names = [each.name for each in fields(self._kind) if each.name != "metadata"]
+        rows = [[getattr(hit, name) for name in names] for hit in self]
+        return as_table(names, rows, [getattr(hit, "metadata", {}) for hit in self])
+
+
+def as_table(
+    names: list[str], rows: list[list[Any]], metadata: list[dict[str, Any]]
+) -> "pd.DataFrame":
+    """A field that has the name of a column becomes `metadata.<name>`."""
+    import pandas as pd
+
+    columns = {name: [row[place] for row in rows] for place, name in enumerate(names)}
+    for name in dict.fromkeys(name for each in metadata for name in each):
+        column = f"metadata.{name}" if name in names else name
+        columns[column] = [each.get(name) for each in metadata]
+    if "path" in names:  # as objects: Arrow's strings refuse a name that is not UTF-8
+        columns["path"] = pd.Series([path and str(path) for path in columns["path"]], dtype=object)
+    return pd.DataFrame(columns)

@@ -1,0 +1,117 @@
+"""From sentences, an image and what to avoid, to the vectors that the index is asked."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mmsearch.arguments import Depth, Effort, check_choice, check_count, check_sentences
+from mmsearch.catalog import photos
+from mmsearch.catalog.records import Head
+from mmsearch.collection.filters import Filter, parse_filter
+from mmsearch.collection.hits import Hit
+from mmsearch.collection.store import Store
+from mmsearch.collection.values import check_id
+from mmsearch.errors import InputError
+
+if TYPE_CHECKING:
+    from mmsearch.models.scorer import Scorer
+
+MAX_K = 1_000_000
+# Cosines between photos spread about three times as far as those between a sentence and photos.
+IMAGE_WEIGHT = 0.35
+WITHOUT_WEIGHT = 0.6
+NEUTRAL = "a photo"  # what every sentence shares, and `without=` must not take away
+
+
+@dataclass(frozen=True)
+class Options:
+    k: int
+    offset: int
+    effort: Effort
+    rerank: Depth
+    without: list[str]
+    filter: Filter
+    group_by: str | None
+    min_confidence: float | None
+
+
+def check_options(
+    k: Any,
+    offset: Any,
+    effort: Effort,
+    rerank: Depth,
+    without: Any = None,
+    folder: Any = None,
+    taken: Any = None,
+    where: Any = None,
+    group_by: Any = None,
+    min_confidence: Any = None,
+) -> Options:
+    """Before the model loads, so that a mistake is reported at once."""
+    check_choice("effort", effort, ("fast", "standard", "deep"))
+    if rerank is not None and rerank != "all":
+        check_count("rerank (unless it is 'all')", rerank, least=0)
+    if group_by is not None and not isinstance(group_by, str):
+        raise InputError(f"group_by= takes the name of a field, not {group_by!r:.80}.")
+    if min_confidence is not None and not (
+        isinstance(min_confidence, Real) and 0 <= float(min_confidence) <= 1
+    ):
+        raise InputError(f"min_confidence must be from 0 to 1, not {min_confidence!r:.80}.")
+    return Options(
+        check_count("k", k, most=MAX_K),
+        check_count("offset", offset, least=0),
+        effort,
+        rerank,
+        [] if without is None else check_sentences(without),
+        parse_filter(folder, taken, where),
+        group_by,
+        min_confidence,
+    )
+
+
+def check_query(query: Any, image: Any, like: Any, min_confidence: Any) -> list[str]:
+    """The sentence in a list, which is empty in a search by image alone."""
+    if image is not None and like is not None:
+        raise InputError("Pass image= or like=, not both.")
+    if isinstance(query, list | tuple):
+        raise InputError("search takes one sentence. For several, use search_many.")
+    if query is not None:
+        return check_sentences([query])
+    if image is None and like is None:
+        raise InputError("There is nothing to search for. Pass a sentence, image= or like=.")
+    if min_confidence is not None:
+        raise InputError("Only a sentence has a confidence. Leave min_confidence= out.")
+    return []
+
+
+def image_vector(store: Store, head: Head, image: Any, like: Any) -> np.ndarray | None:
+    if like is not None or isinstance(image, Hit):
+        return stored_vector(store, head, image if like is None else like)
+    return None if image is None else store.scorer.encoder.encode_images([image])[0]
+
+
+def stored_vector(store: Store, head: Head, hit: Any) -> np.ndarray:
+    """The vector of a hit, or of an id."""
+    name = check_id(hit)
+    numbers = [photo.number for photo in photos.by_id(store.database, [name]).values()]
+    _, vectors = photos.vectors(store.database, numbers, head.dimension)
+    if not len(vectors):
+        raise InputError(
+            f"No photo here has the id {name!r}. Pass a hit or its id; "
+            "to search with a file, use image=."
+        )
+    return vectors[0]
+
+
+def steering(scorer: "Scorer", image: np.ndarray | None, without: list[str]) -> np.ndarray:
+    """What to add to a sentence's vector of unit length."""
+    steer = np.zeros(scorer.encoder.dimension, np.float32)
+    if image is not None:
+        steer += IMAGE_WEIGHT * image
+    if without:
+        vectors = scorer.reconstruct([NEUTRAL, *without]).vectors
+        neutral, *unwanted = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        steer -= WITHOUT_WEIGHT * sum(each - neutral for each in unwanted)
+    return steer

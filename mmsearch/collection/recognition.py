@@ -1,0 +1,190 @@
+"""Which of the new and changed files the catalogue already has, and which photo each one is.
+
+A photo follows its content when that leaves one path for another. Otherwise it stays with its path.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+
+from mmsearch.catalog import photos
+from mmsearch.catalog.database import Database, chunks
+from mmsearch.catalog.fingerprint import fingerprint, probe
+from mmsearch.catalog.records import Photo, State
+from mmsearch.catalog.roots import Roots, as_path, is_online
+from mmsearch.collection.batches import commit_batches
+from mmsearch.collection.recording import Failure, Recorder, Sighting, describe
+from mmsearch.collection.survey import File, Survey, gone_test
+from mmsearch.errors import PhotoError
+from mmsearch.progress import progress_bar
+
+Result = TypeVar("Result")
+FILES_A_LOOKUP, READERS = 64, 4
+
+
+class Recognition:
+    def __init__(self, database: Database, roots: Roots, survey: Survey, retimed: set[int]) -> None:
+        self._database, self._roots, self._survey, self._retimed = database, roots, survey, retimed
+        self._is_gone = gone_test()
+        self._may_have_left = cache(self._root_may_lose_photos)
+        # Photos whose path now has something else, for all that is known so far.
+        self._replaced = {file.photo for file in survey.unknown if file.photo}
+        self._displaced: dict[int, list[Photo]] = {}  # by content
+        self._undecided: list[tuple[File, int]] = []
+        self._strangers: list[File] = []
+
+    def run(self, recorder: Recorder) -> tuple[list[File], int]:
+        """Commit moves, copies and what is missing. Returns the files to encode, and how many are."""
+        survey = self._survey
+        files = self._of_known_size(survey.unknown)
+        with progress_bar("Recognising", total=len(files), unit="file") as bar:
+            for batch in commit_batches(self._settled(files, bar.update)):
+                recorder.commit(batch)
+        claims = self._claims()
+        claimed = set(claims.values())
+
+        def heir(file: File) -> File:
+            photo = claims.get(file.key) or (None if file.photo in claimed else file.photo)
+            return file._replace(photo=photo)
+
+        sightings = [Sighting(heir(file), content) for file, content in self._undecided]
+        strangers = sorted(map(heir, self._strangers))
+        found = {file.photo for file in [*(each.file for each in sightings), *strangers]}
+        ousted = {file.photo for file, _ in self._undecided if file.photo}
+        # One transaction, or a kill in the middle of a swap would leave two photos on one path.
+        recorder.commit(
+            sightings,
+            missing=(survey.newly_gone | ousted) - found,
+            aside=survey.twinned - found,
+            forget_skips=survey.stale_skips,
+        )
+        return strangers, len((survey.gone | ousted) - found)
+
+    def _of_known_size(self, files: list[File]) -> list[File]:
+        """The rest are strangers, and need not be read twice."""
+        if len(files) <= FILES_A_LOOKUP:
+            return files
+        known = np.isin([file.size for file in files], photos.content_sizes(self._database))
+        self._strangers += [file for file, each in zip(files, known, strict=True) if not each]
+        return [file for file, each in zip(files, known, strict=True) if each]
+
+    def _settled(
+        self, files: list[File], advance: Callable[[int], object]
+    ) -> Iterator[list[Sighting | Failure]]:
+        """Yield the files whose fate depends on no other file's, and set the rest aside."""
+        with ThreadPoolExecutor(READERS, "mmsearch-hash") as pool:
+            for batch in chunks(files, FILES_A_LOOKUP):
+                held = photos.by_number(
+                    self._database, [file.photo for file in batch if file.photo]
+                )
+                settled: list[Sighting | Failure] = []
+                for file, content in zip(batch, self._contents(pool, batch, held), strict=True):
+                    if content is None:
+                        self._strangers.append(file)
+                    elif file.photo and held[file.photo].content == content:
+                        self._replaced.discard(file.photo)
+                        settled.append(Sighting(file, content))
+                    elif file.photo or self._displaced[content]:
+                        self._undecided.append((file, content))
+                    else:  # a copy
+                        settled.append(Sighting(file, content, metadata=describe(file)))
+                advance(len(batch))
+                yield settled
+
+    def _contents(
+        self, pool: ThreadPoolExecutor, files: list[File], held: dict[int, Photo]
+    ) -> list[int | None]:
+        probes = list(pool.map(_or_none(probe), files))
+        known = photos.contents_like(self._database, set(probes) - {None})
+        alike = defaultdict(list)
+        for each, content in known.items():
+            alike[each.probe].append(content)
+        self._find_displaced(known.values())
+        pairs = [(file, alike.get(each)) for file, each in zip(files, probes, strict=True)]
+        contents = {file: self._trusted(file, like, held) for file, like in pairs if like}
+        doubtful = [file for file, content in contents.items() if content is None]
+        for file, each in zip(doubtful, pool.map(_or_none(fingerprint), doubtful), strict=True):
+            contents[file] = known.get(each) if each else None
+        return [contents.get(file) for file in files]
+
+    def _trusted(self, file: File, alike: list[int], held: dict[int, Photo]) -> int | None:
+        """The content of a file that has only moved, told by its probe so as not to read it all."""
+        if file.photo:
+            old = held[file.photo]
+            retimed = old.place and old.place.root in self._retimed
+            return old.content if retimed and old.content in alike else None
+        times = (p.place.mtime_ns for p in self._displaced[alike[0]] if p.place)
+        return alike[0] if len(alike) == 1 and file.mtime_ns in times else None
+
+    def _find_displaced(self, contents: Iterable[int]) -> None:
+        new = [content for content in contents if content not in self._displaced]
+        self._displaced.update({content: [] for content in new})
+        for photo in photos.by_content(self._database, new):
+            if photo.number in self._replaced or self._has_left(photo):
+                self._displaced[photo.content].append(photo)
+
+    def _has_left(self, photo: Photo) -> bool:
+        if photo.place is None:
+            return False
+        if photo.state == State.MISSING or photo.number in self._survey.gone:
+            return True
+        key = self._roots.key_of(photo.place)
+        return self._may_have_left(photo.place.root) and self._is_gone(key)
+
+    def _root_may_lose_photos(self, number: int) -> bool:
+        """A few photos of an offline root are copies from a drive. Most of them are a move."""
+        root = self._roots[number]
+        if not root.here or (root not in self._survey.offline and is_online(root.path)):
+            return root.here
+        sizes = photos.sizes_in(self._database, root)
+        new = [file.size for file in self._survey.unknown]
+        return 2 * min(len(new), int(np.isin(sizes, new).sum())) > len(sizes)
+
+    def _claims(self) -> dict[bytes, int]:
+        """The photo that has moved to each path, on the best evidence first."""
+        claims: dict[bytes, int] = {}
+        claimed: set[int] = set()
+        arrived = {content for _, content in self._undecided}
+        leaving = {p.number for content in arrived for p in self._displaced[content]}
+        now_at = {file.photo: content for file, content in self._undecided if file.photo}
+
+        def same_time(file: File, photo: Photo) -> bool:
+            return photo.place is not None and photo.place.mtime_ns == file.mtime_ns
+
+        def same_path(file: File, photo: Photo) -> bool:
+            return photo.place is not None and self._roots.key_of(photo.place) == file.key
+
+        def same_name_and_time(file: File, photo: Photo) -> bool:
+            name = photo.place.path.rpartition(b"/")[2] if photo.place else b""
+            return file.key.endswith(b"/" + name) and same_time(file, photo)
+
+        def vacated(file: File, photo: Photo) -> bool:
+            # An edit beside a fresh backup is no move: there, the old path has a stranger.
+            left = photo.number not in self._replaced or photo.number in now_at
+            return left and (file.photo is None or file.photo in leaving)
+
+        for evidence in (same_name_and_time, same_time, same_path, vacated):
+            for file, content in self._undecided:
+                for photo in () if file.key in claims else self._displaced[content]:
+                    displaced = photo.number in self._replaced or self._has_left(photo)
+                    if photo.number not in claimed and evidence(file, photo) and displaced:
+                        claims[file.key] = photo.number
+                        claimed.add(photo.number)
+                        break
+        return claims
+
+
+def _or_none(read: Callable[..., Result]) -> Callable[[File], Result | None]:
+    """A file that cannot be read is left to the encoding stage, which says why."""
+
+    def attempt(file: File) -> Result | None:
+        try:
+            return read(as_path(file.key))
+        except PhotoError:
+            return None
+
+    return attempt

@@ -1,0 +1,97 @@
+"""What a collection says about itself, and about an `add`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Outcome = Literal["added", "updated", "moved", "unchanged", "missing"]
+
+
+@dataclass(frozen=True)
+class AddReport:
+    """How many photos met each fate, and which were left out.
+
+    >>> report = photos.add("~/Pictures")
+    >>> report.added, report.skipped
+    """
+
+    added: int = 0
+    updated: int = 0  # its pixels or its sidecar changed, or its id was given again
+    moved: int = 0
+    unchanged: int = 0
+    missing: int = 0  # gone from the folders given, and not yet pruned
+    skipped: list[tuple[Any, str]] = field(default_factory=list)  # (path, id or position, reason)
+    offline: list[Path] = field(default_factory=list)  # known folders that are absent or empty
+    ids: list[str | None] = field(default_factory=list)  # of each image or vector; None if skipped
+
+    def __repr__(self) -> str:
+        offline = f", {len(self.offline)} offline" if self.offline else ""
+        return (
+            f"<mmsearch.AddReport: {self.added} added, {self.updated} updated, {self.moved} moved, "
+            f"{self.unchanged} unchanged, {self.missing} missing, "
+            f"{len(self.skipped)} skipped{offline}>"
+        )
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C while adding. `report` counts what was saved."""
+
+    def __init__(self, report: AddReport) -> None:
+        saved = report.added + report.updated + report.moved
+        super().__init__(f"{saved:,} photos were saved. Add again to finish the rest.")
+        self.report = report
+
+
+@dataclass
+class Tally:
+    """A report in the making. Count only what has been committed."""
+
+    counts: Counter[Outcome] = field(default_factory=Counter)
+    skipped: list[tuple[Any, str]] = field(default_factory=list)
+    offline: list[Path] = field(default_factory=list)
+    ids: list[str | None] = field(default_factory=list)
+
+    def report(self) -> AddReport:
+        counts: dict[str, Any] = {str(name): count for name, count in self.counts.items()}
+        return AddReport(**counts, skipped=self.skipped, offline=self.offline, ids=self.ids)
+
+
+@contextmanager
+def tallying() -> Iterator[Tally]:
+    tally = Tally()
+    try:
+        yield tally
+    except KeyboardInterrupt as interrupt:
+        raise Interrupted(tally.report()).with_traceback(interrupt.__traceback__) from None
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder that was added.
+
+    >>> [folder.path for folder in photos.info().folders if not folder.online]
+    """
+
+    path: Path
+    photos: int
+    online: bool
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a collection holds.
+
+    >>> photos.info().missing
+    """
+
+    path: Path
+    database: str  # the catalogue's file, or its server without the password
+    photos: int
+    missing: int
+    skipped: int
+    sentences: int
+    encoder: str
+    folders: list[Folder]

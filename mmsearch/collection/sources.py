@@ -1,0 +1,77 @@
+"""The catalogue's photos and sentences, as an index reads them."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mmsearch.catalog import photos, sentences
+from mmsearch.catalog.catalog import Catalog
+from mmsearch.catalog.database import chunks
+from mmsearch.errors import CollectionError
+from mmsearch.index.source import Stamp
+
+if TYPE_CHECKING:
+    from mmsearch.models.scorer import Scorer
+
+logger = logging.getLogger(__name__)
+SENTENCES_A_COMMIT = 256
+
+
+class PhotoSource:
+    def __init__(self, catalog: Catalog, dimension: int) -> None:
+        self._catalog, self._dimension = catalog, dimension
+
+    def stamp(self) -> Stamp:
+        return _stamp(self._catalog)
+
+    def ids(self) -> np.ndarray:
+        return photos.present_numbers(self._catalog.database)
+
+    def changed_ids(self, since: Stamp) -> np.ndarray | None:
+        return self._catalog.changed("photos", since.revision, since.token)
+
+    def vectors(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return photos.vectors(self._catalog.database, ids.tolist(), self._dimension)
+
+
+class SentenceSource:
+    """A sentence is its reconstruction, then its bias. A new model's are made when first needed."""
+
+    def __init__(self, catalog: Catalog, scorer: "Scorer") -> None:
+        self._catalog, self._scorer = catalog, scorer
+        self.dimension = scorer.encoder.dimension + 1
+
+    def stamp(self) -> Stamp:
+        return _stamp(self._catalog)
+
+    def ids(self) -> np.ndarray:
+        return sentences.all_numbers(self._catalog.database)
+
+    def changed_ids(self, since: Stamp) -> np.ndarray | None:
+        return self._catalog.changed("sentences", since.revision, since.token)
+
+    def vectors(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        database, model = self._catalog.database, self._scorer.id
+        texts = sentences.texts_of(database, ids.tolist())
+        parts = [sentences.cached_vectors(database, model, texts, self.dimension)]
+        for numbers in chunks(texts.keys() - set(parts[0][0].tolist()), SENTENCES_A_COMMIT):
+            vectors = sentence_vectors(self._scorer, [texts[number] for number in numbers])
+            parts.append((np.array(numbers, np.int64), vectors))
+            try:
+                sentences.cache_vectors(database, model, numbers, vectors)
+            except CollectionError as error:  # a read-only collection can still be searched
+                logger.info("The sentences' vectors were not saved: %s", error)
+        found, vectors = zip(*parts, strict=True)
+        return np.concatenate(found), np.concatenate(vectors)
+
+
+def sentence_vectors(scorer: "Scorer", texts: Sequence[str]) -> np.ndarray:
+    reconstruction = scorer.reconstruct(texts)
+    return np.column_stack([reconstruction.vectors, reconstruction.bias]).astype(np.float32)
+
+
+def _stamp(catalog: Catalog) -> Stamp:
+    head = catalog.head()
+    return Stamp(head.uuid, head.revision, head.token)
