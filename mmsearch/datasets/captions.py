@@ -12,6 +12,8 @@ from charset_normalizer import from_bytes
 from mmsearch.errors import DatasetError
 
 UNSPLIT = ""
+# Only one legacy code page: a few accents are too little to tell them apart, or from UTF-8.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SPLIT_SPELLINGS = {"dev": "val", "valid": "val", "validation": "val"}
 _SPLIT_SPELLINGS |= {"training": "train", "testing": "test"}
 
@@ -45,9 +47,9 @@ def group_by_split(
 
 def read_lines(path: Path) -> list[str]:
     """Lines as an editor numbers them, whatever the encoding and the line ends."""
-    text = from_bytes(path.read_bytes()).best()
+    text = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS).best()
     if text is None:
-        raise DatasetError(f"{path} is not text in any known encoding. Save it as UTF-8.")
+        raise DatasetError(f"{path} is not text in a common encoding. Save it as UTF-8.")
     return re.split(r"\r*\n|\r", str(text).lstrip("\ufeff").rstrip("\x1a"))
 
 

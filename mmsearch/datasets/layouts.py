@@ -16,9 +16,9 @@ from mmsearch.datasets.captions import (
     read_json,
     read_lines,
 )
+from mmsearch.datasets.tables import read_table
 from mmsearch.errors import DatasetError
 
-TOKEN_LINE = re.compile(r"(.+?)#\d+[\t ,;|]+(\S.*)")
 FLICKR8K_PHANTOM = "2258277193_586949ec62.jpg.1"  # has captions, but was never distributed
 COCO_FILE = re.compile(r"captions_([a-z]+)(\d*)\.json")
 
@@ -48,15 +48,10 @@ def _flickr(folder: Path, token_name: str, list_names: Mapping[str, str]) -> dic
 
 
 def _token_file(path: Path) -> Iterator[Caption]:
-    for number, line in enumerate(read_lines(path), 1):
-        if match := TOKEN_LINE.fullmatch(line.strip()):
-            if match[1] != FLICKR8K_PHANTOM:
-                yield Caption(match[1], match[2], f"{path}, line {number}")
-        elif line.strip():
-            raise DatasetError(
-                f"{path}, line {number}: expected 'photo.jpg#0', a tab and a caption. "
-                "Mend that line, or download the file again."
-            )
+    """Rows of photo.jpg#0 and a caption."""
+    for _, caption in read_table(path):
+        if (image := caption.image.partition("#")[0]) != FLICKR8K_PHANTOM:
+            yield Caption(image, caption.text, caption.where)
 
 
 def _listed(tokens: Path, photo_list: Path) -> Iterator[Caption]:

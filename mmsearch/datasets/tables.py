@@ -16,7 +16,9 @@ CAPTION_HEADER = re.compile(
     r"(?:image|photo)?(caption|sentence|text|description|comment|alttext)s?(?:text)?\d*"
 )
 SPLIT_HEADER = re.compile(r"split|set|subset|partition")
-IMAGE_FILE = re.compile(r".+\.(jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)", re.IGNORECASE)
+IMAGE_FILE = re.compile(
+    r".+\.(jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)(\.1)?(#\d+)?", re.IGNORECASE
+)
 _EXPECTED = "Name one column 'image' and one 'caption'."
 
 
@@ -127,6 +129,8 @@ def _rows(
         for cells in reader:
             rows.append((number, cells))
             number = start + reader.line_num + 1
+            if any("\n" in cell and "\t" in cell for cell in cells):
+                raise csv.Error("it swallows the rows below")
     except csv.Error as error:
         if separator == "\t":  # plain TSV has no quoting, so its quotes are the caption's own
             return [(n, line.split("\t")) for n, line in enumerate(lines[start:], start + 1)]

@@ -1,0 +1,122 @@
+"""What the papers' tables share: the models, trained once, and results kept beside them."""
+
+import argparse
+import csv
+import json
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import mmsearch
+from mmsearch.datasets.captions import UNSPLIT
+from mmsearch.datasets.dataset import Dataset, sentences_by_image
+from mmsearch.datasets.loading import find_splits
+from mmsearch.models.model import scorer_of
+from mmsearch.models.papers.scorer import PaperScorer
+
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "bi-lstm": ("bi-lstm", {}),
+    "bi-lstm-siglip2": ("bi-lstm", {"encoder": "siglip2"}),
+    "bi-s-lstm": ("bi-s-lstm", {}),
+    "bi-f-lstm": ("bi-f-lstm", {}),
+    "one-direction": ("bi-lstm", {"direction": "forward"}),
+    "rnn": ("rnn", {}),
+    "rnn-if": ("rnn-if", {}),
+    "visual-memory": ("visual-memory", {}),
+    "rnn-if+ft": ("rnn-if", {"fine_tune": True}),
+    "visual-memory+ft": ("visual-memory", {"fine_tune": True}),
+}
+WANG = ["bi-lstm", "bi-lstm-siglip2", "bi-s-lstm", "bi-f-lstm", "one-direction"]
+CHEN = ["rnn", "rnn-if", "visual-memory"]
+
+
+@dataclass(frozen=True)
+class Runs:
+    dataset: Path
+    folder: Path
+    names: list[str]
+    split: str
+    test_on: Path | None
+    settings: dict[str, Any]
+
+    @classmethod
+    def from_command_line(cls, description: str | None, names: list[str]) -> "Runs":
+        parser = argparse.ArgumentParser(description=description)
+        parser.add_argument("dataset", type=Path, help="any folder that load_dataset reads")
+        parser.add_argument("--runs", type=Path, help="for models; default: runs/DATASET")
+        parser.add_argument("--models", nargs="+", choices=MODELS, default=names)
+        parser.add_argument("--split", default="test", help="the split to measure on")
+        parser.add_argument("--test-on", type=Path, help="measure on all of another data set")
+        parser.add_argument("--settings", type=json.loads, default={}, help="JSON, for training")
+        given = parser.parse_args()
+        logging.basicConfig(format="%(asctime)s %(message)s")
+        logging.getLogger("mmsearch").setLevel(logging.INFO)
+        folder = given.runs or Path("runs") / given.dataset.absolute().name
+        dataset = _with_splits(given.dataset, folder)
+        return cls(dataset, folder, given.models, given.split, given.test_on, given.settings)
+
+    @cached_property
+    def test(self) -> Dataset:
+        if self.test_on is not None:
+            return mmsearch.load_dataset(self.test_on)
+        return mmsearch.load_dataset(self.dataset, split=self.split)
+
+    @cached_property
+    def training(self) -> Dataset:
+        return mmsearch.load_dataset(self.dataset, split="train")
+
+    def model(self, name: str) -> mmsearch.Model:
+        """Trains it, unless its folder already holds a checkpoint."""
+        if (self.folder / name / "config.json").exists():
+            return mmsearch.load_model(self.folder / name)
+        recipe, settings = MODELS[name]
+        return mmsearch.train(
+            recipe, self.dataset, out=self.folder / name, **self.settings | settings
+        )
+
+    def scorer(self, name: str) -> PaperScorer:
+        scorer = scorer_of(self.model(name))
+        assert isinstance(scorer, PaperScorer)
+        return scorer
+
+    def kept(self, name: str, what: str, measure: Callable[[PaperScorer], Any]) -> Any:
+        """`measure`'s JSON for a model, computed once, so that a stopped table carries on."""
+        scorer, tested = self.scorer(name), self.test_on.name if self.test_on else self.split
+        path = self.folder / name / f"{what}-{self.dataset.stem}-{tested}-{scorer.id}.json"
+        if not path.exists():
+            path.write_text(json.dumps(measure(scorer), default=np.ndarray.tolist))
+        return json.loads(path.read_text())
+
+
+def _with_splits(dataset: Path, folder: Path) -> Path:
+    """A data set without splits, such as PASCAL's, is divided 8:1:1 at random."""
+    if UNSPLIT not in find_splits(dataset):
+        return dataset
+    data = mmsearch.load_dataset(dataset)
+    tenths = np.random.default_rng(0).permutation(len(data.images)) % 10
+    rows = [
+        (image, sentence, {0: "test", 1: "val"}.get(tenth, "train"))
+        for image, group, tenth in zip(data.images, sentences_by_image(data), tenths, strict=True)
+        for sentence in group
+    ]
+    return write_captions(folder / "splits.csv", rows)
+
+
+def write_captions(path: Path, rows: list[tuple[Path, str, str]]) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("image", "caption", "split"), *rows])
+    return path
+
+
+def print_table(title: str, rows: Mapping[str, Mapping[str, float]], decimals: int = 1) -> None:
+    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+    print(f"\n| {title} | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}")
+    for name, row in rows.items():
+        cells = (f"{row[column]:,.{decimals}f}" if column in row else "" for column in columns)
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)

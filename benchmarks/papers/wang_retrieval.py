@@ -1,0 +1,60 @@
+"""Wang et al., table 2. The first bi-lstm rows score every pair; the others rerank a shortlist."""
+
+import time
+from functools import partial
+from typing import Any
+
+from benchmarks.papers.recall import print_gain, print_recall
+from benchmarks.papers.runs import WANG, Runs
+from mmsearch.datasets.dataset import Dataset
+from mmsearch.evaluation.pair_terms import PairTerms, combine, score_every_pair
+from mmsearch.evaluation.ranks import matrix_ranks
+from mmsearch.evaluation.retrieval import query_ranks
+from mmsearch.models.papers.scorer import PaperScorer
+from mmsearch.ranking.rerank import Plan
+
+SHORTLIST = 16
+
+
+def every_pair(data: Dataset, scorer: PaperScorer) -> dict[str, Any]:
+    vectors, started = scorer.encoder.cached_images(data.images), time.process_time()
+    forward = score_every_pair(scorer, data, vectors, "forward")
+    backward = score_every_pair(scorer, data, vectors, "backward")
+    pairs_a_second = forward.weight.size / (time.process_time() - started)
+    both = PairTerms(**{k: (v + getattr(backward, k)) / 2 for k, v in vars(forward).items()})
+    ranked = partial(combine, image_index=data.image_index, concatenated=False)
+    matrices = {
+        "T": ranked(both, terms="T", prior="retrieval_set"),
+        "T, forward half": ranked(forward, terms="T", prior="retrieval_set"),
+        "T, backward half": ranked(backward, terms="T", prior="retrieval_set"),
+        "T, fixed prior": both.text_score,
+        "raw likelihood": both.log_likelihood,
+        "I": both.visual_score,
+        "T+I, fixed prior": ranked(both, terms="T+I", prior="fixed"),
+    }
+    ranks = {name: vars(matrix_ranks(each, data.image_index)) for name, each in matrices.items()}
+    return {"ranks": ranks, "pairs_a_second": pairs_a_second}
+
+
+def shortlisted(data: Dataset, scorer: PaperScorer) -> dict[str, Any]:
+    return vars(query_ranks(Plan(scorer, rerank=SHORTLIST), data, terms="T"))
+
+
+def main() -> None:
+    runs = Runs.from_command_line(__doc__, WANG)
+    data, rows = runs.test, {}
+    if "bi-lstm" in runs.names:
+        result = runs.kept("bi-lstm", "every-pair", partial(every_pair, data))
+        rows = {f"bi-lstm, {name}": ranks for name, ranks in result["ranks"].items()}
+        print_recall("every pair", rows)
+        print(f"\n{result['pairs_a_second']:,.0f} pairs a second of CPU time, in both directions")
+        print_gain(rows, "bi-lstm, T", "bi-lstm, T, forward half", data.image_index)
+    rows = {name: runs.kept(name, "shortlist", partial(shortlisted, data)) for name in runs.names}
+    print_recall(f"T orders the first {SHORTLIST} by I", rows)
+    print()
+    for other in ("one-direction", "bi-s-lstm", "bi-f-lstm"):
+        print_gain(rows, "bi-lstm", other, data.image_index)
+
+
+if __name__ == "__main__":
+    main()
