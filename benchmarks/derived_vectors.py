@@ -1,10 +1,10 @@
 """As many photo vectors as a benchmark needs, derived from some thousands of real ones.
 
-A real vector is split into its topic, the mean of its 16 nearest real neighbours, and the
-residual that makes it this photo. A derived vector is a random real photo's topic plus a new
-residual of the same length: a sum, with random signs, of 8 residuals from that photo's 256 nearest
-neighbours. So clusters, and the directions in which each varies, are real, and no vector is a noisy
-copy of another, which would make an index's work easy. `scale.py realism` compares the two kinds.
+A real vector is split into its topic, the mean of its 3 nearest real neighbours, and the residual
+that makes it this photo. A derived vector is a random real photo's topic plus a new residual of
+the same length: a sum, with random signs, of 2 residuals from that photo's 256 nearest neighbours
+and 2 from anywhere. So the clusters are real, photos stray from them as real ones do, and none is
+a noisy copy of another, which would make an index's work easy. scale_realism.py checks that.
 """
 
 import json
@@ -17,14 +17,17 @@ from torch.nn.functional import embedding_bag, normalize
 
 from mmsearch.encoders.loading import load_encoder
 
-TOPIC_NEIGHBOURS, RESIDUAL_NEIGHBOURS, RESIDUALS_MIXED = 16, 256, 8
+TOPIC_NEIGHBOURS, RESIDUAL_NEIGHBOURS, RESIDUALS_OF_EACH_KIND = 3, 256, 2
 BATCH = 10_000
 
 
 def real_vectors(data: Path) -> np.ndarray:
-    """Every photo of COCO, Flickr8k and RSICD in the data folder, through the feature cache."""
-    folders = ("coco/train", "coco/val", "flickr8k/Flicker8k_Dataset", "rsicd/images")
+    """COCO, RSICD and Flickr8k's dev and test photos, through the feature cache."""
+    folders = ("coco/train", "coco/val", "rsicd/images")
     paths = [path for folder in folders for path in sorted((data / folder).iterdir())]
+    for split in ("dev", "test"):
+        names = (data / f"flickr8k/Flickr_8k.{split}Images.txt").read_text().split()
+        paths += [data / "flickr8k/Flicker8k_Dataset" / name for name in names]
     return load_encoder("siglip2", torch.device("cpu")).cached_images(paths)
 
 
@@ -45,11 +48,12 @@ def derive(real: np.ndarray, count: int, *, seed: int = 0) -> Iterator[np.ndarra
     lengths = residuals.norm(dim=1, keepdim=True)
     random = torch.Generator().manual_seed(seed)
     for start in range(0, count, BATCH):
-        shape = (BATCH, RESIDUALS_MIXED)
+        shape = (BATCH, RESIDUALS_OF_EACH_KIND)
         photos = torch.randint(len(real), (BATCH,), generator=random)
         places = torch.randint(RESIDUAL_NEIGHBOURS, shape, generator=random)
-        signs = torch.randint(2, shape, generator=random) * 2.0 - 1
-        donors = neighbours[photos[:, None], places]
+        strangers = torch.randint(len(real), shape, generator=random)
+        donors = torch.cat([neighbours[photos[:, None], places], strangers], dim=1)
+        signs = torch.randint(2, donors.shape, generator=random) * 2.0 - 1
         mixed = embedding_bag(donors, residuals, mode="sum", per_sample_weights=signs)
         derived = topics[photos] + normalize(mixed) * lengths[photos]
         yield normalize(derived)[: count - start].numpy()

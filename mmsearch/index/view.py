@@ -31,6 +31,7 @@ class View:
                 mask[layer.rows.find(newer.replaces)[1]] = False
             self._alive.append(Selection(mask))
         self.count = sum(alive.count for alive in self._alive)
+        self._last_filter: tuple[np.ndarray, list[Selection]] | None = None
 
     def search(
         self, queries: np.ndarray, k: int, *, biased: bool, allowed: np.ndarray | None
@@ -54,12 +55,15 @@ class View:
         return vectors
 
     def _select(self, allowed: np.ndarray) -> list[Selection]:
+        if (last := self._last_filter) and np.array_equal(last[0], allowed):
+            return last[1]
         ordered = np.sort(allowed)  # which makes finding them several times faster
         selections = []
         for layer, alive in zip(self.layers, self._alive, strict=True):
             mask = np.zeros(len(layer.rows), bool)
             mask[layer.rows.find(ordered)[1]] = True
             selections.append(Selection(mask & alive.mask, by_filter=True))
+        self._last_filter = np.array(allowed), selections
         return selections
 
 

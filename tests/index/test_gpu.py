@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+import mmsearch
 from mmsearch.index import gpu
 from mmsearch.index.projection import extend_queries
 from mmsearch.index.rows import Rows
@@ -79,3 +80,17 @@ def test_out_of_gpu_memory_builds_on_the_cpu(cuda, large, caplog):
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert "out of memory" in caplog.text
     assert large.recall(large.searcher()) >= 0.99
+
+
+@pytest.mark.gpu
+def test_a_collection_built_on_a_gpu_ranks_the_same_on_a_cpu(cuda, sample_photos, tmp_path):
+    with mmsearch.Collection(tmp_path / "gpu", device="cuda") as photos:
+        photos.add(list(sample_photos.values()))
+        there = photos.search("a cat looks at the camera")
+    here = mmsearch.Collection(tmp_path / "cpu", device="cpu")
+    here.add(list(sample_photos.values()))
+    for photos in (here, mmsearch.Collection(tmp_path / "gpu", device="cpu")):
+        hits = photos.search("a cat looks at the camera")
+        assert hits[0].path == there[0].path == sample_photos["cat"]
+        expected = pytest.approx({hit.path: hit.score for hit in there}, abs=0.01)
+        assert {hit.path: hit.score for hit in hits} == expected

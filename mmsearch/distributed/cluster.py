@@ -1,0 +1,103 @@
+"""Decoding and encoding on Ray Data: one encoder in each actor, and the caller as the one writer."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import mmsearch
+from mmsearch.devices import choose_device
+from mmsearch.distributed.connection import connected
+from mmsearch.encoders.base import ImageEncoder
+from mmsearch.encoders.loading import load_encoder
+from mmsearch.errors import MMSearchError
+
+Item = TypeVar("Item")
+Record = TypeVar("Record")
+Work = Callable[[ImageEncoder, list[Item]], Sequence[Record]]
+
+CORES_AN_ACTOR = 4
+PHOTOS_A_TASK_ON_CPU, PHOTOS_A_TASK_ON_GPU = 64, 2048  # seconds of work, lost if a worker dies
+TASKS_AN_ACTOR = 4  # at least, so that a small folder is spread too
+
+
+@dataclass(frozen=True)
+class Actors:
+    count: int
+    cpus: int  # of each
+    gpus: int
+
+
+def check_cluster(address: str) -> None:
+    """Raise now, before anything is written, if the cluster cannot be joined."""
+    with connected(address):
+        pass
+
+
+def map_on_cluster(
+    work: Work[Item, Record], items: Sequence[Item], *, encoder: str, address: str
+) -> Iterator[Record]:
+    """The records of `work(encoder, some items)`, for all items, once each and in any order.
+
+    `work` and the items must pickle. Closing the generator stops the work.
+    """
+    if not items:
+        return
+    with connected(address) as ray:
+        actors = plan_actors([node["Resources"] for node in ray.nodes() if node["Alive"]])
+        most = PHOTOS_A_TASK_ON_GPU if actors.gpus else PHOTOS_A_TASK_ON_CPU
+        size = max(1, min(most, len(items) // (TASKS_AN_ACTOR * actors.count)))
+        tasks = [
+            {"items": pickle.dumps(list(items[start : start + size]))}
+            for start in range(0, len(items), size)
+        ]
+        source = ray.data.from_items(tasks, override_num_blocks=len(tasks))
+        source.context.enable_progress_bars = False
+        count = min(actors.count, len(tasks))
+        results = source.map(
+            _Worker,
+            fn_constructor_args=(work, encoder, mmsearch.__version__),
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=count, initial_size=count),
+            num_cpus=actors.cpus,
+            num_gpus=actors.gpus,
+        )
+        try:
+            for row in results.iter_rows():
+                records = pickle.loads(row["records"])
+                if isinstance(records, str):
+                    raise MMSearchError(f"A worker of the cluster failed: {records}")
+                yield from records
+        except ray.exceptions.RayError as error:
+            raise MMSearchError(
+                "The cluster failed. Check that every node has this release of mmsearch and enough "
+                f"memory, then add again: what was committed is kept. Ray said: {error}"
+            ) from error
+
+
+def plan_actors(nodes: Sequence[dict[str, float]]) -> Actors:
+    """One actor for each GPU if there are any, with its share of cores to decode on."""
+    if with_gpus := [node for node in nodes if node.get("GPU", 0) >= 1]:
+        cpus = min(int(node.get("CPU", 0) // node["GPU"]) for node in with_gpus)
+        return Actors(sum(int(node["GPU"]) for node in with_gpus), cpus, gpus=1)
+    cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1]
+    if not cores:
+        raise MMSearchError("The cluster has no node with a CPU or a GPU. Start its workers first.")
+    cpus = min(CORES_AN_ACTOR, *cores)
+    return Actors(sum(each // cpus for each in cores), cpus, gpus=0)
+
+
+class _Worker:
+    def __init__(self, work: Work[Any, Any], encoder: str, version: str) -> None:
+        self._work, self._encoder, self._version = work, encoder, version
+
+    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
+        return {"records": pickle.dumps(self._records(pickle.loads(row["items"])))}
+
+    def _records(self, items: list[Any]) -> list[Any] | str:
+        """Or an error's message, which Ray would bury in tracebacks."""
+        if self._version != mmsearch.__version__:
+            return f"it has mmsearch {mmsearch.__version__}. Install {self._version} on every node."
+        try:
+            return list(self._work(load_encoder(self._encoder, choose_device()), items))
+        except MMSearchError as error:
+            return str(error)

@@ -1,0 +1,90 @@
+import os
+import shutil
+import signal
+import socket
+import time
+
+import pytest
+from PIL import Image
+
+import mmsearch
+from mmsearch import MMSearchError
+from mmsearch.collection.encoding import encode_on_worker
+from mmsearch.distributed.cluster import Actors, check_cluster, map_on_cluster, plan_actors
+from mmsearch.errors import ModelError
+
+
+def test_adding_on_two_nodes_with_a_killed_worker_equals_adding_here(
+    cluster, sample_photos, tmp_path, monkeypatch
+):
+    folder, notes = tmp_path / "photos", tmp_path / "notes"
+    folder.mkdir()
+    notes.mkdir()
+    shutil.copy(sample_photos["rocket"], folder / "added before.jpg")
+    here, there = mmsearch.Collection(tmp_path / "here"), mmsearch.Collection(tmp_path / "there")
+    here.add(folder)
+    there.add(folder)
+    for name in ("astronaut", "cat", "coffee", "motorcycle"):
+        for turn in (0, 90):
+            Image.open(sample_photos[name]).rotate(turn).save(folder / f"{name}-{turn}.jpg")
+    shutil.copy(folder / "cat-0.jpg", folder / "copy.jpg")
+    (folder / "not a photo.jpg").write_text("words")
+
+    def work(encoder, files):
+        import ray
+
+        (notes / f"node-{ray.get_runtime_context().get_node_id()}").touch()
+        for _ in range(1200):
+            if len(list(notes.glob("node-*"))) < 2:
+                time.sleep(0.1)
+        results = encode_on_worker(encoder, files)
+        names = [os.path.basename(os.fsdecode(file.key)) for file in files]
+        assert "added before.jpg" not in names
+        if "coffee-0.jpg" in names and not (notes / "killed").exists():
+            (notes / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return results
+
+    monkeypatch.setattr("mmsearch.collection.refresh.encode_on_worker", work)
+    expected, report = here.add(folder), there.add(folder, cluster=cluster)
+    assert (notes / "killed").exists()
+    assert len(list(notes.glob("node-*"))) == 2
+    assert (report.added, report.unchanged, report.skipped) == (9, 1, expected.skipped)
+    assert len(report.skipped) == 1
+    local, spread = (
+        {hit.path: hit for hit in photos.search("a cat", k=20)} for photos in (here, there)
+    )
+    assert len(there) == len(spread) == len(local) == 10
+    for path, hit in local.items():
+        assert spread[path].metadata == hit.metadata
+        assert spread[path].visual_score == pytest.approx(hit.visual_score, abs=0.005)
+
+
+def test_a_workers_error_keeps_its_message(cluster):
+    def work(encoder, items):
+        raise ModelError("No weights here. Download them.")
+
+    with pytest.raises(MMSearchError, match="No weights here. Download them.$"):
+        list(map_on_cluster(work, [1], encoder="siglip2", address=cluster))
+
+
+@pytest.mark.parametrize("address", ["", "local", "ray://127.0.0.1:10001", "127.0.0.1:x", True])
+def test_a_malformed_address_is_refused(address):
+    with pytest.raises(MMSearchError, match="host:port"):
+        check_cluster(address)
+
+
+def test_an_address_where_nothing_listens():
+    pytest.importorskip("ray")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(MMSearchError, match="ray start"):
+            check_cluster(f"127.0.0.1:{unused.getsockname()[1]}")
+
+
+def test_actors_fit_every_node():
+    assert plan_actors([{}, {"CPU": 16}, {"CPU": 6}]) == Actors(5, cpus=4, gpus=0)
+    assert plan_actors([{"CPU": 2}, {"CPU": 16}]) == Actors(9, cpus=2, gpus=0)
+    assert plan_actors([{"CPU": 4}, {"CPU": 32, "GPU": 4}]) == Actors(4, cpus=8, gpus=1)
+    with pytest.raises(MMSearchError, match="Start its workers"):
+        plan_actors([{"memory": 1e9}])
