@@ -1,4 +1,4 @@
-"""Decoding and encoding on Ray Data: one encoder in each actor, and the caller as the one writer."""
+"""Decoding and encoding on Ray Data: one encoder in each actor, and the caller as the writer."""
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence

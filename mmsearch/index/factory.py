@@ -34,7 +34,7 @@ def build_from_factory(
     if gpus := gpu.usable_gpus(device):
         try:
             with gpu.LOCK:
-                on_gpu = _fill(gpu.to_gpus(index, gpus[:1]), rows, sample, projection, device)
+                on_gpu = _fill(gpu.to_gpu(index, gpus[0]), rows, sample, projection, device)
                 return faiss.index_gpu_to_cpu(on_gpu), projection.queries.numpy()
         except (RuntimeError, MemoryError) as error:
             logger.warning("Building %r on the CPU, as the GPU cannot: %s", factory, error)

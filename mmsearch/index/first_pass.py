@@ -107,7 +107,7 @@ class FirstPass:
                     return gpu.flat_copy(rows, gpus)
                 if self._inverted is not None:
                     self._inverted.nprobe = min(self._probes(), gpu.MOST)
-                return gpu.to_gpus(self.index, gpus)
+                return gpu.replicas([gpu.to_gpu(self.index, each) for each in gpus])
         except (RuntimeError, MemoryError) as error:
             logger.warning("The index stays on the CPU, as the GPU cannot hold it: %s", error)
             return None

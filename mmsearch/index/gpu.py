@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 MOST = 2048  # FAISS's limit on both k and nprobe
 SCRATCH_BYTES = 256 * 2**20  # FAISS would take 1.5 GB from the model
+SPARE_BYTES = 2**30  # left for the model's batches
+SHARD_ROWS = 2**20
 LOCK = threading.RLock()  # GPU indexes and their shared resources are not thread-safe
 
 
@@ -34,33 +36,59 @@ def _resources(number: int) -> Any:
     return resources
 
 
-def to_gpus(index: faiss.Index, gpus: Sequence[int]) -> faiss.Index:
-    """A copy, split between the GPUs. RuntimeError for a kind of index that they do not have."""
-    options = faiss.GpuMultipleClonerOptions()
-    options.shard, options.useFloat16 = True, True
-    resources = [_resources(each) for each in gpus]
-    return faiss.index_cpu_to_gpu_multiple_py(resources, index, options, gpus)
+def to_gpu(index: faiss.Index, number: int) -> faiss.Index:
+    """A copy. RuntimeError for a kind of index that GPUs do not have, or for want of memory.
 
-
-def fill_shards(shards: Sequence[faiss.Index], rows: Rows) -> faiss.Index:
-    """One index over empty flat `shards`, each of which gets a run of the extended vectors.
-
-    They are filled apart because IndexShards takes only one `add`, of everything at once.
+    FAISS's cloner for several GPUs is no use: where this one raises, that one aborts the process
+    or quietly returns a CPU index.
     """
-    mean = rows.sample(1024).mean(axis=0)  # half precision is spent on what tells vectors apart
-    whole = faiss.IndexShards(shards[0].d, len(shards) > 1, True)  # threaded, successive ids
-    bounds = np.linspace(0, len(rows), len(shards) + 1).astype(int).tolist()
-    for shard, (start, stop) in zip(shards, pairwise(bounds), strict=True):
-        for batch in rows.batches(start, stop):
-            shard.add(padded(rows.extended(batch) - mean, shard.d))
-        whole.add_shard(shard)
+    options = faiss.GpuClonerOptions()
+    options.useFloat16 = True
+    return faiss.index_cpu_to_gpu(_resources(number), number, index, options)
+
+
+def replicas(copies: Sequence[faiss.Index]) -> faiss.Index:
+    """One index that shares each batch of queries out between equal ones."""
+    whole = faiss.IndexReplicas(copies[0].d, len(copies) > 1)  # threaded
+    for copy in copies:
+        whole.addIndex(copy)
     return whole
 
 
 def flat_copy(rows: Rows, gpus: Sequence[int]) -> faiss.Index:
     """Every vector in half precision. GPUs have no FastScan, and a full scan is fast there."""
     empty = faiss.IndexFlatIP(rows.dimension + 8 - rows.dimension % 8)
-    return fill_shards([to_gpus(empty, [each]) for each in gpus], rows)
+    needed = 2 * empty.d * (len(rows) // len(gpus) + min(len(rows), SHARD_ROWS)) + SPARE_BYTES
+    if any(torch.cuda.mem_get_info(each)[0] < needed for each in gpus):
+        raise MemoryError(f"it needs {needed / 1e9:.1f} GB free on each GPU")
+    return sharded(rows, [partial(to_gpu, empty, each) for each in gpus])
+
+
+def sharded(rows: Rows, makers: Sequence[Callable[[], faiss.Index]]) -> faiss.Index:
+    """The extended vectors, shared out between devices, each of which makes empty flat indexes.
+
+    A device's share is split again because a large GPU index copies itself at every `add`.
+    """
+    mean = rows.sample(1024).mean(axis=0)  # half precision is spent on what tells vectors apart
+
+    def fill(shard: faiss.Index, start: int, stop: int) -> faiss.Index:
+        for batch in rows.batches(start, stop):
+            shard.add(padded(rows.extended(batch) - mean, shard.d))
+        return shard
+
+    devices = []
+    bounds = np.linspace(0, len(rows), len(makers) + 1).astype(int).tolist()
+    for make, (start, stop) in zip(makers, pairwise(bounds), strict=True):
+        runs = pairwise([*range(start, stop, SHARD_ROWS), stop])
+        devices.append(_joined([fill(make(), *run) for run in runs], threaded=False))
+    return _joined(devices, threaded=len(devices) > 1)
+
+
+def _joined(shards: Sequence[faiss.Index], *, threaded: bool) -> faiss.Index:
+    whole = faiss.IndexShards(shards[0].d, threaded, True)  # each numbers on from the last
+    for shard in shards:
+        whole.add_shard(shard)
+    return whole
 
 
 def padded(array: np.ndarray, width: int) -> np.ndarray:

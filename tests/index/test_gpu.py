@@ -23,10 +23,11 @@ def on_gpu(searcher):
     return searcher._view().layers[0].first_pass.on_gpu is not None
 
 
-def test_shards_number_their_rows_as_one_index(shelf):
+def test_shards_number_their_rows_as_one_index(shelf, monkeypatch):
+    monkeypatch.setattr(gpu, "SHARD_ROWS", 3000)
     vectors = np.array(list(shelf.put(range(20_000)).stored.values()))
     rows = Rows(shelf.ids(), vectors, shelf.scoring.bias(vectors))
-    index = gpu.fill_shards([faiss.IndexFlatIP(56) for _ in range(3)], rows)
+    index = gpu.replicas([gpu.sharded(rows, [lambda: faiss.IndexFlatIP(56)] * n) for n in (1, 3)])
     found = gpu.search(index, extend_queries(shelf.queries, biased=True), 5)
     assert np.array_equal(found, np.argsort(-(shelf.queries @ vectors.T + rows.biases))[:, :5])
 
@@ -67,6 +68,13 @@ def test_threads_share_the_gpu(cuda, large):
 def test_a_kind_that_gpus_lack_stays_on_the_cpu(cuda, large, caplog):
     searcher = large.searcher(device="cuda", factory="HNSW12")
     assert large.recall(searcher) >= 0.9
+    assert "stays on the CPU" in caplog.text
+
+
+@pytest.mark.gpu
+def test_an_index_too_large_for_the_gpu_stays_on_the_cpu(cuda, large, caplog, monkeypatch):
+    monkeypatch.setattr(gpu, "SPARE_BYTES", 10**15)
+    assert large.recall(large.searcher(device="cuda")) >= 0.99
     assert "stays on the CPU" in caplog.text
 
 
