@@ -19,19 +19,21 @@ from mmsearch.datasets.loading import find_splits
 from mmsearch.models.model import scorer_of
 from mmsearch.models.papers.scorer import PaperScorer
 
+SHORT = {"epochs": 3}  # the variants are compared with bi-lstm-short, at equal training
 MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "bi-lstm": ("bi-lstm", {}),
-    "bi-lstm-siglip2": ("bi-lstm", {"encoder": "siglip2"}),
-    "bi-s-lstm": ("bi-s-lstm", {}),
-    "bi-f-lstm": ("bi-f-lstm", {}),
-    "one-direction": ("bi-lstm", {"direction": "forward"}),
+    "bi-lstm-short": ("bi-lstm", SHORT),
+    "bi-lstm-siglip2": ("bi-lstm", SHORT | {"encoder": "siglip2"}),
+    "bi-s-lstm": ("bi-s-lstm", SHORT),
+    "bi-f-lstm": ("bi-f-lstm", SHORT),
+    "one-direction": ("bi-lstm", SHORT | {"direction": "forward"}),
     "rnn": ("rnn", {}),
     "rnn-if": ("rnn-if", {}),
     "visual-memory": ("visual-memory", {}),
     "rnn-if+ft": ("rnn-if", {"fine_tune": True}),
     "visual-memory+ft": ("visual-memory", {"fine_tune": True}),
 }
-WANG = ["bi-lstm", "bi-lstm-siglip2", "bi-s-lstm", "bi-f-lstm", "one-direction"]
+WANG = ["bi-lstm", "bi-lstm-short", "bi-lstm-siglip2", "bi-s-lstm", "bi-f-lstm", "one-direction"]
 CHEN = ["rnn", "rnn-if", "visual-memory"]
 
 
@@ -76,7 +78,7 @@ class Runs:
             return mmsearch.load_model(self.folder / name)
         recipe, settings = MODELS[name]
         return mmsearch.train(
-            recipe, self.dataset, out=self.folder / name, **self.settings | settings
+            recipe, self.dataset, out=self.folder / name, **settings | self.settings
         )
 
     def scorer(self, name: str) -> PaperScorer:

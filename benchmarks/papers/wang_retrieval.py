@@ -53,7 +53,7 @@ def main() -> None:
     print_recall(f"T orders the first {SHORTLIST} by I", rows)
     print()
     for other in ("one-direction", "bi-s-lstm", "bi-f-lstm"):
-        print_gain(rows, "bi-lstm", other, data.image_index)
+        print_gain(rows, "bi-lstm-short", other, data.image_index)
 
 
 if __name__ == "__main__":

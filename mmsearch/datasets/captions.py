@@ -12,8 +12,8 @@ from charset_normalizer import from_bytes
 from mmsearch.errors import DatasetError
 
 UNSPLIT = ""
-# Only one legacy code page: a few accents are too little to tell them apart, or from UTF-8.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Only one legacy code page: a few accents are too little to tell them apart.
+OTHER_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SPLIT_SPELLINGS = {"dev": "val", "valid": "val", "validation": "val"}
 _SPLIT_SPELLINGS |= {"training": "train", "testing": "test"}
 
@@ -47,7 +47,12 @@ def group_by_split(
 
 def read_lines(path: Path) -> list[str]:
     """Lines as an editor numbers them, whatever the encoding and the line ends."""
-    text = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS).best()
+    content = path.read_bytes()
+    # Left to guess, the detector takes some valid UTF-8, such as "€5", for a code page.
+    is_utf_8 = b"\0" not in content[:8] and content.decode(errors="ignore").encode() == content
+    text = (
+        content.decode() if is_utf_8 else from_bytes(content, cp_isolation=OTHER_ENCODINGS).best()
+    )
     if text is None:
         raise DatasetError(f"{path} is not text in a common encoding. Save it as UTF-8.")
     return re.split(r"\r*\n|\r", str(text).lstrip("\ufeff").rstrip("\x1a"))

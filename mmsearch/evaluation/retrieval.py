@@ -54,7 +54,7 @@ def evaluate(
     data = check_dataset(data)
     check_choice("protocol", protocol, PROTOCOLS)
     if isinstance(model, Model):
-        plan = Plan(scorer_of(model), effort, rerank, direction)
+        plan = Plan(scorer_of(model), effort, rerank, direction, cache=True)
         return query_ranks(plan, data, terms=terms, protocol=protocol, prior=prior).table()
     if (effort, rerank, terms, direction, prior) != ("standard", None, "T+I", "both", "fixed"):
         raise InputError("A matrix is ranked as it is. Leave out every option but protocol=.")

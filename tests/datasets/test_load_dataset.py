@@ -77,7 +77,7 @@ def test_a_bad_table_names_the_file_and_line(tmp_path, name, content, message):
         load_dataset(tmp_path)
 
 
-@pytest.mark.parametrize("caption", ["Veë Tâvö-Duçvägä", "Vele 👩‍🔧 ✅", "会搐惶蠢", "Зуги"])
+@pytest.mark.parametrize("caption", ["Veë Tâvö-Duçvägä", "Vele 👩‍🔧 ✅", "会搐惶蠢", "€5"])
 def test_utf_8_is_never_taken_for_another_encoding(tmp_path, caption):
     write(tmp_path, {"captions.csv": f"image,caption\na.jpg,{caption}\n", **photos("images")})
     assert load_dataset(tmp_path).sentences == [caption]
