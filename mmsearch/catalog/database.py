@@ -5,6 +5,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -24,6 +25,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError
 
+from mmsearch.catalog import tables
 from mmsearch.errors import CollectionError
 
 Item = TypeVar("Item")
@@ -71,8 +73,13 @@ class Database(ABC):
         """Insert whole rows by the driver's fastest way."""
 
     @abstractmethod
-    def has_words(self, words: Sequence[str]) -> ColumnElement[bool]:
-        """The condition that a row of the table `words` has all of these."""
+    def has_words(self) -> ColumnElement[bool]:
+        """That a row of the table `words` has every word of the parameter `wanted`."""
+
+    @cached_property
+    def with_words(self) -> Select[Any]:
+        """Made once, since making a statement takes longer than running this one."""
+        return gather(tables.words.c.rowid).where(self.has_words())
 
     @abstractmethod
     def explain(self, error: BaseException) -> CollectionError: ...

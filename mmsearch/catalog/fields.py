@@ -43,7 +43,9 @@ def split_keys(metadata: Mapping[str, Any]) -> tuple[list[bytes | None], set[tup
     columns: list[bytes | None] = [None] * len(_COLUMNS)
     rows = set()
     for name, value in metadata.items():
-        if isinstance(value, Scalar) and name in _COLUMNS:
+        if name in _COLUMNS and isinstance(value, Scalar):
+            if name == "taken" and isinstance(value, str) and value[10:11] == " ":
+                value = f"{value[:10]}T{value[11:]}"
             columns[_COLUMNS[name]] = key_of(value)
             continue
         for item in value if isinstance(value, list) else (value,):

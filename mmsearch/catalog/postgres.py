@@ -14,7 +14,7 @@ from sqlalchemy import (
     Connection,
     TableClause,
     Text,
-    cast,
+    bindparam,
     create_engine,
     event,
     func,
@@ -23,7 +23,6 @@ from sqlalchemy import (
     select,
     text,
 )
-from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.exc import ArgumentError
 
 from mmsearch.catalog import database, tables
@@ -103,9 +102,10 @@ class PostgresDatabase(database.Database):
                 for row in rows:
                     copy.write_row(row)
 
-    def has_words(self, words: Sequence[str]) -> ColumnElement[bool]:
-        indexed = func.string_to_array(tables.words.c.terms, literal_column("' '"))
-        return indexed.bool_op("@>")(cast(list(words), ARRAY(Text)))
+    def has_words(self) -> ColumnElement[bool]:
+        space = literal_column("' '", Text)
+        wanted = func.string_to_array(bindparam("wanted", type_=Text), space)
+        return func.string_to_array(tables.words.c.terms, space).bool_op("@>")(wanted)
 
     def explain(self, error: BaseException) -> CollectionError:
         detail = str(error)

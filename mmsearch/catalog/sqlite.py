@@ -15,6 +15,8 @@ from sqlalchemy import (
     Engine,
     QueuePool,
     TableClause,
+    Text,
+    bindparam,
     create_engine,
     literal_column,
 )
@@ -80,9 +82,9 @@ class SqliteDatabase(database.Database):
             statement = f"INSERT INTO {table.name} ({names}) VALUES ({marks})"
             connection.exec_driver_sql(statement, rows)
 
-    def has_words(self, words: Sequence[str]) -> ColumnElement[bool]:
-        # A word has only letters and digits, so quotes are enough to keep it from being syntax.
-        return literal_column("words").match(" ".join(f'"{word}"' for word in words))
+    def has_words(self) -> ColumnElement[bool]:
+        # Words are lower-case letters and digits, so none is FTS5's syntax.
+        return literal_column("words").match(bindparam("wanted", type_=Text))
 
     def explain(self, error: BaseException) -> CollectionError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmsearch.catalog.database import Database, gather
-from mmsearch.catalog.tables import words
+from mmsearch.catalog.database import Database
 
 LONGEST_WORD = 64
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han
@@ -50,7 +49,7 @@ def words_of(label: bytes, metadata: Mapping[str, Any]) -> str:
 
 def with_words(database: Database, wanted: Sequence[str]) -> np.ndarray:
     """The photos that have all of these words, in order."""
-    return np.sort(database.numbers(gather(words.c.rowid).where(database.has_words(wanted))))
+    return np.sort(database.numbers(database.with_words, wanted=" ".join(wanted)))
 
 
 @lru_cache(maxsize=256)

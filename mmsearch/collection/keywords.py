@@ -1,7 +1,8 @@
 """The score's term for a query's words in a photo's name, folders, title or keywords.
 
-A photo that has every word rises above those that merely look right. One that has only some of
-them rises a little, so that a folder named "beach" does not answer "a dog on the beach".
+A query that a photo has word for word is a name, and the photo rises above those that merely look
+right. Any other query is a description, and its words only tip the balance: a folder named "dog
+sitter" does not answer "a dog".
 """
 
 from dataclasses import dataclass
@@ -13,19 +14,21 @@ from mmsearch.catalog.records import Head
 from mmsearch.catalog.words import split_words, with_words
 from mmsearch.collection.filters import distinct
 from mmsearch.collection.store import Store
+from mmsearch.photos import formats
 
 # In cosines. A photo that matches a sentence is about 0.12 above one that does not.
-SOME_WORDS = 0.02  # times the share that it has
-ALL_WORDS = 0.15
-NUMBERED = 0.3  # all of a query such as IMG_5195, which says nothing about the pixels
-MAX_WORDS = 12
+SOME_WORDS = 0.01  # times the share of the telling words that it has
+TELLING_WORDS = 0.04  # all of those
+EVERY_WORD = 0.15
+NUMBERED = 0.3  # every word of a query such as IMG_5195, which says nothing about the pixels
+MAX_WORDS = 24
 
+IGNORED = frozenset(split_words("photo photograph picture pic image"))
 STOP_WORDS = frozenset(
     split_words(
-        "a an the and or of in on at to by for from with without is are was were be it its this "
+        "an the and or of in on at to by for from with without is are was were be it its this "
         "that these there some my our his her their up down over under into near as while "
-        "photo photograph picture pic image img dsc dcim copy "
-        "jpg jpeg png gif bmp tif tiff webp heic heif avif dng cr2 cr3 nef arw raf orf rw2"
+        "img dsc dcim copy"
     )
 )
 
@@ -55,22 +58,21 @@ def match_keywords(store: Store, head: Head, sentence: str, scale: float) -> Mat
     def having(*words: str) -> np.ndarray:
         return store.remembered(head, ("words", words), partial(with_words, store.database, words))
 
-    name, dot, suffix = sentence.rpartition(".")
-    typed = split_words(name if dot and suffix.isalnum() and len(suffix) <= 4 else sentence)
-    telling = [word for word in typed if len(word) > 1 or not word.isascii()]
-    telling = [word for word in telling if word not in STOP_WORDS]
-    if not telling and len(typed) > 1:  # IMG_0007
-        telling = [word for word in typed if word.isdigit()]
-    telling = list(dict.fromkeys(telling))[:MAX_WORDS]
+    name, _, suffix = sentence.strip().rpartition(".")
+    typed = split_words(name if suffix.lower().encode() in formats.PHOTOS else sentence)
+    typed = [word for word in dict.fromkeys(typed) if word not in IGNORED][:MAX_WORDS]
+    telling = [w for w in typed if w not in STOP_WORDS and (len(w) > 1 or not w.isascii())]
+    telling = telling or [word for word in typed if word.isdigit()]  # IMG_0007
     found = [numbers for word in telling if len(numbers := having(word))]
     if not found:
         return Matches([])
     together = np.sort(np.concatenate(found))
     numbers = distinct(together)
     counts = np.diff(np.searchsorted(together, numbers), append=len(together))
-    bonus = np.where(counts == len(telling), ALL_WORDS, SOME_WORDS * counts / len(telling))
-    if len(found) == len(telling) and not all(word.isalpha() for word in typed):
-        bonus[np.isin(numbers, having(*typed[: 2 * MAX_WORDS]))] = NUMBERED
+    bonus = np.where(counts == len(telling), TELLING_WORDS, SOME_WORDS * counts / len(telling))
+    if len(found) == len(telling):
+        numbered = not all(word.isalpha() for word in typed)
+        bonus[np.isin(numbers, having(*typed))] = NUMBERED if numbered else EVERY_WORD
     return Matches([(numbers[bonus == each], scale * float(each)) for each in np.unique(bonus)])
 
 

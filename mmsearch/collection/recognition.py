@@ -4,7 +4,7 @@ A photo follows its content when that leaves one path for another. Otherwise it 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -34,11 +34,12 @@ class Recognition:
         # Photos whose path now has something else, for all that is known so far.
         self._replaced = {file.photo for file in survey.unknown if file.photo}
         self._displaced: dict[int, list[Photo]] = {}  # by content
+        self._times: set[tuple[int, int]] = set()  # their contents and modification times
         self._undecided: list[tuple[File, int]] = []
         self._strangers: list[File] = []
 
     def run(self, recorder: Recorder) -> tuple[list[File], int]:
-        """Commit moves, copies and what is missing. Returns the files to encode, and how many are."""
+        """Commit moves and copies. Returns the files to encode, and how many are missing."""
         survey = self._survey
         files = self._of_known_size(survey.unknown)
         with progress_bar("Recognising", total=len(files), unit="file") as bar:
@@ -117,15 +118,15 @@ class Recognition:
             old = held[file.photo]
             retimed = old.place and old.place.root in self._retimed
             return old.content if retimed and old.content in alike else None
-        times = (p.place.mtime_ns for p in self._displaced[alike[0]] if p.place)
-        return alike[0] if len(alike) == 1 and file.mtime_ns in times else None
+        return alike[0] if len(alike) == 1 and (alike[0], file.mtime_ns) in self._times else None
 
     def _find_displaced(self, contents: Iterable[int]) -> None:
         new = [content for content in contents if content not in self._displaced]
         self._displaced.update({content: [] for content in new})
         for photo in photos.by_content(self._database, new):
-            if photo.number in self._replaced or self._has_left(photo):
+            if photo.place and (photo.number in self._replaced or self._has_left(photo)):
                 self._displaced[photo.content].append(photo)
+                self._times.add((photo.content, photo.place.mtime_ns))
 
     def _has_left(self, photo: Photo) -> bool:
         if photo.place is None:
@@ -146,36 +147,44 @@ class Recognition:
 
     def _claims(self) -> dict[bytes, int]:
         """The photo that has moved to each path, on the best evidence first."""
-        claims: dict[bytes, int] = {}
-        claimed: set[int] = set()
         arrived = {content for _, content in self._undecided}
-        leaving = {p.number for content in arrived for p in self._displaced[content]}
-        now_at = {file.photo: content for file, content in self._undecided if file.photo}
-
-        def same_time(file: File, photo: Photo) -> bool:
-            return photo.place is not None and photo.place.mtime_ns == file.mtime_ns
-
-        def same_path(file: File, photo: Photo) -> bool:
-            return photo.place is not None and self._roots.key_of(photo.place) == file.key
-
-        def same_name_and_time(file: File, photo: Photo) -> bool:
-            name = photo.place.path.rpartition(b"/")[2] if photo.place else b""
-            return file.key.endswith(b"/" + name) and same_time(file, photo)
-
-        def vacated(file: File, photo: Photo) -> bool:
-            # An edit beside a fresh backup is no move: there, the old path has a stranger.
-            left = photo.number not in self._replaced or photo.number in now_at
-            return left and (file.photo is None or file.photo in leaving)
-
-        for evidence in (same_name_and_time, same_time, same_path, vacated):
+        leaving = {
+            photo.number: (content, self._roots.key_of(photo.place), photo.place.mtime_ns)
+            for content in arrived
+            for photo in self._displaced[content]
+            if photo.place and (photo.number in self._replaced or self._has_left(photo))
+        }
+        # An edit beside a fresh backup is no move: there, the old path has a stranger.
+        overwritten = self._replaced - {file.photo for file, _ in self._undecided}
+        claims: dict[bytes, int] = {}
+        for clue in (_name_and_time, _time, _path, _nothing):
+            claimed, waiting = set(claims.values()), defaultdict(list)
+            for number, (content, key, mtime_ns) in sorted(leaving.items(), reverse=True):
+                if number not in claimed and not (clue is _nothing and number in overwritten):
+                    waiting[content, clue(key, mtime_ns)].append(number)
             for file, content in self._undecided:
-                for photo in () if file.key in claims else self._displaced[content]:
-                    displaced = photo.number in self._replaced or self._has_left(photo)
-                    if photo.number not in claimed and evidence(file, photo) and displaced:
-                        claims[file.key] = photo.number
-                        claimed.add(photo.number)
-                        break
+                vacant = clue is not _nothing or file.photo is None or file.photo in leaving
+                numbers = waiting[content, clue(file.key, file.mtime_ns)]
+                if numbers and vacant and file.key not in claims:
+                    claims[file.key] = numbers.pop()
         return claims
+
+
+# What a file and a photo may have in common beside their content.
+def _name_and_time(key: bytes, mtime_ns: int) -> Hashable:
+    return key.rpartition(b"/")[2], mtime_ns
+
+
+def _time(key: bytes, mtime_ns: int) -> Hashable:
+    return mtime_ns
+
+
+def _path(key: bytes, mtime_ns: int) -> Hashable:
+    return key
+
+
+def _nothing(key: bytes, mtime_ns: int) -> Hashable:
+    return None
 
 
 def _or_none(read: Callable[..., Result]) -> Callable[[File], Result | None]:

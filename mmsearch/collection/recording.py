@@ -53,10 +53,12 @@ class Recorder:
         failures = [each for each in results if isinstance(each, Failure)]
         lasting = [each for each in failures if each.lasting]
         states = dict.fromkeys(missing, State.MISSING) | dict.fromkeys(aside, State.ASIDE)
-        states |= {each.file.photo: State.ASIDE for each in lasting if each.file.photo}
         if sightings or lasting or states or forget_skips:
-            numbers = [*states, *(each.file.photo for each in sightings if each.file.photo)]
+            numbers = [*states, *(each.file.photo for each in results if each.file.photo)]
             held = photos.by_number(self._store.database, numbers)
+            for file, _, _ in lasting:  # a RAW file stays a photo if its new JPEG is broken
+                if file.photo and self._roots.path_of(held[file.photo]) == as_path(file.key):
+                    states[file.photo] = State.ASIDE
             with self._store.write() as writer:
                 pairs = zip(sightings, self._contents(writer, sightings, held), strict=True)
                 made = [self._photo(writer, *pair, held) for pair in pairs]

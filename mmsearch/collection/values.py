@@ -49,10 +49,7 @@ def check_metadata(given: Any) -> dict[str, Any]:
     """As JSON values. NaN becomes None, which stands for no value."""
     if not isinstance(given, Mapping):
         raise InputError(f"Metadata is a dict such as {{'album': 'Rome'}}, not {given!r:.80}.")
-    metadata = plain(given)
-    if isinstance(taken := metadata.get("taken"), str):
-        metadata["taken"] = as_moment(taken[:19]) or taken
-    return metadata
+    return plain(given)
 
 
 def plain(value: Any, depth: int = 0) -> Any:

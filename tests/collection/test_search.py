@@ -57,6 +57,22 @@ def test_search_many_equals_search(filled):
     assert filled.search_many([]) == [] and len(filled.search_many("a dog")) == 1
 
 
+def test_min_confidence_pages_and_counts_the_photos_searched(filled, cheap):
+    def confidence(sentence, visual_scores, photos):
+        return 1 / (1 + photos * np.exp(-60 * visual_scores))
+
+    scorer_of(cheap).confidence = confidence
+    every = filled.search("a dog", k=COUNT)
+    sure = [hit for hit in every if hit.confidence >= 0.5]
+    pages = [filled.search("a dog", k=7, offset=n, min_confidence=0.5) for n in range(0, 70, 7)]
+    assert 8 < len(sure) < 70 and [hit.id for page in pages for hit in page] == ids(sure)
+    before = {hit.id: hit.confidence for hit in every}
+    assert all(hit.confidence > before[hit.id] for hit in filled.search("a dog", taken="2024-03"))
+    for hit in filled.search("a dog", without="a cat"):
+        assert hit.confidence == pytest.approx(before[hit.id], abs=1e-4)
+    assert filled.search(like="0")[0].confidence is None
+
+
 def test_search_by_image_ranks_by_cosine(filled):
     vectors = random_vectors(COUNT)
     hits = filled.search(like="7", k=5)

@@ -1,0 +1,203 @@
+"""Kill `add` at seeded moments: python -m benchmarks.kills [--kills N] [--full-disks N]
+
+Each round changes a library (new files, edits, moves, a swap, a copy, a deletion), forks a process
+that adds it, and ends that with SIGKILL or SIGINT, or limits its files to a size as a full disk
+does. The encoder is a tiny one and commits are small, so that most kills land in the storage and
+not in the network. MMSEARCH_TEST_DATABASE names a PostgreSQL server to use in place of SQLite.
+"""
+
+import os
+
+os.environ["OMP_NUM_THREADS"] = "1"  # a pool of threads does not survive a fork
+
+import argparse
+import itertools
+import random
+import resource
+import shutil
+import signal
+import sqlite3
+import sys
+import tempfile
+import time
+import uuid
+from collections import Counter
+from contextlib import closing, suppress
+from pathlib import Path
+
+import mmsearch
+from benchmarks.photos import cpu_name
+from mmsearch.collection import batches
+from mmsearch.collection.recording import Recorder
+from mmsearch.models.model import scorer_of
+from tests.collection.cheap_model import cheap_model, picture, write_photo
+
+NEW_FILES, ROUNDS_A_LIBRARY = 40, 5
+FINISHED, REFUSED, CRASHED = 0, 3, 4
+FAULTS = ("lost", "doubled", "not opened cleanly", "encoded twice", "wrong in the end")
+
+
+class Library:
+    """Files, and for each the seed of its picture and the id that its photo must keep."""
+
+    def __init__(self, folder: Path, chance: random.Random) -> None:
+        self.folder, self.root, self.chance = folder / folder.name, folder / "library", chance
+        self.model, self.numbers = cheap_model(), itertools.count()
+        self.seeds: dict[Path, int] = {}
+        self.ids: dict[Path, str] = {}
+
+    def open(self) -> mmsearch.Collection:
+        database = os.environ.get("MMSEARCH_TEST_DATABASE") or None
+        return mmsearch.Collection(self.folder, model=self.model, database=database)
+
+    def change(self) -> set[Path]:
+        """Returns the files that need encoding."""
+        fresh = {self._new_path() for _ in range(NEW_FILES)}
+        if self.seeds:
+            edited, moved, one, other, copied, deleted = self.chance.sample(sorted(self.seeds), 6)
+            fresh.add(edited)
+            spare, copy = self._new_path(), self._new_path()
+            for old, new in ((moved, self._new_path()), (one, spare), (other, one), (spare, other)):
+                old.rename(new)
+                self.seeds[new], self.ids[new] = self.seeds.pop(old), self.ids.pop(old)
+            self.seeds[shutil.copy(copied, copy)] = self.seeds[copied]
+            deleted.unlink()
+            del self.seeds[deleted], self.ids[deleted]
+        for path in sorted(fresh):
+            self.seeds[path] = next(self.numbers)
+            write_photo(path, self.seeds[path])
+        return fresh
+
+    def _new_path(self) -> Path:
+        return self.root / f"{next(self.numbers)}.bmp"
+
+
+def add_in_child(library: Library, fault: str, moment: float) -> tuple[bool, set[Path]]:
+    """Whether the fault struck before the end, and the files whose commits had returned."""
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        status = CRASHED
+        try:
+            status = _add_and_tell(library, writing, int(moment) if fault == "full disk" else None)
+        except KeyboardInterrupt:
+            status = REFUSED
+        finally:
+            os._exit(status)
+    os.close(writing)
+    with open(reading) as told:
+        told.readline()
+        if fault.startswith("SIG"):
+            time.sleep(moment)
+            os.kill(child, getattr(signal, fault))
+        committed = set(map(Path, told.read().splitlines()))
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status == CRASHED:
+        sys.exit(f"{fault} ended add with an error that is not mmsearch's own.")
+    return status != FINISHED, committed
+
+
+def _add_and_tell(library: Library, pipe: int, file_limit: int | None) -> int:
+    commit = Recorder.commit
+
+    def telling(recorder, results, **rest):
+        commit(recorder, results, **rest)
+        os.write(pipe, b"".join(result.file.key + b"\n" for result in results))
+
+    Recorder.commit = telling
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if file_limit is not None:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
+    os.write(pipe, b"started\n")
+    try:
+        library.open().add(library.root)
+    except mmsearch.MMSearchError as error:
+        return REFUSED if file_limit is not None and "full" in str(error) else CRASHED
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        raise
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    return FINISHED
+
+
+def check(library: Library, fresh: set[Path], committed: set[Path]) -> Counter[str]:
+    """Open what the fault left, finish the work, and compare it with the files."""
+    faults: Counter[str] = Counter()
+    if (file := library.folder / "catalog.sqlite").exists():
+        with library.open(), closing(sqlite3.connect(file)) as connection:
+            verdict = connection.execute("PRAGMA integrity_check").fetchall()
+        faults["not opened cleanly"] += verdict != [("ok",)]
+    with library.open() as photos:
+        hits = _everything(photos) if len(photos) else []
+        faults["not opened cleanly"] += len(hits) != len(photos)
+        faults["doubled"] += len(hits) - len({hit.path for hit in hits})
+        faults["lost"] += len(committed - {hit.path for hit in hits})
+        faults["lost"] += len(set(library.ids.values()) - {hit.id for hit in hits})
+        scorer = scorer_of(library.model)
+        scorer.encoder.encoded = 0
+        photos.add(library.root)
+        faults["encoded twice"] += max(0, scorer.encoder.encoded - len(fresh - committed))
+        hits = _everything(photos)
+    faults["wrong in the end"] += sorted(hit.path for hit in hits) != sorted(library.seeds)
+    vectors = library.model.encode_images([picture(library.seeds[hit.path]) for hit in hits])
+    scores = scorer.visual_scores(vectors, scorer.reconstruct(["anything"]))[:, 0]
+    for hit, score in zip(hits, scores, strict=True):
+        same_id = library.ids.setdefault(hit.path, hit.id) == hit.id
+        faults["wrong in the end"] += not same_id or abs(hit.visual_score - score) > 1e-4
+    return faults
+
+
+def _everything(photos: mmsearch.Collection) -> list:
+    return list(photos.search("anything", k=100_000, effort="fast"))
+
+
+def run(kills: int, full_disks: int, seed: int, scratch: Path) -> dict[str, Counter[str]]:
+    batches.COMMIT_SECONDS = 0
+    chance, seconds = random.Random(seed), 0.0
+    wanted = {"no fault": 2, "SIGKILL": kills, "SIGINT": kills // 4, "full disk": full_disks}
+    results: dict[str, Counter[str]] = {fault: Counter() for fault in wanted}
+    rounds = itertools.count()
+    for fault, count in wanted.items():
+        while results[fault]["faults"] < count:
+            if (number := next(rounds)) % ROUNDS_A_LIBRARY == 0:
+                library = Library(scratch / uuid.uuid4().hex, chance)
+            fresh, moment = library.change(), chance.uniform(0, seconds)
+            if fault == "full disk":
+                size = 0
+                with suppress(OSError):
+                    size = (library.folder / "catalog.sqlite").stat().st_size
+                moment = chance.uniform(size / 2, size + NEW_FILES * 800)
+            if number == 0:  # here, so that each child starts with everything imported
+                with library.open() as photos:
+                    photos.add(library.root)
+            started = time.monotonic()
+            struck, committed = add_in_child(library, fault, moment)
+            if fault == "no fault":
+                seconds = 1.1 * (time.monotonic() - started)
+            elif fault != "full disk":  # follow the machine's load: nine in ten should strike
+                seconds *= 1.02 if struck else 0.85
+            results[fault]["faults"] += struck or fault == "no fault"
+            results[fault]["part-way"] += struck and bool(committed)
+            results[fault].update(check(library, fresh, committed))
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--full-disks", type=int, default=20)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["MMSEARCH_CACHE"] = scratch
+        results = run(options.kills, options.full_disks, options.seed, Path(scratch).resolve())
+    columns = ("faults", "part-way", *FAULTS)
+    print(f"{cpu_name()}. Part-way: after at least one commit.\n")
+    print(f"| fault | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
+    for fault, counts in list(results.items())[1:]:
+        print(f"| {fault} | {' | '.join(str(counts[column]) for column in columns)} |")
+    sys.exit(any(counts[name] for counts in results.values() for name in FAULTS))
+
+
+if __name__ == "__main__":
+    main()
