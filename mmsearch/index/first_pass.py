@@ -16,10 +16,15 @@ from mmsearch.index.rows import Rows
 
 logger = logging.getLogger(__name__)
 
-# A query scans SCANNED * sqrt(n) of n vectors: 81% of 100,000 and 26% of a million. That is far
-# more than photo-to-photo searches need, because a sentence's best photos lie in many lists.
-SCANNED = 256
 FILTERED_SCAN = 1_000_000  # a filter may allow only photos that lie far from the query
+
+
+def scan_size(total: int) -> float:
+    """How many of so many vectors a query scans: 30% of 100,000, and 10% of a million.
+
+    Far more than photo-to-photo searches need, because a sentence's best photos lie in many lists.
+    """
+    return max(30_000, 3.2 * total**0.75)
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ class FirstPass:
             with self._setting_probes:
                 if self._inverted is not None:
                     self._inverted.nprobe = probes
-                self._widen_graph_search(2 * (probes or more))
+                self._widen_graph_search(4 * (probes or more))
                 found = self.index.search(mapped, min(more, self.index.ntotal))[1]
         return _sift(found, selection, count)
 
@@ -95,7 +100,7 @@ class FirstPass:
         if self._inverted is None:
             return 0
         total, lists = self.index.ntotal, self._inverted.nlist
-        scanned = breadth * SCANNED * math.sqrt(total)
+        scanned = breadth * scan_size(total)
         if selection is not None:
             scanned = max(scanned / selection.share, FILTERED_SCAN * selection.by_filter)
         return min(lists, math.ceil(lists * scanned / total))

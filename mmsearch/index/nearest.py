@@ -20,11 +20,16 @@ def best(ids: np.ndarray, scores: np.ndarray, k: int) -> Nearest:
     return Nearest(ids[order], scores[order])
 
 
-def merge(parts: Sequence[Nearest], k: int, *, without: np.ndarray | None = None) -> Nearest:
-    """The best `k` of several answers that have no id in common."""
+def joined(parts: Sequence[Nearest]) -> Nearest:
     ids = np.concatenate([np.zeros(0, np.int64), *(part.ids for part in parts)])
     scores = np.concatenate([np.zeros(0, np.float32), *(part.scores for part in parts)])
-    if without is not None and len(without):
-        fresh = ~np.isin(ids, without)
-        ids, scores = ids[fresh], scores[fresh]
-    return best(ids, scores, k)
+    return Nearest(ids, scores)
+
+
+def merge(parts: Sequence[Nearest], k: int, *, without: np.ndarray | None = None) -> Nearest:
+    """The best `k` of several answers that have no id in common."""
+    whole = joined(parts)
+    if without is None or not len(without):
+        return best(whole.ids, whole.scores, k)
+    fresh = ~np.isin(whole.ids, without)
+    return best(whole.ids[fresh], whole.scores[fresh], k)

@@ -12,7 +12,7 @@ from mmsearch.index.projection import Projection, principal_axes
 from mmsearch.index.rows import Rows
 
 WIDTH = 512  # axes kept; each pair gets 4 bits, so a vector takes 128 bytes
-SAMPLES_A_LIST, CODEBOOK_SAMPLES, ITERATIONS = 48, 4096, 10
+SAMPLES_A_LIST, CODEBOOK_SAMPLES, ITERATIONS = 32, 4096, 8
 
 
 def build_quantised(
@@ -23,8 +23,8 @@ def build_quantised(
     The matrix products run in torch, on `device`. On a CPU that is several times faster than
     FAISS's own training and adding, which go through the old OpenBLAS in faiss-gpu's wheel.
     """
-    lists = math.isqrt(len(rows))
-    width = min(WIDTH, 8 * math.ceil((rows.dimension + 1) / 8))
+    lists = 3 * math.isqrt(len(rows))
+    width = min(WIDTH, 8 * math.ceil((rows.dimension + 1) / 4))  # with few axes, 4 bits each
     sample = rows.sample(lists * SAMPLES_A_LIST)
     projection = _pair_axes(principal_axes(sample, typical_queries, width))
     points = projection.project(sample, device)
@@ -83,5 +83,7 @@ def _assign(points: Tensor, centroids: Tensor) -> Tensor:
     """The nearest centroid, in half precision where that is fast: a near miss costs nothing."""
     dtype = choose_dtype(points.device)
     columns, offsets = centroids.to(dtype).T, centroids.square().sum(1) / 2
-    parts = (((part.to(dtype) @ columns).float() - offsets) for part in points.split(2048))
-    return torch.cat([part.max(1).indices for part in parts])
+    parts = ((part.to(dtype) @ columns).float().sub_(offsets) for part in points.split(1024))
+    if points.device.type == "cpu":  # where only NumPy's argmax is vectorised
+        return torch.cat([torch.from_numpy(part.numpy().argmax(1)) for part in parts])
+    return torch.cat([part.argmax(1) for part in parts])

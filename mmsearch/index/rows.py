@@ -42,24 +42,30 @@ class VectorFile:
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         sums = self._sums[rows]
         vectors = np.empty((len(sums), self.shape[1]), np.float32)
-        size = 4 * self.shape[1]
+        into, size = vectors.reshape(-1).view(np.uint8).data, 4 * self.shape[1]
         try:
             if isinstance(rows, slice):
-                read = self._read(vectors, (rows.start or 0) * size)
+                read = self._read(into, len(into), [(rows.start or 0) * size])
             else:
-                read = sum(map(self._read, vectors, (rows * size).tolist()))
+                read = self._read(into, size, (rows * size).tolist())
         except OSError as error:
             raise DamagedSnapshot(self._folder, error) from error
         if read != vectors.nbytes or not np.array_equal(checksums(vectors), sums):
             raise DamagedSnapshot(self._folder, "its vectors have changed")
         return vectors
 
-    def _read(self, into: np.ndarray, offset: int) -> int:
+    def _read(self, into: memoryview, size: int, offsets: list[int]) -> int:
+        """Fill `into` with `size` bytes from each offset. Returns how many bytes there were."""
+        pieces = [(into[n * size : (n + 1) * size], offset) for n, offset in enumerate(offsets)]
         if hasattr(os, "preadv"):  # shares no position with other threads or forked processes
-            return os.preadv(self._file.fileno(), [into.data], offset)
+            descriptor = self._file.fileno()
+            return sum(os.preadv(descriptor, [piece], offset) for piece, offset in pieces)
         with self._seeking:
-            self._file.seek(offset)
-            return self._file.readinto(into.data)
+            read = 0
+            for piece, offset in pieces:
+                self._file.seek(offset)
+                read += self._file.readinto(piece)
+            return read
 
 
 @dataclass(frozen=True)

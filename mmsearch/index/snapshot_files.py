@@ -61,8 +61,7 @@ def read_layer(header: Header, dimension: int, device: torch.device) -> Layer:
         arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
         vectors = VectorFile(folder / VECTORS, dimension, arrays["checksums"])
         if INDEX not in header.sizes:
-            in_memory = vectors[:] if len(arrays["ids"]) else np.zeros(vectors.shape, np.float32)
-            return Layer(Rows(arrays["ids"], in_memory, arrays["biases"]), arrays["replaces"])
+            return Layer(Rows(arrays["ids"], vectors[:], arrays["biases"]), arrays["replaces"])
         with (folder / INDEX).open("rb") as file:  # FAISS cannot open every path on Windows
             index = faiss.read_index(faiss.PyCallbackIOReader(file.read))
     except (OSError, RuntimeError) as error:  # the latter: a format that this FAISS does not know

@@ -7,15 +7,16 @@ import numpy as np
 
 from mmsearch.index.first_pass import Selection
 from mmsearch.index.layer import Layer, Tier
-from mmsearch.index.nearest import Nearest, merge
+from mmsearch.index.nearest import Nearest, joined, merge
 from mmsearch.index.projection import extend_queries
 
-HEAD = 100
+HEAD = 32
 # Each tier appends to the ranking of the one before and never reorders it, so pages are stable.
 TIERS = (
-    Tier(HEAD, candidates=256, breadth=1),
-    Tier(1_000, candidates=2_000, breadth=2),
-    Tier(10_000, candidates=20_000, breadth=4),
+    Tier(HEAD, candidates=128, breadth=1),
+    Tier(200, candidates=600, breadth=2),
+    Tier(1_000, candidates=2_000, breadth=3),
+    Tier(10_000, candidates=20_000, breadth=6),
     Tier(sys.maxsize, candidates=sys.maxsize, breadth=0),  # exact
 )
 QUERIES_AT_ONCE = 128
@@ -68,7 +69,7 @@ class View:
 
 
 def _rank(parts: list[tuple[Layer, Selection]], queries: np.ndarray, k: int) -> list[Nearest]:
-    rankings = [merge([], 0)] * len(queries)
+    rankings = [joined([])] * len(queries)
     filled = 0
     for tier in TIERS:
         if filled == k:
@@ -77,6 +78,6 @@ def _rank(parts: list[tuple[Layer, Selection]], queries: np.ndarray, k: int) -> 
         found = [layer.search(queries, depth, tier, selection) for layer, selection in parts]
         for place, head in enumerate(rankings):
             tail = merge([each[place] for each in found], depth - filled, without=head.ids)
-            rankings[place] = Nearest(np.r_[head.ids, tail.ids], np.r_[head.scores, tail.scores])
+            rankings[place] = joined([head, tail])
         filled = depth
     return rankings

@@ -58,7 +58,7 @@ def test_every_kind_of_index_finds_filters_and_removes(large, factory, capfd):
 
 @pytest.mark.parametrize("factory", [None, "IVF64,SQ8"])
 def test_a_filter_that_allows_only_what_is_far_from_the_query(large, factory, monkeypatch):
-    monkeypatch.setattr(first_pass, "SCANNED", 10)
+    monkeypatch.setattr(first_pass, "scan_size", lambda total: total / 16)
     searcher = large.searcher(factory=factory)
     worst = searcher.search(-large.queries[:1], 6000, biased=False)[0].ids
     large.queries = large.queries[:1] + large.queries[1:] / 2
@@ -66,14 +66,14 @@ def test_a_filter_that_allows_only_what_is_far_from_the_query(large, factory, mo
 
 
 def test_pages_are_stable_even_where_the_index_misses(large, monkeypatch):
-    monkeypatch.setattr(first_pass, "SCANNED", 5)
-    monkeypatch.setattr(view, "TIERS", (Tier(HEAD, 120, 1), *view.TIERS[1:]))
+    monkeypatch.setattr(first_pass, "scan_size", lambda total: total / 50)
+    monkeypatch.setattr(view, "TIERS", (Tier(HEAD, HEAD + 4, 1), *view.TIERS[1:]))
     searcher, query = large.searcher(), large.queries[:1]
     [whole] = searcher.search(query, 10**9)
     assert sorted(whole.ids) == sorted(large.ids())
     assert (np.diff(whole.scores[:HEAD]) <= 0).all()
     assert (np.diff(whole.scores) > 0).any()
-    for k in (1, 10, 100, 101, 999, 1001, 3000, 10_001):
+    for k in (1, 10, HEAD, HEAD + 1, 201, 999, 1001, 3000, 10_001):
         [page] = searcher.search(query, k)
         assert np.array_equal(page.ids, whole.ids[:k])
         assert np.array_equal(page.scores, whole.scores[:k])

@@ -97,6 +97,11 @@ def test_damage_under_an_open_searcher(large, damage):
     assert large.put([1]).recall(searcher) >= 0.99
 
 
+def test_vectors_are_read_without_preadv_as_on_windows(large, monkeypatch):
+    monkeypatch.delattr(os, "preadv", raising=False)
+    assert large.recall(large.searcher()) >= 0.99
+
+
 def test_a_catalogue_restored_from_a_backup_and_written_to(shelf):
     backup = shelf.put(range(500)).stored, shelf.history
     searcher = shelf.put(range(500, 900)).searcher()
