@@ -56,7 +56,8 @@ class Explanation:
             f"<div>I, how well the sentence reconstructs the photo: {self.visual_score:.3f}</div>"
             f"<div>T, how much likelier the photo makes the sentence: {self.text_score:.3f}</div>"
             f'{rows}<div style="font-size:12px;opacity:0.75">The photo made blue words likelier '
-            "and orange words less likely. The numbers are in nats.</div>"
+            "and orange words less likely, by so many nats. The score is I plus weighted T, "
+            "and a bonus for any word of the photo's name, folder, title or keywords.</div>"
         )
         return block(
             f'{picture_html(self.hit)}<div style="flex:1;min-width:260px">{details}</div>',

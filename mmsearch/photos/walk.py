@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
@@ -21,6 +22,7 @@ PASSED_OVER = re.compile(
     rb"|System Volume Information|lost\+found|Network Trash Folder|.*\.lrdata",
     re.IGNORECASE | re.DOTALL,
 )
+_COMMONEST = (b".jpg", b".JPG", b".jpeg", b".heic", b".HEIC", b".png", b".PNG")
 
 
 class Sidecar(NamedTuple):
@@ -102,7 +104,7 @@ def walk(
                 continue
             entered.add(identity)
             with os.scandir(location) as listing:
-                entries = sorted(listing, key=lambda entry: entry.name)
+                entries = sorted(listing, key=attrgetter("name"))
         except OSError as error:
             result.unreadable.append((path, reason_of(error)))
             continue
@@ -144,11 +146,17 @@ def _visit(
     sidecars: dict[bytes, Sidecar] = {}
     has_raw, has_exclusions = False, bool(excluded)
     for entry in entries:
-        name, path = entry.name, prefix + entry.name
-        if name.startswith(b".") or (has_exclusions and path in excluded):
+        name = entry.name
+        path = prefix + name
+        if name[:1] == b"." or (has_exclusions and path in excluded):
             continue
-        suffix = formats.suffix_of(name)
         try:
+            # Nearly every entry is a plain photo, and a refresh is little but this loop.
+            if name.endswith(_COMMONEST) and entry.is_file():
+                status = entry.stat()
+                photos.append(Found._make((path, status.st_size, status.st_mtime_ns, None, None)))
+                continue
+            suffix = formats.suffix_of(name)
             if entry.is_dir():
                 if not PASSED_OVER.fullmatch(name):
                     (links if entry.is_symlink() else folders).append(path)

@@ -15,6 +15,7 @@ from mmsearch.display.explanation import Explanation
 from mmsearch.models.model import Scores
 
 PROJECT = Path(__file__).parents[2]
+PROMISED = Path(__file__).with_name("public_names.txt")
 RESULTS = [AddReport, Dataset, Explanation, Hit, Hits, Scores, SentenceHit, Summary]
 
 
@@ -49,7 +50,7 @@ def surface():
 
 
 def test_names_signatures_and_flags_are_as_promised():
-    assert surface() == Path(__file__).with_name("public_names.txt").read_text().splitlines()
+    assert surface() == PROMISED.read_text().splitlines()
 
 
 @pytest.mark.parametrize("name", public_names())
@@ -60,3 +61,7 @@ def test_a_public_name_has_an_example_and_is_in_the_reference(name):
 
 def test_the_package_is_typed():
     assert Path(mmsearch.__file__).with_name("py.typed").exists()
+
+
+if __name__ == "__main__":  # after adding a name or an option
+    PROMISED.write_text("\n".join(surface()) + "\n")
