@@ -1,5 +1,7 @@
 """Photos with their captions."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,3 +71,9 @@ def check_dataset(data: object) -> Dataset:
             "and every image needs a sentence. Load the data again with mmsearch.load_dataset."
         )
     return Dataset(images, sentences, index)
+
+
+def digest(*splits: Dataset) -> str:
+    """Of names and captions, so that a data set may move between a run and its resume."""
+    content = [([p.name for p in s.images], s.sentences, s.image_index.tolist()) for s in splits]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """SigLIP2's two transformers in plain torch, for inference."""
 
+import platform
 from collections.abc import Callable, Mapping
 
 import torch
@@ -7,8 +8,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 WIDTH, HEADS, LAYERS, PATCH = 768, 12, 12, 16
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 Linear = Callable[[Tensor], Tensor]
+
+
+def fixed_linear(weight: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Linear:
+    """On a CPU, packed once for oneDNN: over twice as fast as torch's default on AMD's."""
+    if weight.device.type == "cpu" and torch.backends.mkldnn.is_available() and IS_X86:
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight, 512)
+        after = ("gelu", [], "tanh") if gelu else ("none", [], "")
+        return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, *after)
+    if gelu:
+        return lambda x: F.gelu(F.linear(x, weight, bias), approximate="tanh")
+    return lambda x: F.linear(x, weight, bias)
 
 
 class Weights:
@@ -27,28 +40,23 @@ class Weights:
 
     def norm(self, name: str) -> Linear:
         weight, bias = self[f"{name}.weight"], self[f"{name}.bias"]
-        return lambda x: F.layer_norm(x, (WIDTH,), weight, bias, 1e-6)
+        return lambda x: F.layer_norm(x, weight.shape, weight, bias, 1e-6)
 
     def linear(self, *names: str, gelu: bool = False) -> Linear:
         """Several names make one fused projection."""
         weight = torch.cat([self[f"{name}.weight"] for name in names])
         bias = torch.cat([self[f"{name}.bias"] for name in names])
-        if self.device.type == "cpu" and torch.backends.mkldnn.is_available():
-            packed = torch.ops.mkldnn._reorder_linear_weight(weight, 512)
-            after = ("gelu", [], "tanh") if gelu else ("none", [], "")
-            return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, *after)
-        if gelu:
-            return lambda x: F.gelu(F.linear(x, weight, bias), approximate="tanh")
-        return lambda x: F.linear(x, weight, bias)
+        return fixed_linear(weight, bias, gelu=gelu)
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    heads = (part.unflatten(-1, (HEADS, -1)).transpose(1, 2) for part in (query, key, value))
-    return F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
+def attend(query: Tensor, key: Tensor, value: Tensor, heads: int = HEADS) -> Tensor:
+    parts = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (query, key, value))
+    return F.scaled_dot_product_attention(*parts).transpose(1, 2).flatten(2)
 
 
 class Layer:
-    def __init__(self, weights: Weights, number: int) -> None:
+    def __init__(self, weights: Weights, number: int, heads: int = HEADS) -> None:
+        self.heads = heads
         name = f"encoder.layers.{number}"
         self.attention_norm = weights.norm(f"{name}.layer_norm1")
         self.qkv = weights.linear(*(f"{name}.self_attn.{part}_proj" for part in "qkv"))
@@ -61,7 +69,7 @@ class Layer:
         query, key, value = self.qkv(self.attention_norm(x)).chunk(3, -1)  # [batch, tokens, WIDTH]
         if last_only:
             x, query = x[:, -1:], query[:, -1:]
-        x = self.out(attend(query, key, value)).add_(x)
+        x = self.out(attend(query, key, value, self.heads)).add_(x)
         return self.down(self.up(self.mlp_norm(x))).add_(x)
 
 

@@ -1,5 +1,6 @@
 """A pretrained captioner that looks at the pixels: T and captions for effort="deep"."""
 
+import hashlib
 import re
 import threading
 from collections.abc import Sequence
@@ -15,8 +16,10 @@ from torch import Tensor
 
 from mmsearch.devices import choose_dtype
 from mmsearch.encoders.cache import cached_vectors
+from mmsearch.encoders.towers import Layer, Weights
 from mmsearch.errors import MissingExtraError, ModelError
 from mmsearch.photos.decode import ImageSource, load_image
+from mmsearch.progress import progress_bar
 
 DEFAULT_CAPTIONER = "HuggingFaceTB/SmolVLM-256M-Instruct"
 REVISIONS = {DEFAULT_CAPTIONER: "d039ab0d4b9311b617e8ffec1d06c8464364aeb3"}
@@ -33,7 +36,14 @@ class Captioner:
     def __init__(self, name: str, device: torch.device) -> None:
         self.name, self.device, self.request = name, device, REQUEST
         self.network, self.tokenizer = _load(name, device)
-        self.side = self.network.config.vision_config.image_size
+        config, vision = self.network.config.vision_config, self.network.model.vision_model
+        self.side, self.grid = config.image_size, config.image_size // config.patch_size
+        # Its image tower is a SigLIP, which our own layers run nearly twice as fast on a CPU.
+        weights = Weights(vision.state_dict(prefix="vision."), "vision", device, self.network.dtype)
+        self.layers = [
+            Layer(weights, n, config.num_attention_heads) for n in range(config.num_hidden_layers)
+        ]
+        del vision.encoder
         self.blank = self.view(Image.new("RGB", (self.side, self.side), "gray"))
 
     @torch.inference_mode()
@@ -42,28 +52,52 @@ class Captioner:
         image = load_image(source, min_side=self.side)
         image = image.resize((self.side, self.side), Image.Resampling.LANCZOS)
         pixels = torch.from_numpy(np.array(image)).permute(2, 0, 1)[None] / 127.5 - 1
-        inner = self.network.model
-        patches = inner.vision_model(pixels.to(self.device, self.network.dtype)).last_hidden_state
-        return inner.connector(patches)[0]
+        vision = self.network.model.vision_model
+        every_patch = torch.ones(1, self.grid, self.grid, dtype=torch.bool, device=self.device)
+        x = vision.embeddings(pixels.to(self.device, self.network.dtype), every_patch).contiguous()
+        for layer in self.layers:
+            x = layer(x)
+        return self.network.model.connector(vision.post_layernorm(x))[0]
 
-    def cached_view(self, path: Path) -> Tensor:
-        """`view` through the feature cache."""
-        flat = cached_vectors(
-            self.name, [path], lambda _: self.view(path).float().cpu().numpy().reshape(1, -1)
-        )
-        return torch.from_numpy(flat).view(self.blank.shape).to(self.blank)
+    def token_likelihoods(
+        self, source: ImageSource | None, sentences: Sequence[str], *, cache: bool = False
+    ) -> np.ndarray:
+        """log P(token | photo, earlier tokens), [sentences, MAX_TOKENS], NaN past the end.
 
-    def token_likelihoods(self, view: Tensor, sentences: Sequence[str]) -> list[np.ndarray]:
-        """For each sentence, log P(token | photo, earlier tokens) of its tokens."""
-        pieces = [self._tokens(" " + _as_written(sentence))[:MAX_TOKENS] for sentence in sentences]
-        return [
-            likelihoods
-            for start in range(0, len(pieces), SENTENCES_A_PASS)
-            for likelihoods in self._one_pass(view, pieces[start : start + SENTENCES_A_PASS])
-        ]
+        Without a `source`, the prior: the photo is blank. With `cache`, results stay on disk.
+        """
+
+        def score(texts: list[str]) -> np.ndarray:
+            if source is None:
+                view = self.blank
+            elif cache and isinstance(source, Path):
+                view = self._cached_view(source)
+            else:
+                view = self.view(source)
+            pieces = [self._tokens(" " + text)[:MAX_TOKENS] for text in texts]
+            scores = np.full((len(texts), MAX_TOKENS), np.nan, np.float32)
+            for start in range(0, len(pieces), SENTENCES_A_PASS):
+                batch = pieces[start : start + SENTENCES_A_PASS]
+                for row, values in enumerate(self._one_pass(view, batch), start):
+                    scores[row, : len(values)] = values
+            return scores
+
+        texts = [_as_written(sentence) for sentence in sentences]
+        if not cache or not isinstance(source, Path | None):
+            return score(texts)
+        photo = hashlib.sha256(source.read_bytes()).hexdigest() if source else "blank"
+        return cached_vectors(f"{self.name}:{self.request}:{photo}", texts, score)
+
+    def caption(self, sources: Sequence[ImageSource], *, beam_size: int) -> list[str]:
+        captions = []
+        with progress_bar("Captioning", total=len(sources), unit="photo") as bar:
+            for source in sources:
+                captions.append(self._write(source, beam_size))
+                bar.update()
+        return captions
 
     @torch.inference_mode()
-    def caption(self, source: ImageSource, *, beam_size: int) -> str:
+    def _write(self, source: ImageSource, beam_size: int) -> str:
         prompt = self._prompt(self.view(source))[None]
         written = self.network.generate(
             inputs_embeds=prompt,
@@ -94,6 +128,12 @@ class Captioner:
         scores = -F.cross_entropy(logits, tokens.to(self.device), reduction="none")
         return [part.numpy() for part in scores.cpu().split(lengths[1:].tolist())]
 
+    def _cached_view(self, path: Path) -> Tensor:
+        flat = cached_vectors(
+            self.name, [path], lambda _: self.view(path).float().cpu().numpy().reshape(1, -1)
+        )
+        return torch.from_numpy(flat).view(self.blank.shape).to(self.blank)
+
     def _prompt(self, view: Tensor) -> Tensor:
         before, after = (
             self._embed(torch.tensor(self._tokens(text, special=True)))
@@ -121,13 +161,15 @@ def load_captioner(name: str, device: torch.device) -> Captioner:
 
 def _as_written(sentence: str) -> str:
     """As the captioner would write it, so that a query's case and spacing do not count."""
-    plain = re.sub(r" (?=[.,;:!?]|'s\b)", "", " ".join(sentence.lower().split())).rstrip(".")
+    plain = re.sub(r" (?=[.,;:!?]|'s\b)", "", " ".join(sentence.lower().split()))
+    plain = plain.rstrip(".") or plain
     return plain[:1].upper() + plain[1:]
 
 
 def _load(name: str, device: torch.device) -> tuple[Any, Any]:
     try:
         from transformers import AutoModelForImageTextToText, AutoTokenizer
+        from transformers.utils import logging as switches
     except ImportError as error:
         raise MissingExtraError('effort="deep"', "deep") from error
 
@@ -141,9 +183,19 @@ def _load(name: str, device: torch.device) -> tuple[Any, Any]:
             raise ValueError("it is not of the SmolVLM family")
         return network.to(device).eval(), AutoTokenizer.from_pretrained(name, **source)
 
-    try:
+    def load_cached() -> tuple[Any, Any]:
+        # transformers draws a bar even where nobody watches.
+        hook = switches.set_tqdm_hook(
+            lambda bar, args, given: bar(*args, **given | {"disable": True})
+        )
         try:
             return load(offline=True)
+        finally:
+            switches.set_tqdm_hook(hook)
+
+    try:
+        try:
+            return load_cached()
         except OSError:
             return load(offline=False)
     except (OSError, ValueError) as error:

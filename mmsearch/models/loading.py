@@ -10,6 +10,7 @@ import torch
 from mmsearch.devices import choose_device
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import InputError, ModelError
+from mmsearch.models.captioner import DEFAULT_CAPTIONER
 from mmsearch.models.checkpoint import Checkpoint, read_checkpoint
 from mmsearch.models.model import Model
 from mmsearch.models.papers.loading import paper_scorer, tuned_encoder
@@ -18,26 +19,31 @@ from mmsearch.models.scorer import Scorer
 SHIPPED = Path(__file__).parent / "default" / "weights"
 PAPER_RECIPES = ("bi-lstm", "bi-s-lstm", "bi-f-lstm", "visual-memory", "rnn", "rnn-if")
 
-_loaded: WeakValueDictionary[tuple[str, torch.device], Model] = WeakValueDictionary()
+_loaded: WeakValueDictionary[tuple[str, torch.device, str], Model] = WeakValueDictionary()
 _loading = threading.Lock()
 
 
 def load_model(
-    source: str | os.PathLike[str] | None = None, *, device: str | torch.device | None = None
+    source: str | os.PathLike[str] | None = None,
+    *,
+    device: str | torch.device | None = None,
+    captioner: str | os.PathLike[str] = DEFAULT_CAPTIONER,
 ) -> Model:
     """The shipped model, or the checkpoint in the folder `source`.
 
-    Loading the same weights on the same device again gives the same object.
+    Loading the same weights on the same device again gives the same object. `captioner` is the
+    SmolVLM model behind effort="deep": its name on the Hugging Face hub, or its folder.
 
     >>> mmsearch.load_model().caption("dog.jpg")
     >>> mmsearch.load_model("runs/bi-lstm", device="cpu")
     """
     chosen = choose_device(device)
     checkpoint = read_checkpoint(_folder(source))
+    key = (checkpoint.id, chosen, os.fspath(captioner))
     with _loading:
-        model = _loaded.get((checkpoint.id, chosen))
+        model = _loaded.get(key)
         if model is None:
-            model = _loaded[checkpoint.id, chosen] = Model(_build(checkpoint, chosen))
+            model = _loaded[key] = Model(_build(checkpoint, chosen, os.fspath(captioner)))
     return model
 
 
@@ -57,7 +63,7 @@ def _folder(source: object) -> Path:
     raise ModelError(f"There is no checkpoint folder {folder}. Check the path.")
 
 
-def _build(checkpoint: Checkpoint, device: torch.device) -> Scorer:
+def _build(checkpoint: Checkpoint, device: torch.device, captioner: str) -> Scorer:
     config = checkpoint.config
     try:
         encoder = tuned_encoder(checkpoint, device) or load_encoder(config["encoder"], device)
@@ -69,7 +75,7 @@ def _build(checkpoint: Checkpoint, device: torch.device) -> Scorer:
         if config["recipe"] == "default":
             from mmsearch.models.default.scorer import DefaultScorer
 
-            return DefaultScorer(checkpoint, encoder)
+            return DefaultScorer(checkpoint, encoder, captioner)
         if config["recipe"] in PAPER_RECIPES:
             return paper_scorer(checkpoint, encoder)
     except (KeyError, TypeError, RuntimeError) as error:

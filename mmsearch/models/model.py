@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmsearch.arguments import as_list, check_choice, check_count, check_sentences
+from mmsearch.errors import InputError
 from mmsearch.models.scorer import Direction, Pairs, Scorer
 
 DIRECTIONS = ("both", "forward", "backward")
@@ -94,6 +95,10 @@ class Model:
         check_choice("effort", effort, ("standard", "deep"))
         if beam_size is not None:
             check_count("beam_size", beam_size, most=100)
+        if effort == "deep":
+            if direction == "backward":
+                raise InputError('effort="deep" writes only forwards. Leave direction= out.')
+            return self._scorer.captioner().caption(as_list(images), beam_size=beam_size or 1)
         vectors = self.encode_images(images)
         if not len(vectors):
             return []

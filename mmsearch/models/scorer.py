@@ -8,6 +8,8 @@ from typing import Literal
 import numpy as np
 
 from mmsearch.encoders.base import ImageEncoder
+from mmsearch.errors import ModelError
+from mmsearch.models.captioner import Captioner
 
 Direction = Literal["both", "forward", "backward"]
 
@@ -91,6 +93,13 @@ class Scorer(ABC):
     ) -> np.ndarray | None:
         """The chance that each is a real match among so many photos; None if not calibrated."""
         return None
+
+    def captioner(self) -> Captioner:
+        """The pretrained model behind effort="deep", loaded."""
+        raise ModelError(
+            'effort="deep" builds on the default recipe\'s scores, and this model is of another. '
+            "Leave effort= out, or use the default model."
+        )
 
     def typical_queries(self) -> np.ndarray | None:
         """Reconstructions of ordinary sentences, for an approximate index to be trained with."""

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 
 from mmsearch.arguments import Depth, Effort, check_choice, check_count
 from mmsearch.models.scorer import Direction, Pairs, Scorer
 from mmsearch.photos.decode import ImageSource
+from mmsearch.ranking import deep
 
 # Each takes candidates' ids. An image is None where there is no file to look at.
 VectorsOf = Callable[[np.ndarray], np.ndarray]
 ImagesOf = Callable[[np.ndarray], Sequence[ImageSource | None]]
 SentencesOf = Callable[[np.ndarray], Sequence[str]]
-PairScores = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+Terms = tuple[np.ndarray, np.ndarray]  # each pair's T, NaN if unknown, and what it adds
+PairScores = Callable[[np.ndarray, np.ndarray], Terms]
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,15 @@ class Plan:
     effort: Effort = "standard"
     rerank: Depth = None
     direction: Direction = "both"
+    cache: bool = False  # keep the captioner's scores on disk
 
     def __post_init__(self) -> None:
-        check_choice("effort", self.effort, ("fast", "standard", "deep"))
-        check_choice("direction", self.direction, ("both", "forward", "backward"))
+        check_choice("effort", self.effort, get_args(Effort))
+        check_choice("direction", self.direction, get_args(Direction))
         if self.rerank is not None and self.rerank != "all":
             check_count("rerank (unless it is 'all')", self.rerank, least=0)
+        if self.effort == "deep":
+            self.scorer.captioner()  # its absence is an error whether or not a query needs it
 
     def depth(self, candidates: int) -> int:
         """How many of so many candidates get T. A shortlist must be at least this long."""
@@ -71,11 +77,15 @@ def rerank_photos(
 ) -> list[Ranking]:
     """Rerank each sentence's shortlist of photos."""
 
-    def score(queries: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def standard(queries: np.ndarray, ids: np.ndarray) -> Terms:
         photos, photo_index = np.unique(ids, return_inverse=True)
         return _text_terms(plan, Pairs(vectors_of(photos), sentences, photo_index, queries))
 
-    return _reorder(shortlists, [plan.depth(len(each.ids)) for each in shortlists], score)
+    def closely(queries: np.ndarray, ids: np.ndarray) -> Terms:
+        photos, photo_index = np.unique(ids, return_inverse=True)
+        return _deep_terms(plan, deep.Looks(images_of(photos), sentences, photo_index, queries))
+
+    return _rerank(plan, shortlists, standard, closely)
 
 
 def rerank_sentences(
@@ -87,16 +97,36 @@ def rerank_sentences(
 ) -> list[Ranking]:
     """Rerank each photo's shortlist of sentences."""
 
-    def score(queries: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sentences, sentence_index = np.unique(ids, return_inverse=True)
-        return _text_terms(plan, Pairs(vectors, sentences_of(sentences), queries, sentence_index))
+    def standard(queries: np.ndarray, ids: np.ndarray) -> Terms:
+        sentences, index = np.unique(ids, return_inverse=True)
+        return _text_terms(plan, Pairs(vectors, sentences_of(sentences), queries, index))
 
-    return _reorder(shortlists, [plan.depth(len(each.ids)) for each in shortlists], score)
+    def closely(queries: np.ndarray, ids: np.ndarray) -> Terms:
+        sentences, index = np.unique(ids, return_inverse=True)
+        return _deep_terms(plan, deep.Looks(images, sentences_of(sentences), queries, index))
+
+    return _rerank(plan, shortlists, standard, closely)
 
 
-def _text_terms(plan: Plan, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+def _rerank(
+    plan: Plan, shortlists: Sequence[Ranking], standard: PairScores, closely: PairScores
+) -> list[Ranking]:
+    depths = [plan.depth(len(each.ids)) for each in shortlists]
+    rankings = _reorder(shortlists, depths, standard)
+    if plan.effort != "deep":
+        return rankings
+    heads = (each.score[:depth] for each, depth in zip(rankings, depths, strict=True))
+    return _reorder(rankings, [deep.close_candidates(head) for head in heads], closely)
+
+
+def _text_terms(plan: Plan, pairs: Pairs) -> Terms:
     terms = plan.scorer.likelihoods(pairs, plan.direction)
     return terms.text_score, terms.weight * terms.text_score
+
+
+def _deep_terms(plan: Plan, looks: deep.Looks) -> Terms:
+    text = deep.text_scores(*deep.token_likelihoods(plan.scorer.captioner(), looks, plan.cache))
+    return text, deep.WEIGHT * np.nan_to_num(text)
 
 
 def _reorder(rankings: Sequence[Ranking], depths: list[int], score: PairScores) -> list[Ranking]:
@@ -109,7 +139,8 @@ def _reorder(rankings: Sequence[Ranking], depths: list[int], score: PairScores) 
     for ranking, depth, end in zip(rankings, depths, np.cumsum(depths), strict=True):
         total, text_score = ranking.score.copy(), ranking.text_score.copy()
         total[:depth] += gain[end - depth : end]
-        text_score[:depth] = text[end - depth : end]
+        computed = text[end - depth : end]
+        np.copyto(text_score[:depth], computed, where=~np.isnan(computed))
         order = np.arange(len(total))
         order[:depth] = np.lexsort((ranking.ids[:depth], -total[:depth]))
         reordered.append(replace(ranking, score=total, text_score=text_score).take(order))

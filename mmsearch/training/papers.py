@@ -1,7 +1,5 @@
 """Training the six paper recipes."""
 
-import hashlib
-import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmsearch.datasets.dataset import Dataset
+from mmsearch.datasets.dataset import Dataset, digest
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.encoders.cnn import Cnn
 from mmsearch.encoders.loading import load_encoder
@@ -46,7 +44,7 @@ def train_paper_recipe(
     for data in (training, validation):  # an unreadable photo stops us before anything is written
         encoder.cached_images(data.images)
     fixed = {name: value for name, value in asdict(settings).items() if name not in FREE_TO_CHANGE}
-    identity = {"recipe": recipe, "seed": seed, "data": _digest(training, validation), **fixed}
+    identity = {"recipe": recipe, "seed": seed, "data": digest(training, validation), **fixed}
     with claim_folder(out, identity) as state_folder:
         trainer = _Trainer(training, validation, vocabulary, settings, seed, state_folder, {})
         network, encoder = trainer.run(recipe, encoder)
@@ -72,12 +70,6 @@ def _vocabulary(recipe: str, training: Dataset, settings: Settings) -> Vocabular
     if len(vocabulary.words) <= 2:
         raise InputError(f"No word occurs {min_count} times in the captions. Lower min_count=.")
     return vocabulary
-
-
-def _digest(*splits: Dataset) -> str:
-    """Of names and captions, so that a data set may move between a run and its resume."""
-    content = [([p.name for p in s.images], s.sentences, s.image_index.tolist()) for s in splits]
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
 def build_network(recipe: str, words: int, features: int, settings: Settings) -> Network:

@@ -16,6 +16,8 @@ from mmsearch.devices import choose_device
 from mmsearch.errors import DatasetError, InputError
 from mmsearch.models.loading import PAPER_RECIPES, load_model
 from mmsearch.models.model import Model
+from mmsearch.training.default.recipe import train_default
+from mmsearch.training.default.settings import check_settings
 from mmsearch.training.papers import train_paper_recipe
 from mmsearch.training.settings import choose_settings
 
@@ -50,9 +52,9 @@ def train(
     if folder.exists() and not folder.is_dir():
         raise InputError(f"out={str(out)!r} is a file. Name a folder for the checkpoint.")
     if recipe == "default":
-        from mmsearch.training.default.recipe import train_default
-
-        train_default(source, folder, device=chosen, seed=seed, **settings)
+        known = check_settings(settings)
+        splits = training_splits(source)
+        train_default(source, *splits, folder, device=chosen, seed=seed, settings=known)
     else:
         checked = choose_settings(recipe, settings)
         splits = training_splits(source)

@@ -1,5 +1,6 @@
 """The shipped model: the papers' method on a frozen SigLIP2. docs/ranking.md has the formulas."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.encoders.siglip import Siglip
 from mmsearch.errors import ModelError
+from mmsearch.models.captioner import DEFAULT_CAPTIONER, Captioner, load_captioner
 from mmsearch.models.checkpoint import Checkpoint
 from mmsearch.models.default.likelihood import WordScores, word_scores
 from mmsearch.models.default.network import BACKWARD, FORWARD, CaptionNetwork, NetworkShape
@@ -25,31 +27,54 @@ from mmsearch.models.scorer import (
     Scorer,
     WordGains,
 )
+from mmsearch.progress import progress_bar
 
 DIRECTIONS = {"forward": (FORWARD,), "backward": (BACKWARD,), "both": (FORWARD, BACKWARD)}
+FAMILIARITY_BANK = 512  # of the photo bank's rows: enough to tell a domain, and quick
+BEAM_SIZE = 3
+PHOTOS_CAPTIONED_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
 class Fusion:
     """The few numbers that are fitted on validation data."""
 
-    sharpness: float = 50.0
-    photo_bias: float = 0.4
-    sentence_bias: float = 0.4
-    text_weight: float = 0.0005
-    rerank_depth: int = 16
+    photo_bias: float = 0.0
+    sentence_bias: float = 0.0
+    text_weight: float = 0.0
+    strange_photo: float = 0.0  # at this familiarity T has no weight,
+    familiar_photo: float = 1.0  # and from this one all of it
+    caption_visual_weight: float = 0.0
+    confidence: Sequence[float] = ()  # a weight for each of `confidence_features`
+
+
+@dataclass(frozen=True)
+class Drafts:
+    """A photo's candidate captions."""
+
+    sentences: list[str]
+    fluency: np.ndarray  # log-likelihood by the word, the mean of both directions
+    visual_score: np.ndarray
+
+    def best(self, visual_weight: float) -> str:
+        return self.sentences[np.argmax(self.fluency + visual_weight * self.visual_score)]
 
 
 class DefaultScorer(Scorer):
     encoder: Siglip
+    rerank_depth = 16
 
-    def __init__(self, checkpoint: Checkpoint, encoder: ImageEncoder) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, encoder: ImageEncoder, captioner: str = DEFAULT_CAPTIONER
+    ) -> None:
         if not isinstance(encoder, Siglip):
             raise ModelError(f"The default recipe stands on siglip2, not on {encoder.name}.")
         config, tensors, device = checkpoint.config, checkpoint.tensors, encoder.device
         self.id, self.encoder = checkpoint.id, encoder
+        self.captioner_name = captioner
+        if captioner != DEFAULT_CAPTIONER:
+            self.id += f"+{captioner}"
         self.fusion = Fusion(**config["fusion"])
-        self.rerank_depth = self.fusion.rerank_depth
         self.vocabulary = Vocabulary(config["words"])
         with torch.random.fork_rng([]):  # initialising would draw the application's random numbers
             self.network = CaptionNetwork(NetworkShape(**config["network"]))
@@ -57,8 +82,9 @@ class DefaultScorer(Scorer):
         parts = nn.ModuleDict({"network": self.network, "correction": self.correction})
         parts.load_state_dict({name: tensors[name] for name in parts.state_dict()})
         parts.to(device).eval().requires_grad_(False)
-        self.sentence_bank = Bank(tensors["sentence_bank"], self.fusion.sharpness, device)
-        self.photo_bank = Bank(tensors["photo_bank"], self.fusion.sharpness, device)
+        self.sentence_bank = Bank(tensors["sentence_bank"], device)
+        self.photo_bank = Bank(tensors["photo_bank"], device)
+        self.familiarity = Bank(tensors["photo_bank"][:FAMILIARITY_BANK], device).nearness
 
     def photo_bias(self, vectors: np.ndarray) -> np.ndarray:
         return -self.fusion.photo_bias * self.sentence_bank.nearness(vectors)
@@ -71,8 +97,11 @@ class DefaultScorer(Scorer):
             vectors, -self.fusion.sentence_bias * self.photo_bank.nearness(vectors)
         )
 
+    def captioner(self) -> Captioner:
+        return load_captioner(self.captioner_name, self.encoder.device)
+
     def typical_queries(self) -> np.ndarray:
-        return self.sentence_bank.vectors.cpu().numpy()
+        return self.sentence_bank.vectors().numpy()
 
     @torch.inference_mode()
     def likelihoods(self, pairs: Pairs, direction: Direction = "both") -> Likelihoods:
@@ -84,7 +113,7 @@ class DefaultScorer(Scorer):
         ):
             scores.add_to(likelihood, scores.likelihood / len(ways))
             scores.add_to(text, self._gains(scores) / len(ways))
-        return Likelihoods(likelihood, text, np.full_like(text, self.fusion.text_weight))
+        return Likelihoods(likelihood, text, self.fusion.text_weight * self.trust(pairs, sentences))
 
     @torch.inference_mode()
     def word_gains(self, vector: np.ndarray, sentence: str) -> WordGains:
@@ -93,13 +122,45 @@ class DefaultScorer(Scorer):
         forward, backward = (self._gains(each)[:-1, 0].cpu().numpy() for each in both)
         return WordGains(split_words(sentence), forward, backward[::-1])
 
-    @torch.inference_mode()
+    def trust(self, pairs: Pairs, sentences: list[list[int]]) -> np.ndarray:
+        """From 0 to 1 for each pair: whether the network knows such words and such photos."""
+        lengths = np.array([len(words) for words in sentences])
+        known = np.array([len(words) - words.count(UNKNOWN) for words in sentences])
+        wording = _ramp(known / np.maximum(lengths, 1), 0.6, 0.9) * _ramp(known, 1, 5)
+        limits = self.fusion.strange_photo, self.fusion.familiar_photo
+        looks = _ramp(self.familiarity(pairs.vectors), *limits)
+        return wording[pairs.sentence_index] * looks[pairs.photo_index]
+
+    def confidence(
+        self, sentence: str, visual_scores: np.ndarray, photos: int
+    ) -> np.ndarray | None:
+        if not self.fusion.confidence:
+            return None
+        logits = confidence_features(sentence, visual_scores, photos) @ self.fusion.confidence
+        return (1 + np.tanh(logits / 2)) / 2
+
     def caption(
         self, vectors: np.ndarray, *, beam_size: int | None, direction: Direction
     ) -> list[str]:
-        photos = torch.tensor(vectors, device=self.encoder.device)
-        found = write(self.network, photos, DIRECTIONS[direction][0], beam_size or 3)
-        return [self.vocabulary.decode(each[0]) for each in found]
+        drafts = self.drafts(vectors, beam_size or BEAM_SIZE, direction)
+        return [each.best(self.fusion.caption_visual_weight) for each in drafts]
+
+    def drafts(
+        self, vectors: np.ndarray, beam_size: int, direction: Direction, *, cache: bool = False
+    ) -> list[Drafts]:
+        drafts: list[Drafts] = []
+        with progress_bar("Captioning", total=len(vectors), unit="photo") as bar:
+            for start in range(0, len(vectors), PHOTOS_CAPTIONED_AT_ONCE):
+                batch = vectors[start : start + PHOTOS_CAPTIONED_AT_ONCE]
+                written = write(self.network, batch, DIRECTIONS[direction], beam_size)
+                for vector, beams in zip(batch[:, None], written, strict=True):
+                    texts = [self.vocabulary.decode(words) for words in beams]
+                    likelihood = self.likelihoods(Pairs.every(vector, texts), direction)
+                    fluency = likelihood.log_likelihood / [len(words) + 1 for words in beams]
+                    visual = self.visual_scores(vector, self.reconstruct(texts, cache=cache))
+                    drafts.append(Drafts(texts, fluency, visual[0]))
+                bar.update(len(batch))
+        return drafts
 
     def _gains(self, scores: WordScores) -> Tensor:
         return (scores.likelihood - scores.prior) * (scores.word != UNKNOWN)[:, None]
@@ -109,3 +170,16 @@ def as_query(sentence: str) -> str:
     """One spelling of what is typed in several. SigLIP2 also ranks better without a full stop."""
     plain = unicodedata.normalize("NFC", sentence).replace("\ufeff", "").strip()
     return plain.rstrip(". ") or plain
+
+
+def confidence_features(sentence: str, visual_scores: np.ndarray, photos: int) -> np.ndarray:
+    """[hits, 4]. A longer sentence scores higher, and so does the best of more photos."""
+    # Scripts without spaces say in about two characters what others say in a word.
+    wide = sum(unicodedata.east_asian_width(character) == "W" for character in sentence)
+    words = min(max(len(split_words(sentence)), wide / 2, 1), 15)
+    same = np.broadcast_to([math.log(words), math.log(photos), 1], (len(visual_scores), 3))
+    return np.c_[100 * visual_scores, same]
+
+
+def _ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:
+    return np.clip((values - zero) / (one - zero), 0, 1).astype(np.float32)

@@ -5,19 +5,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-ROWS_AT_ONCE = 1024
+from mmsearch.encoders.towers import fixed_linear
+
+SHARPNESS = 50  # exp(50) fits in a float32
+ROWS_AT_ONCE = 512
 
 
 class Correction(nn.Linear):
     """From the text tower's vector to the reconstruction. It starts as the identity."""
 
+    center: Tensor
+
     def __init__(self, features: int) -> None:
         super().__init__(features, features)
         nn.init.zeros_(self.weight)
         nn.init.zeros_(self.bias)
+        self.register_buffer("center", torch.zeros(features))
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.normalize(input + super().forward(input).float(), dim=-1)
+        return F.normalize(input + super().forward(input - self.center), dim=-1)
 
 
 def as_bytes(vectors: np.ndarray) -> Tensor:
@@ -27,18 +33,22 @@ def as_bytes(vectors: np.ndarray) -> Tensor:
 
 
 class Bank:
-    """Fixed vectors of the other side. What lies near many of them is near every query."""
+    """Fixed vectors of real photos or sentences, to measure other vectors against."""
 
-    def __init__(self, stored: Tensor, sharpness: float, device: torch.device) -> None:
-        self.vectors, self.sharpness = F.normalize(stored.to(device).float()), sharpness
+    def __init__(self, stored: Tensor, device: torch.device) -> None:
+        self.stored, self.device = stored, device
+        self._cosines = fixed_linear(self.vectors().to(device))
+
+    def vectors(self) -> Tensor:
+        return F.normalize(self.stored.float())
 
     def nearness(self, vectors: np.ndarray) -> np.ndarray:
         """A soft maximum of each vector's cosines to the bank, [vectors]."""
+        if not len(vectors):
+            return np.zeros(0, np.float32)
         rows = torch.from_numpy(np.require(vectors, np.float32, "CW"))
-        peaks = [
-            (part.to(self.vectors.device) @ self.vectors.T).mul_(self.sharpness).logsumexp(1)
+        sums = [
+            self._cosines(part.to(self.device)).mul_(SHARPNESS).exp_().mean(1)
             for part in rows.split(ROWS_AT_ONCE)
         ]
-        return (
-            torch.cat(peaks).cpu().numpy() - np.float32(np.log(len(self.vectors)))
-        ) / self.sharpness
+        return (torch.cat(sums).log() / SHARPNESS).cpu().numpy()

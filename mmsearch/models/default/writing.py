@@ -1,5 +1,8 @@
-"""Candidate captions from the shipped network, by beam search in one direction."""
+"""Candidate captions from the shipped network, by beam search."""
 
+from itertools import chain
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,11 +13,19 @@ from mmsearch.models.default.vocabulary import BOUNDARY, UNKNOWN
 MIN_WORDS, MAX_WORDS = 5, 20
 
 
+@torch.inference_mode()
 def write(
-    network: CaptionNetwork, vectors: Tensor, direction: int, beam_size: int
+    network: CaptionNetwork, vectors: np.ndarray, directions: tuple[int, ...], beam_size: int
 ) -> list[list[list[int]]]:
-    """For each photo, sentences in reading order, with no unknown word and no loop."""
+    """For each photo, distinct sentences in reading order, with no unknown word and no loop."""
+    photos = torch.tensor(vectors, device=network.no_photo.device)
+    found = zip(*(_beams(network, photos, way, beam_size) for way in directions), strict=True)
+    return [[list(words) for words in dict.fromkeys(chain(*ways))] for ways in found]
 
+
+def _beams(
+    network: CaptionNetwork, vectors: Tensor, direction: int, beam_size: int
+) -> list[list[tuple[int, ...]]]:
     def step(words: Tensor, state: State) -> tuple[Tensor, State]:
         photo, hidden, cell = state
         scores, hidden, cell = network.step(words[:, -1], photo, hidden, cell, direction)
@@ -31,4 +42,4 @@ def write(
     state = (network.see(vectors), empty, empty)
     beams = beam_search(step, state, boundary=BOUNDARY, beam_size=beam_size, max_words=MAX_WORDS)
     order = 1 if direction == FORWARD else -1
-    return [[beam.words[::order] for beam in each] for each in beams]
+    return [[tuple(beam.words[::order]) for beam in each] for each in beams]

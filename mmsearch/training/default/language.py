@@ -22,6 +22,7 @@ from mmsearch.training.default.settings import Settings
 from mmsearch.training.epochs import Schedule, run_epochs, seeded
 
 NO_PHOTO = -1
+REAL_REPEATS, REAL_NOISE = 2, 0.5  # real pairs are few: each comes twice, with half the noise
 WITHOUT_PHOTO = 0.05  # the share of captioned examples that train the prior instead
 
 
@@ -64,7 +65,7 @@ def fit_language(
     rich = [group for group in text_only if len(group) >= CAPTIONS_A_STAND_IN]
     absent = stand_ins(encoder, data, rich)
     vectors = torch.cat([photos, absent.expected])
-    examples = list(zip(data.sentences, data.image_index, strict=True)) * settings.real_repeats
+    examples = list(zip(data.sentences, data.image_index, strict=True)) * REAL_REPEATS
     examples += [(s, len(photos) + n) for n, group in enumerate(rich) for s in group]
     examples += [(s, NO_PHOTO) for g in text_only if len(g) < CAPTIONS_A_STAND_IN for s in g]
     sentences = [vocabulary.encode(sentence) for sentence, _ in examples]
@@ -75,7 +76,7 @@ def fit_language(
     def loss_of(batch: np.ndarray) -> Tensor:
         network.train()
         owner = owners[batch]
-        noise = torch.where(owner < len(photos), settings.photo_noise, settings.stand_in_noise)
+        noise = torch.where(owner < len(photos), REAL_NOISE, 1.0)
         misses = absent.misses[torch.randint(len(absent.misses), owner.shape)]
         seen = network.see(F.normalize(vectors[owner] + noise[:, None] * misses).to(device))
         blind = (owner == NO_PHOTO) | (torch.rand(len(batch)) < WITHOUT_PHOTO)

@@ -1,16 +1,38 @@
 """What `train("default", ...)` takes as keyword arguments."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from mmsearch.arguments import check_count
+from mmsearch.errors import InputError
 
 
 @dataclass(frozen=True)
 class Settings:
-    epochs: int = 8
+    epochs: int = 5
     batch_size: int = 192
     learning_rate: float = 0.003
     units: int = 256
     dropout: float = 0.1
     min_count: int = 5
-    real_repeats: int = 2
-    photo_noise: float = 0.5
-    stand_in_noise: float = 1.0
+    tune_on: str | None = None  # another data set, whose validation split also fits the weights
+
+
+def check_settings(given: Mapping[str, Any]) -> Settings:
+    defaults, checked = vars(Settings()), {}
+    for name, value in given.items():
+        if name not in defaults:
+            raise InputError(f"default has no setting {name!r}. Use {', '.join(defaults)}.")
+        if isinstance(defaults[name], int):
+            value = check_count(name, value)
+        elif isinstance(defaults[name], float):
+            if not isinstance(value, Real) or not 0 <= float(value) < 1:
+                raise InputError(f"{name} must be a number from 0 to below 1, not {value!r}.")
+            value = float(value)
+        elif value is not None and not isinstance(value, str | os.PathLike):
+            raise InputError(f"{name} must be a data set's folder, not {value!r}.")
+        checked[name] = value
+    return Settings(**checked)

@@ -1,0 +1,120 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from mmsearch import MMSearchError
+from mmsearch.devices import choose_device, in_batches
+from mmsearch.encoders.cache import cached_vectors
+from mmsearch.encoders.siglip import REPOSITORY, REVISION, SHA256, Siglip, model_file
+from mmsearch.models.model import scorer_of
+
+SENTENCES = ["A Dog jumping into a lake.", "雪の中の猫 🐱", "größe 42, naïve café!", "x"]
+
+
+@pytest.fixture(scope="module")
+def encoder(model):
+    return scorer_of(model).encoder
+
+
+@pytest.fixture(scope="module")
+def reference(sample_photos):
+    from transformers import AutoModel, AutoProcessor
+
+    network = AutoModel.from_pretrained(REPOSITORY, revision=REVISION, dtype=torch.float32)
+    inputs = AutoProcessor.from_pretrained(REPOSITORY, revision=REVISION)(
+        images=[Image.open(path).convert("RGB") for path in sample_photos.values()],
+        text=[sentence.lower() for sentence in SENTENCES],
+        padding="max_length",
+        max_length=64,
+        return_tensors="pt",
+    )
+    with torch.inference_mode():
+        output = network(input_ids=inputs["input_ids"], pixel_values=inputs["pixel_values"])
+    return output.image_embeds.numpy(), output.text_embeds.numpy()
+
+
+@pytest.mark.parametrize("precision", ["this machine's", "fp32"])
+def test_both_towers_equal_transformers(encoder, reference, sample_photos, precision):
+    if precision == "fp32":
+        encoder = Siglip(torch.device("cpu"), torch.float32)
+    ours = encoder.encode_images([*sample_photos.values()]), encoder.encode_sentences(SENTENCES)
+    for vectors, expected in zip(ours, reference, strict=True):
+        assert (vectors * expected).sum(1).min() >= 0.999
+
+
+def test_a_vector_does_not_depend_on_its_batch(encoder):
+    alone = encoder.encode_sentences(SENTENCES[:1])[0]
+    assert alone @ encoder.encode_sentences(SENTENCES)[0] > 0.9999
+
+
+def test_a_long_sentence_is_shortened_with_a_warning(encoder):
+    with pytest.warns(UserWarning, match="shortened"):
+        long, longer = encoder.encode_sentences(["red dog " * 40, "red dog " * 40 + "and a cat"])
+    assert long @ longer > 0.9999
+
+
+def test_a_local_folder_must_hold_the_pinned_files(tmp_path, monkeypatch):
+    pinned = model_file("tokenizer.model").read_bytes()
+    monkeypatch.setenv("MMSEARCH_ENCODER", str(tmp_path))
+    monkeypatch.setenv("MMSEARCH_CACHE", str(tmp_path / "cache"))
+    with pytest.raises(MMSearchError, match="Cannot read"):
+        model_file("tokenizer.model")
+    (tmp_path / "tokenizer.model").write_bytes(pinned)
+    assert model_file("tokenizer.model") == tmp_path / "tokenizer.model"
+    (tmp_path / "tokenizer.model").write_bytes(pinned[:-1])
+    with pytest.raises(MMSearchError, match="is not the file of"):
+        model_file("tokenizer.model")
+
+
+def encode_offline(**environment):
+    script = "import mmsearch; print(mmsearch.load_model().reconstruct('a dog').shape)"
+    environment = os.environ | {"HF_HUB_OFFLINE": "1"} | environment
+    return subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
+    )
+
+
+def test_offline_it_works_from_a_folder_and_otherwise_says_what_to_do(tmp_path):
+    empty = str(tmp_path / "empty")
+    failed = encode_offline(HF_HUB_CACHE=empty)
+    assert "ModelError: Could not download" in failed.stderr
+    assert "MMSEARCH_ENCODER" in failed.stderr
+    for name in SHA256:
+        (tmp_path / name).symlink_to(model_file(name))
+    assert encode_offline(HF_HUB_CACHE=empty, MMSEARCH_ENCODER=str(tmp_path)).stdout == "(1, 768)\n"
+    assert encode_offline().stdout == "(1, 768)\n"
+
+
+def test_the_feature_cache_encodes_each_content_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("MMSEARCH_CACHE", str(tmp_path))
+    file, asked = tmp_path / "photo", []
+
+    def encode(paths):
+        asked.extend(paths)
+        return np.array([[len(path.read_bytes())] for path in paths])
+
+    for content in (b"one", b"one", b"edited"):
+        file.write_bytes(content)
+        assert cached_vectors("size", [file, file], encode).tolist() == [[len(content)]] * 2
+    assert len(asked) == 2
+
+
+def test_a_batch_that_does_not_fit_is_halved():
+    def double(rows):
+        if len(rows) > 2:
+            raise torch.OutOfMemoryError
+        return 2 * rows
+
+    with pytest.warns(UserWarning, match="out of memory"):
+        assert in_batches(double, torch.arange(9), 8).tolist() == list(range(0, 18, 2))
+
+
+@pytest.mark.parametrize("device", ["cuda:99", "tpu", 3.5])
+def test_a_device_that_is_not_there_is_an_error(device):
+    with pytest.raises(MMSearchError, match="device"):
+        choose_device(device)
