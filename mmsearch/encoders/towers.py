@@ -50,8 +50,13 @@ class Weights:
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int = HEADS) -> Tensor:
-    parts = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (query, key, value))
-    return F.scaled_dot_product_attention(*parts).transpose(1, 2).flatten(2)
+    q, k, v = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (query, key, value))
+    if q.device.type == "cpu" and q.dtype == torch.bfloat16:
+        # Without AMX, torch's fused kernel runs at fp32's speed: half that of plain products.
+        mixed = (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
+    else:
+        mixed = F.scaled_dot_product_attention(q, k, v)
+    return mixed.transpose(1, 2).flatten(2)
 
 
 class Layer:
