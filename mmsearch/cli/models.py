@@ -50,9 +50,11 @@ def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     name = name.replace("-", "_")
     if not equals or not name:
-        raise ValueError(f"{text!r} is not like epochs=5.")
+        raise click.BadParameter(f"{text!r} is not like epochs=5.")
     if name in ("recipe", "dataset_folder", "out", "seed", "device"):
-        raise ValueError(f"{name} is not a setting; it has an option or argument of its own.")
+        raise click.BadParameter(
+            f"{name} is not a setting; it has an option or argument of its own."
+        )
     return name, typed(value)
 
 

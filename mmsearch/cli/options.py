@@ -39,7 +39,7 @@ direction_option = click.option(
 
 def _depth(value: str) -> int | str:
     if value != "all" and not value.isdecimal():
-        raise ValueError(f"{value!r} is neither a count nor 'all'.")
+        raise click.BadParameter(f"{value!r} is neither a count nor 'all'.")
     return value if value == "all" else int(value)
 
 

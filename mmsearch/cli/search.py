@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def _period(text: str) -> tuple[str | None, str | None]:
     start, dots, end = text.partition("..")
     if not start and not end:
-        raise ValueError("Give a date or a range, such as 2024 or 2024-06..2024-08.")
+        raise click.BadParameter("Give a date or a range, such as 2024 or 2024-06..2024-08.")
     return start or None, (end if dots else start) or None
 
 
@@ -52,9 +52,9 @@ def _conditions(_: object, __: object, texts: tuple[str, ...]) -> dict[str, Any]
 def _page(text: str) -> Path:
     page = Path(text).expanduser()
     if page.suffix.lower() not in (".html", ".htm"):  # so that a slip cannot overwrite a photo
-        raise ValueError(f"{text} does not end in .html.")
+        raise click.BadParameter(f"{text} does not end in .html.")
     if not os.access(page.parent, os.W_OK):
-        raise ValueError(f"The folder {page.parent} does not exist or is read-only.")
+        raise click.BadParameter(f"The folder {page.parent} does not exist or is read-only.")
     return page
 
 
