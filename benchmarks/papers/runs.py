@@ -86,10 +86,13 @@ class Runs:
         assert isinstance(scorer, PaperScorer)
         return scorer
 
+    def result_file(self, name: str, what: str, suffix: str) -> Path:
+        tested = self.test_on.name if self.test_on else f"{self.dataset.stem}-{self.split}"
+        return self.folder / name / f"{what}-{tested}-{self.model(name).id}{suffix}"
+
     def kept(self, name: str, what: str, measure: Callable[[PaperScorer], Any]) -> Any:
         """`measure`'s JSON for a model, computed once, so that a stopped table carries on."""
-        scorer, tested = self.scorer(name), self.test_on.name if self.test_on else self.split
-        path = self.folder / name / f"{what}-{self.dataset.stem}-{tested}-{scorer.id}.json"
+        scorer, path = self.scorer(name), self.result_file(name, what, ".json")
         if not path.exists():
             path.write_text(json.dumps(measure(scorer), default=np.ndarray.tolist))
         return json.loads(path.read_text())

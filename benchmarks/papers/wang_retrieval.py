@@ -4,6 +4,8 @@ import time
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from benchmarks.papers.recall import print_gain, print_recall
 from benchmarks.papers.runs import WANG, Runs
 from mmsearch.datasets.dataset import Dataset
@@ -11,16 +13,30 @@ from mmsearch.evaluation.pair_terms import PairTerms, combine, score_every_pair
 from mmsearch.evaluation.ranks import matrix_ranks
 from mmsearch.evaluation.retrieval import query_ranks
 from mmsearch.models.papers.scorer import PaperScorer
+from mmsearch.models.scorer import Direction
 from mmsearch.ranking.rerank import Plan
 
 SHORTLIST = 16
 
 
-def every_pair(data: Dataset, scorer: PaperScorer) -> dict[str, Any]:
-    vectors, started = scorer.encoder.cached_images(data.images), time.process_time()
-    forward = score_every_pair(scorer, data, vectors, "forward")
-    backward = score_every_pair(scorer, data, vectors, "backward")
-    pairs_a_second = forward.weight.size / (time.process_time() - started)
+def one_direction(runs: Runs, direction: Direction) -> tuple[PairTerms, float]:
+    """Every pair's terms, kept on disk, and the CPU seconds that they took."""
+    scorer, path = runs.scorer("bi-lstm"), runs.result_file("bi-lstm", direction, ".npz")
+    if not path.exists():
+        vectors, started = scorer.encoder.cached_images(runs.test.images), time.process_time()
+        terms = score_every_pair(scorer, runs.test, vectors, direction)
+        np.savez(path, seconds=time.process_time() - started, **vars(terms))
+    stored = dict(np.load(path))
+    seconds = float(stored.pop("seconds"))
+    return PairTerms(**stored), seconds
+
+
+def every_pair(runs: Runs) -> tuple[dict[str, Any], float]:
+    """Ranks by each way of scoring, and the pairs scored in a second."""
+    data = runs.test
+    (forward, backward), seconds = zip(
+        *(one_direction(runs, d) for d in ("forward", "backward")), strict=True
+    )
     both = PairTerms(**{k: (v + getattr(backward, k)) / 2 for k, v in vars(forward).items()})
     ranked = partial(combine, image_index=data.image_index, concatenated=False)
     matrices = {
@@ -33,7 +49,7 @@ def every_pair(data: Dataset, scorer: PaperScorer) -> dict[str, Any]:
         "T+I, fixed prior": ranked(both, terms="T+I", prior="fixed"),
     }
     ranks = {name: vars(matrix_ranks(each, data.image_index)) for name, each in matrices.items()}
-    return {"ranks": ranks, "pairs_a_second": pairs_a_second}
+    return ranks, both.weight.size / sum(seconds)
 
 
 def shortlisted(data: Dataset, scorer: PaperScorer) -> dict[str, Any]:
@@ -44,10 +60,10 @@ def main() -> None:
     runs = Runs.from_command_line(__doc__, WANG)
     data, rows = runs.test, {}
     if "bi-lstm" in runs.names:
-        result = runs.kept("bi-lstm", "every-pair", partial(every_pair, data))
-        rows = {f"bi-lstm, {name}": ranks for name, ranks in result["ranks"].items()}
+        by_score, pairs_a_second = every_pair(runs)
+        rows = {f"bi-lstm, {name}": ranks for name, ranks in by_score.items()}
         print_recall("every pair", rows)
-        print(f"\n{result['pairs_a_second']:,.0f} pairs a second of CPU time, in both directions")
+        print(f"\n{pairs_a_second:,.0f} pairs a second of CPU time, in both directions")
         print_gain(rows, "bi-lstm, T", "bi-lstm, T, forward half", data.image_index)
     rows = {name: runs.kept(name, "shortlist", partial(shortlisted, data)) for name in runs.names}
     print_recall(f"T orders the first {SHORTLIST} by I", rows)

@@ -9,7 +9,7 @@ from mmsearch.evaluation.ranks import twins_of
 from mmsearch.models.scorer import Direction, Pairs, Scorer
 from mmsearch.progress import progress_bar
 
-PAIRS_AT_ONCE = 100_000
+PAIRS_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,13 @@ def score_every_pair(
     scorer: Scorer, data: Dataset, vectors: np.ndarray, direction: Direction = "both"
 ) -> PairTerms:
     terms = np.empty((3, len(vectors), len(data.sentences)), np.float32)
-    order = np.argsort([len(sentence.split()) for sentence in data.sentences], kind="stable")
-    size = PAIRS_AT_ONCE // len(vectors) + 1
+    size = max(PAIRS_AT_ONCE // len(data.sentences), 32)
     with progress_bar("Scoring", total=terms[0].size, unit="pair") as bar:
-        for block in np.split(order, range(size, len(order), size)):
-            pairs = Pairs.every(vectors, [data.sentences[number] for number in block])
+        for start in range(0, len(vectors), size):
+            pairs = Pairs.every(vectors[start : start + size], data.sentences)
             part = scorer.likelihoods(pairs, direction)
             stacked = np.stack([part.log_likelihood, part.text_score, part.weight])
-            terms[:, :, block] = stacked.reshape(3, len(vectors), -1)
+            terms[:, start : start + size] = stacked.reshape(3, -1, len(data.sentences))
             bar.update(len(pairs.photo_index))
     tied = (tie_twins(term, data, vectors) for term in terms)
     return PairTerms(visual_scores(scorer, data, vectors), *tied)

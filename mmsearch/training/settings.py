@@ -66,7 +66,7 @@ WANG_PRESETS = {
     ),
 }
 CHEN_PRESETS = {
-    "small": Settings(units=100, epochs=10, learning_rate=0.006, beam_size=None),
+    "small": Settings(units=100, epochs=5, learning_rate=0.006, beam_size=None),
     "paper": replace(
         _PLAIN_SGD,
         units=100,

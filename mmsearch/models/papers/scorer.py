@@ -22,6 +22,7 @@ from mmsearch.models.papers.generation import (
 )
 from mmsearch.models.papers.head import ReconstructionHead
 from mmsearch.models.papers.network import CaptionNetwork
+from mmsearch.models.papers.prefix_tree import every_log_likelihood
 from mmsearch.models.papers.visual_memory import VisualMemory
 from mmsearch.models.papers.vocabulary import Steps, Vocabulary
 from mmsearch.models.scorer import Direction, Likelihoods, Pairs, Reconstruction, Scorer, WordGains
@@ -116,17 +117,13 @@ class PaperScorer(Scorer):
         v = torch.nn.functional.pad(self.standardise(pairs.vectors), (0, 0, 0, 1))
         owners = np.r_[sentence_index, np.arange(len(used))]
         photos = np.r_[pairs.photo_index, np.full(len(used), len(v) - 1)]
-        totals = np.zeros(len(owners), np.float32)
         blind = isinstance(network, VisualMemory) and network.image is None
         first = count if blind else 0  # a network that sees no photo has only its prior
+        totals = np.zeros(len(owners), np.float32)
         for each in directions:
             seen = network.see(v.to(network.mean.dtype), each)
-            for tile in _tiles(owners[first:], sentences):
-                tile = tile + first
-                read = [sentences[owner] for owner in owners[tile[:, 0]]]
-                shown = seen[torch.from_numpy(photos[tile]).to(seen.device)]
-                totals[tile] += network.log_likelihood(read, shown, each).cpu().numpy()
-        totals /= len(directions)
+            scores = _score(network, sentences, seen, owners[first:], photos[first:], each)
+            totals[first:] += scores / len(directions)
         prior = totals[count:][sentence_index]
         given = prior if blind else totals[:count]
         return Likelihoods(given, given - prior, np.full(count, self.usage.text_weight, np.float32))
@@ -160,6 +157,28 @@ class PaperScorer(Scorer):
             else:
                 written += [beam.words for beam in rnn_beams(self.network, v, beam_size)]
         return [self.vocabulary.decode(words) for words in written]
+
+
+def _score(
+    network: CaptionNetwork,
+    sentences: Sequence[Sequence[int]],
+    seen: Tensor,
+    owners: np.ndarray,
+    photos: np.ndarray,
+    direction: str,
+) -> np.ndarray:
+    """The log-likelihood of each pair of sentences[owner] and seen[photo]."""
+    whole_matrix = len(sentences) > 1 and len(owners) >= len(sentences) * len(seen)
+    if isinstance(network, BiLstm) and whole_matrix:
+        return (
+            every_log_likelihood(network, sentences, seen, direction).cpu().numpy()[owners, photos]
+        )
+    scores = np.empty(len(owners), np.float32)
+    for tile in _tiles(owners, sentences):
+        read = [sentences[owner] for owner in owners[tile[:, 0]]]
+        shown = seen[torch.from_numpy(photos[tile]).to(seen.device)]
+        scores[tile] = network.log_likelihood(read, shown, direction).cpu().numpy()
+    return scores
 
 
 def _longest_first(sentences: Sequence[Sequence[int]]) -> np.ndarray:

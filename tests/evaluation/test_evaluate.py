@@ -1,0 +1,113 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import mmsearch
+from mmsearch import MMSearchError, evaluate
+from mmsearch.datasets.dataset import Dataset
+from mmsearch.evaluation.pair_terms import normalise_over_retrieval_set
+from mmsearch.evaluation.ranks import Queries, matrix_ranks
+from mmsearch.evaluation.retrieval import query_ranks
+from mmsearch.models.model import scorer_of
+from mmsearch.ranking.rerank import Plan
+
+TWO_PHOTOS = Dataset([Path("a"), Path("b")], list("wxyz"), np.array([0, 0, 1, 1]))
+SCORES = np.array([[9, 1, 5, 2], [3, 8, 4, 7]])
+
+
+def test_a_matrix_worked_by_hand():
+    table = evaluate(SCORES, TWO_PHOTOS)  # sentences rank 1, 2, 2, 1; photos 1, 2
+    assert table.columns.tolist() == ["R@1", "R@5", "R@10", "Med r", "Mean r"]
+    assert table.loc["text_to_image"].tolist() == [50, 100, 100, 1.5, 1.5]
+    assert table.loc["image_to_text"].tolist() == [50, 100, 100, 1.5, 1.5]
+    assert evaluate(torch.tensor(SCORES).bfloat16(), TWO_PHOTOS).equals(table)
+
+
+def test_the_other_protocols_worked_by_hand():
+    first = evaluate(SCORES, TWO_PHOTOS, protocol="first")  # [[9, 5], [3, 4]]
+    assert first["R@1"].to_dict() == {"text_to_image": 50, "image_to_text": 100}
+    joined = evaluate(SCORES, TWO_PHOTOS, protocol="concatenated")  # [[10, 7], [11, 11]]
+    assert joined["R@1"].to_dict() == {"text_to_image": 50, "image_to_text": 50}
+
+
+@pytest.mark.parametrize("value", [0.0, -np.inf])
+def test_a_constant_matrix_ranks_last(value):
+    assert evaluate(np.full((2, 4), value), TWO_PHOTOS)["Mean r"].tolist() == [2, 3]
+
+
+def test_normalising_divides_by_the_sum_over_photos():
+    normalised = normalise_over_retrieval_set(np.log([[0.1, 0.002], [0.3, 0.002]]))
+    assert np.exp(normalised) == pytest.approx(np.array([[0.25, 0.5], [0.75, 0.5]]))
+
+
+@pytest.mark.parametrize(
+    ("matrix", "options", "message"),
+    [
+        (SCORES.T, {}, "Transpose it"),
+        (SCORES[0], {}, r"not \[images, sentences\]"),
+        (np.where(SCORES == 4, np.nan, SCORES), {}, r"NaN, first at \[1, 2\]"),
+        ([[1, 2], [3]], {}, "matrix of numbers"),
+        ("runs/bi-lstm", {}, "load_model"),
+        (SCORES, {"terms": "T"}, "ranked as it is"),
+        (SCORES, {"protocol": "all"}, "protocol must be"),
+    ],
+)
+def test_bad_matrices_and_options(matrix, options, message):
+    with pytest.raises(MMSearchError, match=message):
+        evaluate(matrix, TWO_PHOTOS, **options)
+
+
+@pytest.fixture(scope="module")
+def data(sample_photos):
+    """Some sentences are vague or wrong, so that ranks differ."""
+    sentences = ["a person", "a cat", "a red thing", "a tall tower", "an orange suit"]
+    sentences += ["a flag", "something brown", "a spoon", "a garage", "a wheel"]
+    return Dataset(list(sample_photos.values()), sentences, np.arange(10) % 5)
+
+
+def test_ranks_are_those_of_a_search(model, data, tmp_path):
+    ranks = query_ranks(Plan(scorer_of(model), rerank=3), data)
+    vectors = scorer_of(model).encoder.cached_images(data.images)
+    with mmsearch.Collection(tmp_path / "photos", model=model) as photos:
+        photos.add_vectors(vectors, ids=list("01234"))
+        found = [
+            [int(hit.id) for hit in hits] for hits in photos.search_many(data.sentences, rerank=3)
+        ]
+    places = [1 + ids.index(right) for ids, right in zip(found, data.image_index, strict=True)]
+    assert ranks.text_to_image.tolist() == places
+
+
+@pytest.mark.parametrize(("terms", "field"), [("T+I", "total"), ("T", "text_score")])
+def test_every_pair_and_a_full_rerank_agree_with_score(model, data, terms, field):
+    expected = evaluate(getattr(model.score(data.images, data.sentences), field), data)
+    for rerank in ("all", 10):
+        assert evaluate(model, data, terms=terms, rerank=rerank).equals(expected)
+
+
+def test_some_queries_rank_as_they_do_among_all(model, data):
+    plan, some = Plan(scorer_of(model)), Queries(np.array([8, 3]), np.array([4]))
+    every, chosen = query_ranks(plan, data), query_ranks(plan, data, queries=some)
+    assert chosen.text_to_image.tolist() == every.text_to_image[[8, 3]].tolist()
+    assert chosen.image_to_text.tolist() == every.image_to_text[[4]].tolist()
+    assert matrix_ranks(SCORES, TWO_PHOTOS.image_index, Queries([1], [0])).text_to_image == [2]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"rerank": 1}, {"rerank": "all"}, {"effort": "fast"}, {"terms": "cosine"}]
+    + [{"terms": "T", "rerank": 2}, {"protocol": "concatenated"}, {"prior": "retrieval_set"}],
+)
+def test_repeated_photos_and_captions_tie_against_the_model(model, sample_photos, options):
+    twins = Dataset([sample_photos["cat"]] * 3, ["a cat"] * 3, np.arange(3))
+    assert evaluate(model, twins, **options)["Mean r"].tolist() == [3, 3]
+
+
+def test_options_that_contradict_each_other(model, data):
+    with pytest.raises(MMSearchError, match="score every pair"):
+        evaluate(model, data, prior="retrieval_set", rerank=2)
+    with pytest.raises(MMSearchError, match="has no effort='fast'"):
+        evaluate(model, data, terms="T", effort="fast")
+    with pytest.raises(MMSearchError, match="must come from mmsearch.load_dataset"):
+        evaluate(model, "flickr8k")
