@@ -188,6 +188,8 @@ def main() -> None:
     parser.add_argument("--full-disks", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    if os.environ.get("MMSEARCH_TEST_DATABASE"):
+        options.full_disks = 0  # a limit on this process's files does not reach the server
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["MMSEARCH_CACHE"] = scratch
         results = run(options.kills, options.full_disks, options.seed, Path(scratch).resolve())

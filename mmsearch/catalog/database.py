@@ -15,7 +15,6 @@ from sqlalchemy import (
     Connection,
     Engine,
     Executable,
-    Row,
     Select,
     TableClause,
     Text,
@@ -110,11 +109,11 @@ class Database(ABC):
             yield connection
             connection.exec_driver_sql("COMMIT")
 
-    def rows(self, statement: Executable, **values: Any) -> Sequence[Row[Any]]:
+    def rows(self, statement: Executable, **values: Any) -> Sequence[Any]:
         with self.connect() as connection:
             return connection.execute(statement, values).all()
 
-    def rows_among(self, statement: Executable, among: Iterable[Any]) -> list[Row[Any]]:
+    def rows_among(self, statement: Executable, among: Iterable[Any]) -> list[Any]:
         """Run a statement that has an expanding parameter `among`, on any number of values."""
         return [row for chunk in chunks(among) for row in self.rows(statement, among=chunk)]
 

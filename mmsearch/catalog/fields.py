@@ -4,6 +4,7 @@ import hashlib
 import operator
 import struct
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _pack_float = struct.Struct(">d").pack
 _INVERTED = bytes(range(255, -1, -1))
 
 
+@lru_cache(maxsize=256, typed=True)  # cameras, sizes and names repeat
 def key_of(value: Scalar) -> bytes:
     """A tag for the type, then bytes in the order of the values. 4 and 4.0 are one key."""
     if isinstance(value, str):

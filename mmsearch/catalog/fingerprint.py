@@ -25,7 +25,7 @@ def probe(path: Path) -> int:
 def fingerprint(path: Path) -> Fingerprint:
     """Raises PhotoError."""
     with blaming(path), open_source(path) as file:
-        digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+        digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
         return Fingerprint(_probe(file), digest)
 
 

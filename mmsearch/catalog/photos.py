@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Row, and_, bindparam, func, select, text
+from sqlalchemy import BindParameter, ColumnElement, and_, bindparam, func, select, text
 
 from mmsearch.catalog.database import CHUNK, Database, gather
 from mmsearch.catalog.fingerprint import SIZE_SHIFT, Fingerprint
@@ -16,7 +16,7 @@ from mmsearch.catalog.tables import COLUMN_FIELDS, contents, photos, skips
 
 VECTOR = np.dtype("<f4")
 
-_among = bindparam("among", expanding=True)
+_among: BindParameter[Any] = bindparam("among", expanding=True)
 _whole = select(*(column for column in photos.c if column.name not in COLUMN_FIELDS))
 _by_number = _whole.where(photos.c.number.in_(_among))
 _present = photos.c.state == int(State.PRESENT)
@@ -24,8 +24,8 @@ _not_present = text("state <> 0")  # as the partial index has it, or SQLite woul
 _file = ("size", "mtime_ns", "sidecar", "raw_twin", "state", "number", "path")
 _listing = select(*(photos.c[name] for name in _file))
 
-# size, mtime_ns, sidecar, raw_twin, state, number, path within the root
-Listed = Row[Any]
+# A row of size, mtime_ns, sidecar, raw_twin, state, number, path within the root
+Listed = Any
 
 
 def by_number(database: Database, numbers: Iterable[int]) -> dict[int, Photo]:
@@ -60,7 +60,7 @@ def present_numbers(database: Database) -> np.ndarray:
     return np.sort(database.numbers(gather(photos.c.number).where(_present)))
 
 
-def counts(database: Database) -> Sequence[Row[Any]]:
+def counts(database: Database) -> Sequence[Any]:
     """(root, state, photos)."""
     groups = (photos.c.root, photos.c.state)
     return database.rows(select(*groups, func.count()).group_by(*groups))
@@ -76,7 +76,7 @@ def vectors(
 
 
 def unpack_vectors(
-    database: Database, rows: Sequence[Row[Any]], dimension: int
+    database: Database, rows: Sequence[Any], dimension: int
 ) -> tuple[np.ndarray, np.ndarray]:
     packed = bytearray().join([row[1] for row in rows])
     if len(packed) != len(rows) * dimension * VECTOR.itemsize:
@@ -156,7 +156,7 @@ def _within(root: Root, start: bytes) -> ColumnElement[bool]:
     return and_(photos.c.root == root.number, photos.c.path >= start, photos.c.path < after)
 
 
-def _photo(database: Database, row: Row[Any]) -> Photo:
+def _photo(database: Database, row: Any) -> Photo:
     place = None if row[4] is None else Place(*row[4:10])
     try:
         return Photo(

@@ -40,7 +40,8 @@ class PostgresDatabase(database.Database):
             raise MissingExtraError("A catalogue on PostgreSQL", "postgres") from None
         self.driver_error = psycopg.Error
         self._secrets = [url.password, *url.normalized_query.get("password", ())]
-        self.name = f"{collection!r} on {url._replace(password=None, query={})}"
+        shown = URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
+        self.name = f"{collection!r} on {shown}"
         digest = hashlib.sha256(os.fsencode(collection)).digest()
         readable = re.sub(r"[^a-z0-9]", "_", collection.lower())[:32]
         self._schema = schema = f"mmsearch_{readable}_{digest[:6].hex()}"

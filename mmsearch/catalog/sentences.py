@@ -2,15 +2,16 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-from sqlalchemy import bindparam, delete, func, select
+from sqlalchemy import BindParameter, bindparam, delete, func, select
 
 from mmsearch.catalog.database import Database, gather
 from mmsearch.catalog.photos import VECTOR, unpack_vectors
 from mmsearch.catalog.tables import reconstructions, sentences
 
-_among = bindparam("among", expanding=True)
+_among: BindParameter[Any] = bindparam("among", expanding=True)
 
 
 def digest_of(sentence: str) -> bytes:

@@ -33,7 +33,7 @@ def split_words(text: str) -> list[str]:
             found.append(_stem(word))
         else:
             found += [_stem(part) for part in parts.groups() if part]
-    return [word for word in found if word.isalnum()]
+    return list(filter(str.isalnum, found))
 
 
 def words_of(label: bytes, metadata: Mapping[str, Any]) -> str:

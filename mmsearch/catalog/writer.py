@@ -53,7 +53,7 @@ class Writer:
     def add_contents(
         self, vectors: Iterable[np.ndarray], fingerprints: Iterable[Fingerprint | None]
     ) -> list[int]:
-        rows = [
+        rows: list[tuple[Any, ...]] = [
             (self.new_number(), *(known or (None, None)), np.asarray(vector, VECTOR).tobytes())
             for vector, known in zip(vectors, fingerprints, strict=True)
         ]

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 COMMIT_SECONDS = 1.0  # the most work that a kill can cost, beside the encoder's batch in hand
-COMMIT_PHOTOS = 4096
+COMMIT_PHOTOS = 8192
 
 
 def commit_batches(results: Iterable[list[Item]]) -> Iterator[list[Item]]:

@@ -71,7 +71,7 @@ class Hits(Sequence[Found]):
         return self._hits[place]
 
     def __add__(self, other: Iterable[Found]) -> "Hits[Found]":
-        return Hits([*self._hits, *other], self._kind)
+        return Hits(self._hits + list(other), self._kind)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Hits | list | tuple) and self._hits == list(other)

@@ -67,7 +67,7 @@ def check_options(
         [] if without is None else check_sentences(without),
         parse_filter(folder, taken, where),
         group_by,
-        min_confidence,
+        None if min_confidence is None else float(min_confidence),
     )
 
 

@@ -100,10 +100,10 @@ class Recognition:
         self, pool: ThreadPoolExecutor, files: list[File], held: dict[int, Photo]
     ) -> list[int | None]:
         probes = list(pool.map(_or_none(probe), files))
-        known = photos.contents_like(self._database, set(probes) - {None})
-        alike = defaultdict(list)
-        for each, content in known.items():
-            alike[each.probe].append(content)
+        known = photos.contents_like(self._database, filter(None, probes))
+        alike: dict[int | None, list[int]] = defaultdict(list)
+        for (its_probe, _), content in known.items():
+            alike[its_probe].append(content)
         self._find_displaced(known.values())
         pairs = [(file, alike.get(each)) for file, each in zip(files, probes, strict=True)]
         contents = {file: self._trusted(file, like, held) for file, like in pairs if like}

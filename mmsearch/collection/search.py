@@ -151,7 +151,8 @@ class Search:
         kept = []
         while True:
             found = photos.by_number(database, ranking.ids.tolist())
-            places, taken = [], []
+            places: list[int] = []
+            taken: list[Scalar] = []
             for place, number in enumerate(ranking.ids.tolist()):
                 value = found[number].metadata.get(field) if number in found else None
                 items = value if isinstance(value, list) else [value]

@@ -1,9 +1,11 @@
 import glob
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -38,19 +40,21 @@ def postgres():
         (folder / "password").write_text(PASSWORD)
         if user:
             shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [binaries / program, "-D", folder / "data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        login = ("-U", "tester", "-A", "scram-sha-256", "--pwfile", "password")
-        run("initdb", *login, "--no-sync", "--encoding=UTF8", "--no-locale")
-        settings = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off"
-        run("pg_ctl", "start", "--wait", "-l", folder / "log", "-o", settings)
-        try:
-            yield f"postgresql://tester:{PASSWORD}@127.0.0.1:{port}/postgres"
-        finally:
-            run("pg_ctl", "stop", "--mode=immediate")
+        as_user = {"user": user, "cwd": folder}
+        login = ["-U", "tester", "-A", "scram-sha-256", "--pwfile", "password"]
+        initdb = [binaries / "initdb", "data", *login, "--no-sync", "-E", "UTF8", "--no-locale"]
+        subprocess.run(initdb, check=True, **as_user)
+        listen = ["-h", "127.0.0.1", "-p", str(port)]
+        # A child and not a daemon, so that it ends when the tests' process group is killed.
+        command = [binaries / "postgres", "-D", "data", *listen, "-k", "", "-c", "fsync=off"]
+        with subprocess.Popen(command, **as_user) as server:
+            try:
+                while subprocess.call([binaries / "pg_isready", "-q", *listen]):
+                    assert server.poll() is None, "PostgreSQL did not start"
+                    time.sleep(0.1)
+                yield f"postgresql://tester:{PASSWORD}@127.0.0.1:{port}/postgres"
+            finally:
+                server.send_signal(signal.SIGQUIT)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

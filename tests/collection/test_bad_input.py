@@ -4,6 +4,7 @@ import pytest
 import mmsearch
 from mmsearch import MMSearchError
 from mmsearch.errors import ModelError
+from mmsearch.models import loading
 from tests.collection.cheap_model import cheap_model, picture, random_vectors
 from tests.collection.looking import everything
 
@@ -14,7 +15,7 @@ BAD_WRITES = [
     (lambda p: p.add(".", exclude=3), "patterns"),
     (lambda p: p.add_vectors(TWO[:, :5]), "192"),
     (lambda p: p.add_vectors([[1, 2], [3]]), "array"),
-    (lambda p: p.add_vectors(np.vstack([random_vectors(5000), TWO * np.nan])), "5000 has NaN"),
+    (lambda p: p.add_vectors(np.vstack([random_vectors(9000), TWO * np.nan])), "9000 has NaN"),
     (lambda p: p.add_vectors(TWO * 0), "zeros"),
     (lambda p: p.add_vectors(TWO, ids=["a"]), "1 items for 2"),
     (lambda p: p.add_vectors(TWO, ids=["1", 1]), "more than once"),
@@ -85,6 +86,17 @@ def test_a_model_on_another_encoder(reopen):
     with pytest.raises(ModelError, match="pixels:8.*other:1"):
         early.add_vectors(TWO)
     assert len(reopen()) == 2
+
+
+def test_without_a_model_the_recorded_encoder_is_used(reopen, tmp_path, monkeypatch):
+    (checkpoint := tmp_path / "run").mkdir()
+    models = {None: cheap_model("default:1"), str(checkpoint): cheap_model()}
+    monkeypatch.setattr(loading, "load_model", lambda name, device: models[name and str(name)])
+    reopen(model=checkpoint).add_vectors(TWO)
+    assert len(reopen(model=None).search("a dog")) == 2
+    checkpoint.rmdir()
+    with pytest.raises(ModelError, match="Pass a model="):
+        reopen(model=None).search("a dog")
 
 
 def test_a_failed_download_leaves_no_collection(photos, folder, library, encoder):

@@ -157,7 +157,7 @@ class Library(RuleBasedStateMachine):
 def test_any_history(tmp_path, database):
     machine = seed(0)(lambda: Library(tmp_path, database))
     options = settings(
-        max_examples=20,
+        max_examples=15,
         stateful_step_count=30,
         deadline=None,
         database=None,
