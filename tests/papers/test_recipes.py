@@ -75,9 +75,10 @@ def test_i_is_the_reconstruction_error_averaged_over_the_steps(trained, images, 
     steps = Steps.of([scorer.vocabulary.encode(captions[0])], scorer.encoder.device)
     with torch.no_grad():
         recalled = network.reconstruction(network.u(steps.words, steps.sizes))
-        errors = (scorer.standardise(vectors) - recalled).square().sum(-1).mean(0)
+        v = scorer.standardise(vectors)
+        gains = v.square().sum(-1) - (v - recalled).square().sum(-1).mean(0)
     visual = scorer.visual_scores(vectors, scorer.reconstruct(captions[:1]))[:, 0]
-    assert visual.tolist() == pytest.approx((-errors / 2).tolist(), rel=1e-3)
+    assert visual.tolist() == pytest.approx((gains / 2).tolist(), abs=0.01)
 
 
 def test_sampling_draws_a_training_length_and_ignores_the_batch(trained, images, captions):

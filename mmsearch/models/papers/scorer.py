@@ -71,12 +71,15 @@ class PaperScorer(Scorer):
             raise InputError(f"This model does not read {direction}. Leave direction= out.")
         return (direction,)
 
-    # I = -|p(v) - target|² / 2 for an affine p, which opens into a product and two biases.
+    # Minus half a squared distance opens into a product, a sentence's bias and a photo's.
 
     @torch.inference_mode()
     def photo_bias(self, vectors: np.ndarray) -> np.ndarray:
-        v = self.standardise(vectors)
-        projected = v if self.head is None else v @ self.head.projection
+        if self.head is None:
+            # The plain error is least for ordinary photos, whatever the sentence. Leaving out
+            # -|v|² / 2 measures it against the error of guessing the average photo.
+            return np.zeros(len(vectors), np.float32)
+        projected = self.standardise(vectors) @ self.head.projection
         return (-projected.square().sum(1) / 2).cpu().numpy()
 
     @torch.inference_mode()
