@@ -9,6 +9,10 @@ from PIL import Image, ImageCms
 
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "CMYK")
 
+# A mean change of colour, in levels of 255. The encoders were trained without colour management, so
+# profiles near sRGB (Display P3 8, Adobe RGB 9) are left alone, and others (ProPhoto 21) applied.
+_NEAR_SRGB = 12
+
 
 def to_eight_bits(image: Image.Image) -> Image.Image:
     """In a mode that can be resized. Pillow's own conversion clips 16-bit grey to white."""
@@ -46,7 +50,7 @@ def _grey(image: Image.Image) -> Image.Image:
 
 @lru_cache(maxsize=16)
 def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for a broken profile, and for one that changes nothing, as sRGB's many variants do."""
+    """None for a broken profile, and for one that changes little."""
     try:
         transform = ImageCms.buildTransform(
             ImageCms.ImageCmsProfile(io.BytesIO(profile)),
@@ -59,4 +63,4 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     colours = bytes(np.array(list(product((0, 64, 128, 192, 255), repeat=len(mode))), np.uint8))
     probe = Image.frombytes(mode, (5 ** len(mode), 1), colours)
     change = np.array(transform.apply(probe), int) - np.array(probe.convert("RGB"), int)
-    return transform if np.abs(change).mean() > 1 else None
+    return transform if np.abs(change).mean() > _NEAR_SRGB else None

@@ -149,7 +149,13 @@ def test_what_is_transparent_is_white(mode):
     assert np.asarray(load(saved(image, "PNG", **options))).tolist() == [[[255] * 3, [9] * 3]]
 
 
-def test_a_colour_profile_is_applied():
+def test_a_profile_near_srgb_is_left_alone(sample_photos):
+    with Image.open(sample_photos["rocket"]) as stored:
+        assert b"Adobe RGB" in stored.info["icc_profile"]
+        assert difference(load(sample_photos["rocket"]), stored) == 0
+
+
+def test_a_profile_far_from_srgb_is_applied():
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
     data = saved(Image.new("RGB", (4, 4), "red"), "PNG", icc_profile=swapped)
