@@ -56,7 +56,7 @@ def print_keywords(photos: mmsearch.Collection, data, first: list[str]) -> None:
 def print_without(photos: mmsearch.Collection, captions: list[str]) -> None:
     print("| top 5 for 10 scenes | captions mention people | mention the scene |\n|---|---|---|")
     scenes = SCENES.split("|")
-    for weight in sorted({0, 0.3, queries.WITHOUT_WEIGHT, 1}):
+    for weight in sorted({queries.WITHOUT_WEIGHT, 0, 0.3, 0.6}):
         with patch.object(queries, "WITHOUT_WEIGHT", weight):
             found = photos.search_many(scenes, k=5, without="people")
         texts = [

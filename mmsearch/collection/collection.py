@@ -235,7 +235,7 @@ class Collection:
 
         return search_sentences(self._store, head, image, options)
 
-    def duplicates(self, *, similarity: float = 0.95) -> list[Hits[Hit]]:
+    def duplicates(self, *, similarity: float = 0.93) -> list[Hits[Hit]]:
         """Groups of exact and near copies. A score is the cosine to the group's first photo.
 
         >>> [[hit.path for hit in group] for group in photos.duplicates()]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MAX_K = 1_000_000
 # Cosines between photos spread about three times as far as those between a sentence and photos.
 IMAGE_WEIGHT = 0.35
-WITHOUT_WEIGHT = 0.6
+WITHOUT_WEIGHT = 1.0
 NEUTRAL = "a photo"  # what every sentence shares, and `without=` must not take away
 
 
