@@ -82,13 +82,8 @@ class Searcher:
         return self._ask(lambda view: view.search(queries, k, biased=biased, allowed=allowed))
 
     def vectors(self, ids: np.ndarray) -> np.ndarray:
-        """[ids, dimension], as of the last search. Zeros for one that has just gone."""
-        ids = np.asarray(ids, np.int64)
-        if (opened := self._opened) is not None:
-            with suppress(DamagedSnapshot):
-                if (vectors := opened.view.vectors(ids)).any(axis=1).all():
-                    return vectors
-        return self._ask(lambda view: view.vectors(ids))
+        """[ids, dimension]. One that has just gone may be zeros."""
+        return self._ask(lambda view: view.vectors(np.asarray(ids, np.int64)))
 
     def count(self) -> int:
         """How many vectors a search would see now."""
