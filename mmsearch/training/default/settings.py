@@ -12,7 +12,7 @@ from mmsearch.errors import InputError
 
 @dataclass(frozen=True)
 class Settings:
-    epochs: int = 5
+    epochs: int = 4
     batch_size: int = 192
     learning_rate: float = 0.003
     units: int = 256

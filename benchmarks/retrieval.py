@@ -1,0 +1,114 @@
+"""Ranking quality: python -m benchmarks.retrieval DATA_FOLDER [--sets SET ...] [--deep]
+
+Every row ranks through the code that `search` uses. Features and deep scores are cached.
+"""
+
+import argparse
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import mmsearch
+from benchmarks.other_languages import translated
+from mmsearch.datasets.dataset import Dataset, with_images
+from mmsearch.evaluation.ranks import Queries, Ranks
+from mmsearch.evaluation.retrieval import query_ranks
+from mmsearch.models.default.scorer import DefaultScorer
+from mmsearch.models.model import scorer_of
+from mmsearch.ranking.rerank import Plan
+
+SETS: dict[str, Callable[[Path], Dataset]] = {
+    "coco-val": lambda data: mmsearch.load_dataset(data / "coco", split="val"),
+    "flickr8k-test": lambda data: mmsearch.load_dataset(data / "flickr8k", split="test"),
+    "rsicd": lambda data: mmsearch.load_dataset(data / "rsicd"),
+    "other-languages": lambda data: translated(mmsearch.load_dataset(data / "coco", split="val")),
+}
+DEEP_QUERIES, RESAMPLES, T_ALONE_DEPTH = 1000, 2000, 16
+
+
+def sample_queries(data: Dataset) -> Queries:
+    random = np.random.default_rng(0)
+    sizes = len(data.sentences), len(data.images)
+    return Queries(*(np.sort(random.permutation(size)[:DEEP_QUERIES]) for size in sizes))
+
+
+def gain(ours: np.ndarray, theirs: np.ndarray, photos: np.ndarray) -> str:
+    """In R@1, with a paired 95% interval. Photos are resampled: their captions hang together."""
+    group = np.unique(photos, return_inverse=True)[1]
+    wins, counts = np.bincount(group, 1.0 * (ours == 1) - (theirs == 1)), np.bincount(group)
+    draws = np.random.default_rng(0).integers(len(wins), size=(RESAMPLES, len(wins)))
+    low, high = np.percentile(100 * wins[draws].sum(1) / counts[draws].sum(1), [2.5, 97.5])
+    return f"{100 * wins.sum() / counts.sum():+.1f} ({low:+.1f}, {high:+.1f})"
+
+
+def print_row(name: str, ranks: Ranks, cosine: Ranks, data: Dataset, queries: Queries) -> None:
+    cells = [name]
+    for way, asked, photos in [
+        ("text_to_image", queries.sentences, data.image_index[queries.sentences]),
+        ("image_to_text", queries.images, queries.images),
+    ]:
+        r1, r5, r10, median, mean = ranks.table().loc[way]
+        over = gain(getattr(ranks, way), getattr(cosine, way)[asked], photos)
+        cells += [f"{r1:.1f} / {r5:.1f} / {r10:.1f}", f"{median:.0f} / {mean:.2f}"]
+        cells.append("" if ranks is cosine else over)
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def variants(scorer: DefaultScorer) -> dict[str, tuple[Plan, str]]:
+    unbiased = copy.copy(scorer)
+    unbiased.fusion = replace(scorer.fusion, photo_bias=0.0, sentence_bias=0.0)
+    uncorrected = copy.copy(scorer)
+    uncorrected.correction = lambda vectors: vectors
+    return {
+        "`fast`: I": (Plan(scorer, "fast"), "I"),
+        "`standard`: T+I": (Plan(scorer), "T+I"),
+        "T+I without the biases": (Plan(unbiased), "T+I"),
+        "T+I without the correction": (Plan(uncorrected), "T+I"),
+        f"T alone, on I's first {T_ALONE_DEPTH}": (Plan(scorer, rerank=T_ALONE_DEPTH), "T"),
+    }
+
+
+def print_table(name: str, data: Dataset, scorer: DefaultScorer, *, deep: bool) -> None:
+    print(f"\n### {name}: {len(data.images):,} photos, {len(data.sentences):,} sentences\n")
+    columns = "R@1 / 5 / 10 | Med / Mean r | gain in R@1"
+    print(f"| ranking | to photo: {columns} | to sentence: {columns} |\n" + "|---" * 7 + "|")
+    every = Queries.every(len(data.images), len(data.sentences))
+    cosine = query_ranks(Plan(scorer), data, terms="cosine")
+    print_row("plain cosine", cosine, cosine, data, every)
+    for label, (plan, terms) in variants(scorer).items():
+        print_row(label, query_ranks(plan, data, terms=terms), cosine, data, every)
+    if deep:
+        queries = sample_queries(data)
+        for effort in ("standard", "deep"):
+            ranks = query_ranks(Plan(scorer, effort, cache=True), data, queries=queries)
+            print_row(f"`{effort}`, on the sample", ranks, cosine, data, queries)
+
+
+def print_t_alone(data: Dataset, model: mmsearch.Model) -> None:
+    hundred = with_images(data, np.sort(np.random.default_rng(0).permutation(len(data.images))[:100]))
+    print("\n| T alone, among 100 photos of coco-val | R@1 to photo |\n|---|---|")
+    for direction in ("both", "forward", "backward"):
+        table = mmsearch.evaluate(model, hundred, terms="T", direction=direction)
+        print(f"| {direction} | {table.loc['text_to_image', 'R@1']:.1f} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--deep", action="store_true", help="add it, on a seeded sample")
+    parser.add_argument("--model", help="a checkpoint of the default recipe")
+    arguments = parser.parse_args()
+    model = mmsearch.load_model(arguments.model)
+    print(model.id)
+    for name in arguments.sets:
+        print_table(name, SETS[name](arguments.data), scorer_of(model), deep=arguments.deep)
+    if "coco-val" in arguments.sets:
+        print_t_alone(SETS["coco-val"](arguments.data), model)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""True caption or near miss: python -m benchmarks.sugarcrepe DATA_FOLDER [--deep]"""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import mmsearch
+from mmsearch.models.model import scorer_of
+from mmsearch.ranking.rerank import Plan, rerank_sentences, shortlist
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--deep", action="store_true", help="add it, on the swap kinds")
+    arguments = parser.parse_args()
+    items = pd.DataFrame(json.loads((arguments.data / "sugarcrepe/items.json").read_bytes()))
+    scorer = scorer_of(mmsearch.load_model())
+    paths = np.array([arguments.data / "coco/val" / name for name in items.image])
+    # The false caption has the lower id, so that it wins a tie.
+    texts = [*items.negative_caption, *items.caption]
+    ids = np.arange(len(texts)).reshape(2, -1).T
+    vectors = scorer.encoder.cached_images(list(paths))
+    rows = np.arange(len(items))[:, None]
+    cosines = (vectors @ scorer.encoder.cached_sentences(texts).T)[rows, ids]
+    visual = scorer.visual_scores(vectors, scorer.reconstruct(texts, cache=True))[rows, ids]
+    right = {"plain cosine": pd.Series(cosines[:, 1] > cosines[:, 0])}
+    swaps = items.kind.str.startswith("swap")
+    for effort in ("fast", "standard", "deep")[: 2 + arguments.deep]:
+        asked = np.flatnonzero(swaps | (effort != "deep"))
+        rankings = rerank_sentences(
+            Plan(scorer, effort, cache=True),
+            vectors[asked],
+            paths[asked],
+            list(map(shortlist, ids[asked], visual[asked])),
+            lambda numbers: [texts[number] for number in numbers],
+        )
+        right[effort] = pd.Series([each.ids[0] >= len(items) for each in rankings], asked)
+    table = 100 * pd.DataFrame(right).astype(float)
+    groups = {**dict(list(table.groupby(items.kind.str.partition("_")[0]))), "all": table}
+    print("| kind | pairs | " + " | ".join(table) + " |\n" + "|---" * (2 + len(right)) + "|")
+    for kind, group in groups.items():
+        means = [f"{mean:.1f}".replace("nan", "") for mean in group.mean(skipna=False)]
+        print(f"| {kind} | {len(group)} | " + " | ".join(means) + " |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import mmsearch
+from mmsearch.models.default.network import BACKWARD, FORWARD
+from mmsearch.models.default.vocabulary import BOUNDARY, split_words
+from mmsearch.models.loading import SHIPPED
+from mmsearch.models.model import scorer_of
+from mmsearch.models.scorer import Pairs
+
+CAPTIONS = {
+    "astronaut": "a smiling woman in an orange suit next to a flag",
+    "cat": "a close up of a cat with green eyes",
+    "coffee": "a cup of coffee on a red plate with a spoon",
+    "motorcycle": "a red motorcycle parked in a garage",
+}
+SENTENCES = list(CAPTIONS.values())
+
+
+@pytest.fixture(scope="module")
+def photos(sample_photos):
+    return [sample_photos[name] for name in CAPTIONS]
+
+
+@pytest.fixture(scope="module")
+def vectors(model, photos):
+    return model.encode_images(photos)
+
+
+@pytest.fixture(scope="module")
+def scorer(model):
+    return scorer_of(model)
+
+
+def test_every_term_alone_finds_the_right_photo(model, photos):
+    scores = model.score(photos, SENTENCES)
+    for term in (scores.total, scores.text_score, scores.visual_score, scores.log_likelihood):
+        assert term.argmax(0).tolist() == [0, 1, 2, 3]
+    assert (scores.log_likelihood < 0).all()
+    assert (np.diag(scores.total) > np.diag(scores.visual_score)).any()
+
+
+def test_each_direction_works_without_the_other(scorer, vectors):
+    pairs = Pairs.every(vectors, SENTENCES)
+    forward, backward, both = (
+        scorer.likelihoods(pairs, way).text_score.reshape(4, 4)
+        for way in ("forward", "backward", "both")
+    )
+    assert forward.argmax(0).tolist() == backward.argmax(0).tolist() == [0, 1, 2, 3]
+    assert not np.allclose(forward, backward, atol=0.1)
+    np.testing.assert_allclose(both, (forward + backward) / 2, atol=1e-4)
+
+
+def test_the_fast_likelihood_equals_a_word_by_word_full_softmax(scorer, vectors):
+    network, words = scorer.network, scorer.vocabulary.encode(SENTENCES[2])
+    for name, way, read in [("forward", FORWARD, words), ("backward", BACKWARD, words[::-1])]:
+        photo = network.see(torch.tensor(vectors[2:3], device=scorer.encoder.device))
+        hidden = cell = photo.new_zeros(1, network.shape.text)
+        total = 0
+        for before, word in zip([BOUNDARY, *read], [*read, BOUNDARY], strict=True):
+            before = torch.tensor([before], device=photo.device)
+            scores, hidden, cell = network.step(before, photo, hidden, cell, way)
+            assert scores.exp().sum().item() == pytest.approx(1, abs=1e-4)
+            total += scores[0, word].item()
+        fast = scorer.likelihoods(Pairs.every(vectors[2:3], SENTENCES[2:3]), name)
+        assert fast.log_likelihood[0] == pytest.approx(total, abs=1e-2)
+
+
+@pytest.mark.parametrize("count", [1, 5, 300])
+def test_t_depends_on_the_pair_alone(scorer, vectors, count):
+    every = scorer.likelihoods(Pairs.every(vectors, SENTENCES))
+    photo, sentence = np.random.default_rng(count).integers(4, size=(2, count))
+    some = scorer.likelihoods(Pairs(vectors, SENTENCES, photo, sentence))
+    np.testing.assert_allclose(some.text_score, every.text_score[4 * photo + sentence], atol=1e-2)
+    np.testing.assert_allclose(some.weight, every.weight[4 * photo + sentence], atol=1e-6)
+
+
+def test_word_gains_point_at_the_subject(scorer, vectors):
+    gains = scorer.word_gains(vectors[1], "there is a cat in the picture")
+    assert gains.words[gains.forward.argmax()] == gains.words[gains.backward.argmax()] == "cat"
+
+
+@pytest.mark.parametrize("sentence", ["cat", "eine Katze mit grünen Augen", "猫", "🐱", "?!"])
+def test_t_has_no_weight_where_it_knows_nothing(model, photos, sentence):
+    scores = model.score(photos[1:3], sentence)
+    assert np.isfinite(scores.text_score).all()
+    np.testing.assert_array_equal(scores.total, scores.visual_score)
+    assert sentence == "?!" or scores.total[0, 0] > scores.total[1, 0]
+
+
+def test_a_sentence_scores_the_same_however_it_is_typed(model):
+    typed = ["a café at night", "  A Cafe\u0301 at\tnight. ", "\ufeffa café at night ."]
+    vectors = model.reconstruct(typed)
+    assert (vectors @ vectors[0]).min() > 0.9999
+
+
+@pytest.mark.parametrize("direction", ["both", "forward", "backward"])
+def test_captions_name_the_subject_without_loops(model, photos, direction):
+    captions = model.caption(photos[1:], direction=direction, beam_size=2)
+    for caption, subject in zip(captions, ["cat", "coffee", "motorcycle"], strict=True):
+        words = split_words(caption)
+        assert subject in words
+        assert "<" not in caption
+        assert len(set(zip(words, words[1:], strict=False))) == len(words) - 1
+
+
+def test_one_item_keeps_its_axis_and_none_gives_none(model, photos):
+    assert model.encode_images(photos[0].read_bytes()).shape == (1, 768)
+    assert model.reconstruct("a dog").shape == (1, 768)
+    assert model.reconstruct([]).shape == (0, 768)
+    assert model.score([], "a dog").total.shape == (0, 1)
+    assert model.caption([]) == []
+
+
+def test_confidence_tells_present_from_absent_and_falls_with_the_library(scorer, vectors):
+    scores = scorer.visual_scores(vectors, scorer.reconstruct(["a cat", "a giraffe"]))
+    assert scorer.confidence("a cat", scores[:, 0], 4).round().tolist() == [0, 1, 0, 0]
+    assert scorer.confidence("a giraffe", scores[:, 1], 4).max() < 0.5
+    few, many = (scorer.confidence("a cat", scores[1:2, 0], size) for size in (10, 100_000))
+    assert many < few
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.reconstruct("  "), "empty"),
+        (lambda model: model.reconstruct([None]), "must be a str"),
+        (lambda model: model.reconstruct("a" * 20_000), "limit"),
+        (lambda model: model.encode_images("no/such.jpg"), "such.jpg"),
+        (lambda model: model.caption([], beam_size=0), "beam_size"),
+        (lambda model: model.caption([], direction="up"), "direction"),
+        (lambda model: mmsearch.load_model("no/such/folder"), "no checkpoint"),
+        (lambda model: mmsearch.load_model("bi-lstm"), "mmsearch train bi-lstm"),
+    ],
+)
+def test_bad_input_names_its_cause(model, call, message):
+    with pytest.raises(mmsearch.MMSearchError, match=message):
+        call(model)
+
+
+def test_a_copied_checkpoint_is_the_same_model_and_a_changed_one_is_not(model, tmp_path):
+    folder = shutil.copytree(SHIPPED, tmp_path / "copy")
+    assert sum(file.stat().st_size for file in folder.iterdir()) < 25e6
+    assert mmsearch.load_model(folder) is model
+    config = json.loads((folder / "config.json").read_text())
+
+    def load_with(**changes):
+        (folder / "config.json").write_text(json.dumps(config | changes))
+        return mmsearch.load_model(folder)
+
+    assert load_with(fusion=config["fusion"] | {"text_weight": 0}).id != model.id
+    for changes, message in [
+        ({"format": 99}, "newer"),
+        ({"encoder_identity": "other"}, "trained on the encoder"),
+        ({"network": {"words": 3}}, "do not fit"),
+    ]:
+        with pytest.raises(mmsearch.MMSearchError, match=message):
+            load_with(**changes)
+    (folder / "weights.safetensors").write_bytes(b"cut short")
+    with pytest.raises(mmsearch.MMSearchError, match="not a whole checkpoint"):
+        load_with()

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from mmsearch.models.captioner import REQUEST
+from mmsearch.models.model import scorer_of
+from mmsearch.ranking import deep
+from mmsearch.ranking.rerank import Plan, rerank_photos, rerank_sentences, shortlist
+
+CAT = "a close up of a cat with green eyes"
+
+
+@pytest.fixture(scope="module")
+def scorer(model):
+    return scorer_of(model)
+
+
+@pytest.fixture(scope="module")
+def paths(sample_photos):
+    return [sample_photos[name] for name in ("coffee", "motorcycle", "cat")]
+
+
+@pytest.fixture(scope="module")
+def vectors(model, paths):
+    return model.encode_images(paths)
+
+
+def rank(plan, vectors, images, scores=(0.0, 0.0, 0.0)):
+    lists = [shortlist(np.arange(3), np.float32(scores))]
+    return rerank_photos(plan, [CAT], lists, vectors.__getitem__, lambda ids: [images[n] for n in ids])[0]
+
+
+def test_ties_break_by_id():
+    assert shortlist(np.array([7, 3, 5]), np.float32([1, 1, 2])).ids.tolist() == [5, 3, 7]
+
+
+def test_t_reorders_only_the_prefix(scorer, vectors, paths):
+    fast = rank(Plan(scorer, "fast"), vectors, paths)
+    assert fast.ids.tolist() == [0, 1, 2]
+    assert np.isnan(fast.text_score).all()
+    assert rank(Plan(scorer), vectors, paths).ids[0] == 2
+    shallow = rank(Plan(scorer, rerank=2), vectors, paths)
+    assert shallow.ids[2] == 2
+    assert np.isnan(shallow.text_score).tolist() == [False, False, True]
+
+
+def test_deep_looks_at_close_candidates_and_spares_a_missing_file(scorer, vectors, paths, tmp_path):
+    standard = rank(Plan(scorer), vectors, paths)
+    level = -standard.score[standard.ids.argsort()]  # makes the standard scores a tie
+    standard = rank(Plan(scorer), vectors, paths, level)
+    looked = rank(Plan(scorer, "deep"), vectors, [paths[0], tmp_path / "gone.jpg", paths[2]], level)
+    assert looked.ids.tolist() == [2, 1, 0]
+    assert looked.score[1] == standard.score[standard.ids == 1]
+    assert looked.text_score[1] == standard.text_score[standard.ids == 1]
+
+
+def test_deep_looks_at_nothing_when_the_best_is_far_ahead():
+    assert deep.close_candidates(np.float32([0.2, 0.1, 0.1])) == 0
+    assert deep.close_candidates(np.float32([0.2, 0.199, 0.1])) == 2
+    assert deep.close_candidates(np.zeros(50)) == deep.DEPTH
+    assert deep.close_candidates(np.zeros(0)) == 0
+
+
+def test_deep_ranks_sentences_too(scorer, vectors, paths):
+    texts = ["a green cat with brown eyes", "a brown cat with green eyes"]
+    lists = [shortlist(np.arange(2), np.zeros(2, np.float32))]
+    [ranking] = rerank_sentences(
+        Plan(scorer, "deep"), vectors[2:], paths[2:], lists, lambda ids: [texts[n] for n in ids]
+    )
+    assert ranking.ids[0] == 1
+
+
+def test_sentences_that_share_a_prefix_score_as_in_transformers(scorer, paths):
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    captioner, sentence = scorer.captioner(), "A cat with green eyes"
+    shared = captioner.token_likelihoods(paths[2], ["two dogs <image> at play", sentence])[1]
+    processor = AutoProcessor.from_pretrained(captioner.name, do_image_splitting=False)
+    network = AutoModelForImageTextToText.from_pretrained(captioner.name, dtype=torch.float32)
+    content = [{"type": "image"}, {"type": "text", "text": REQUEST}]
+    prompt = processor.apply_chat_template(
+        [{"role": "user", "content": content}], add_generation_prompt=True
+    )
+    inputs = processor(text=f"{prompt} {sentence}", images=Image.open(paths[2]), return_tensors="pt")
+    with torch.inference_mode():
+        scores = network(**inputs).logits[0, :-1].log_softmax(-1)
+    expected = scores.gather(1, inputs["input_ids"][0, 1:, None])[-5:, 0]
+    np.testing.assert_allclose(shared[~np.isnan(shared)], expected, atol=0.4)
+
+
+def test_deep_writes_captions(model, paths):
+    assert "cat" in model.caption(paths[2], effort="deep")[0].lower()
