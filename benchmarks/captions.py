@@ -17,12 +17,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     folder, scorer = parser.parse_args().data, scorer_of(mmsearch.load_model())
-    print("| data | CIDEr, chosen by T+I | chosen by T alone | words a caption |\n" + "|---" * 4 + "|")
+    print(
+        "| data | CIDEr, chosen by T+I | chosen by T alone | words a caption |\n" + "|---" * 4 + "|"
+    )
     for name in ("coco-val", "flickr8k-test"):
         data = SETS[name](folder)
         vectors = scorer.encoder.cached_images(data.images)
         drafts = scorer.drafts(vectors, BEAM_SIZE, "both", cache=True)
-        ours, plain = ([d.best(w) for d in drafts] for w in (scorer.fusion.caption_visual_weight, 0))
+        ours, plain = (
+            [d.best(w) for d in drafts] for w in (scorer.fusion.caption_visual_weight, 0)
+        )
         scores = [f"{cider(each, sentences_by_image(data)):.1f}" for each in (ours, plain)]
         words = np.mean([len(caption.split()) for caption in ours])
         print(f"| {name} | {' | '.join(scores)} | {words:.1f} |", flush=True)

@@ -88,7 +88,9 @@ def print_table(name: str, data: Dataset, scorer: DefaultScorer, *, deep: bool) 
 
 
 def print_t_alone(data: Dataset, model: mmsearch.Model) -> None:
-    hundred = with_images(data, np.sort(np.random.default_rng(0).permutation(len(data.images))[:100]))
+    hundred = with_images(
+        data, np.sort(np.random.default_rng(0).permutation(len(data.images))[:100])
+    )
     print("\n| T alone, among 100 photos of coco-val | R@1 to photo |\n|---|---|")
     for direction in ("both", "forward", "backward"):
         table = mmsearch.evaluate(model, hundred, terms="T", direction=direction)

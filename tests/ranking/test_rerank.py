@@ -28,7 +28,9 @@ def vectors(model, paths):
 
 def rank(plan, vectors, images, scores=(0.0, 0.0, 0.0)):
     lists = [shortlist(np.arange(3), np.float32(scores))]
-    return rerank_photos(plan, [CAT], lists, vectors.__getitem__, lambda ids: [images[n] for n in ids])[0]
+    return rerank_photos(
+        plan, [CAT], lists, vectors.__getitem__, lambda ids: [images[n] for n in ids]
+    )[0]
 
 
 def test_ties_break_by_id():
@@ -82,7 +84,9 @@ def test_sentences_that_share_a_prefix_score_as_in_transformers(scorer, paths):
     prompt = processor.apply_chat_template(
         [{"role": "user", "content": content}], add_generation_prompt=True
     )
-    inputs = processor(text=f"{prompt} {sentence}", images=Image.open(paths[2]), return_tensors="pt")
+    inputs = processor(
+        text=f"{prompt} {sentence}", images=Image.open(paths[2]), return_tensors="pt"
+    )
     with torch.inference_mode():
         scores = network(**inputs).logits[0, :-1].log_softmax(-1)
     expected = scores.gather(1, inputs["input_ids"][0, 1:, None])[-5:, 0]
