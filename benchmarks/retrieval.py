@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import mmsearch
+from benchmarks.deep_sample import DeepSample
+from benchmarks.gain import gain
 from benchmarks.other_languages import translated
 from mmsearch.datasets.dataset import Dataset, with_images
 from mmsearch.evaluation.ranks import Queries, Ranks
@@ -26,22 +28,7 @@ SETS: dict[str, Callable[[Path], Dataset]] = {
     "rsicd": lambda data: mmsearch.load_dataset(data / "rsicd"),
     "other-languages": lambda data: translated(mmsearch.load_dataset(data / "coco", split="val")),
 }
-DEEP_QUERIES, RESAMPLES, T_ALONE_DEPTH = 1000, 2000, 16
-
-
-def sample_queries(data: Dataset) -> Queries:
-    random = np.random.default_rng(0)
-    sizes = len(data.sentences), len(data.images)
-    return Queries(*(np.sort(random.permutation(size)[:DEEP_QUERIES]) for size in sizes))
-
-
-def gain(ours: np.ndarray, theirs: np.ndarray, photos: np.ndarray) -> str:
-    """In R@1, with a paired 95% interval. Photos are resampled: their captions hang together."""
-    group = np.unique(photos, return_inverse=True)[1]
-    wins, counts = np.bincount(group, 1.0 * (ours == 1) - (theirs == 1)), np.bincount(group)
-    draws = np.random.default_rng(0).integers(len(wins), size=(RESAMPLES, len(wins)))
-    low, high = np.percentile(100 * wins[draws].sum(1) / counts[draws].sum(1), [2.5, 97.5])
-    return f"{100 * wins.sum() / counts.sum():+.1f} ({low:+.1f}, {high:+.1f})"
+T_ALONE_DEPTH = 16
 
 
 def print_row(name: str, ranks: Ranks, cosine: Ranks, data: Dataset, queries: Queries) -> None:
@@ -81,10 +68,10 @@ def print_table(name: str, data: Dataset, scorer: DefaultScorer, *, deep: bool) 
     for label, (plan, terms) in variants(scorer).items():
         print_row(label, query_ranks(plan, data, terms=terms), cosine, data, every)
     if deep:
-        queries = sample_queries(data)
-        for effort in ("standard", "deep"):
-            ranks = query_ranks(Plan(scorer, effort, cache=True), data, queries=queries)
-            print_row(f"`{effort}`, on the sample", ranks, cosine, data, queries)
+        sample = DeepSample(scorer, data)
+        standard = query_ranks(Plan(scorer), data, queries=sample.queries)
+        for effort, ranks in {"standard": standard, "deep": sample.ranks()}.items():
+            print_row(f"`{effort}`, on the sample", ranks, cosine, data, sample.queries)
 
 
 def print_t_alone(data: Dataset, model: mmsearch.Model) -> None:

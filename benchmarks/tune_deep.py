@@ -10,22 +10,21 @@ from unittest.mock import patch
 import numpy as np
 
 import mmsearch
-from benchmarks.retrieval import SETS, sample_queries
-from mmsearch.evaluation.retrieval import query_ranks
+from benchmarks.deep_sample import DeepSample
+from benchmarks.retrieval import SETS
 from mmsearch.models.model import scorer_of
 from mmsearch.ranking import deep
-from mmsearch.ranking.rerank import Plan
 
-WEIGHTS, PRIOR_POWERS = (0.0005, 0.001, 0.0015, 0.002, 0.003), (0.5, 0.7, 0.85, 1.0)
+WEIGHTS, PRIOR_POWERS = (0.001, 0.002, 0.003, 0.005), (0.7, 0.85, 1.0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     data = SETS["coco-val"](parser.parse_args().data)
-    plan, queries = Plan(scorer_of(mmsearch.load_model()), "deep", cache=True), sample_queries(data)
+    sample = DeepSample(scorer_of(mmsearch.load_model()), data)
     with patch.object(deep, "text_scores", wraps=deep.text_scores) as seen:
-        query_ranks(plan, data, queries=queries)
+        sample.ranks()
     likelihood, prior = seen.call_args_list[0].args
     print("| prior's power | typical gain | " + " | ".join(f"weight {w}" for w in WEIGHTS) + " |")
     print("|---" * (2 + len(WEIGHTS)) + "|")
@@ -33,7 +32,7 @@ def main() -> None:
         typical, cells = float(np.nanmean(likelihood - power * prior)), []
         for weight in WEIGHTS:
             with patch.multiple(deep, WEIGHT=weight, PRIOR_POWER=power, TYPICAL_GAIN=typical):
-                recall = query_ranks(plan, data, queries=queries).table()["R@1"]
+                recall = sample.ranks().table()["R@1"]
             cells.append(" / ".join(f"{value:.1f}" for value in recall))
         print(f"| {power} | {typical:.2f} | " + " | ".join(cells) + " |", flush=True)
 

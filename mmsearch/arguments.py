@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from mmsearch.errors import InputError
 
@@ -53,3 +53,9 @@ def check_count(name: str, value: Any, *, least: int = 1, most: int | None = Non
 def check_choice(name: str, value: Any, choices: Iterable[Any]) -> None:
     if value not in (allowed := list(choices)):
         raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
+
+
+def check_effort(effort: Any, rerank: Any) -> None:
+    check_choice("effort", effort, get_args(Effort))
+    if rerank is not None and rerank != "all":
+        check_count("rerank (unless it is 'all')", rerank, least=0)

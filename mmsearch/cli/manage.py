@@ -93,7 +93,7 @@ def prune(photos: "Collection") -> None:
 @click.option(
     "--similarity",
     type=float,
-    default=0.95,
+    default=0.93,
     show_default=True,
     help="The least cosine between near copies.",
 )

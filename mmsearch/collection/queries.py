@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmsearch.arguments import Depth, Effort, check_choice, check_count, check_sentences
+from mmsearch.arguments import Depth, Effort, check_count, check_effort, check_sentences
 from mmsearch.catalog import photos
 from mmsearch.catalog.records import Head
 from mmsearch.collection.filters import Filter, parse_filter
@@ -50,9 +50,7 @@ def check_options(
     min_confidence: Any = None,
 ) -> Options:
     """Before the model loads, so that a mistake is reported at once."""
-    check_choice("effort", effort, ("fast", "standard", "deep"))
-    if rerank is not None and rerank != "all":
-        check_count("rerank (unless it is 'all')", rerank, least=0)
+    check_effort(effort, rerank)
     if group_by is not None and not isinstance(group_by, str):
         raise InputError(f"group_by= takes the name of a field, not {group_by!r:.80}.")
     if min_confidence is not None and not (

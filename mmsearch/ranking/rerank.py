@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from mmsearch.arguments import Depth, Effort, check_choice, check_count
+from mmsearch.arguments import Depth, Effort, check_choice, check_effort
 from mmsearch.models.scorer import Direction, Pairs, Scorer
 from mmsearch.photos.decode import ImageSource
 from mmsearch.ranking import deep
@@ -52,10 +52,8 @@ class Plan:
     cache: bool = False  # keep the captioner's scores on disk
 
     def __post_init__(self) -> None:
-        check_choice("effort", self.effort, get_args(Effort))
+        check_effort(self.effort, self.rerank)
         check_choice("direction", self.direction, get_args(Direction))
-        if self.rerank is not None and self.rerank != "all":
-            check_count("rerank (unless it is 'all')", self.rerank, least=0)
         if self.effort == "deep":
             self.scorer.captioner()  # its absence is an error whether or not a query needs it
 
