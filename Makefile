@@ -12,7 +12,7 @@ demo: .venv/installed-demo
 	@$(BIN)/python examples/demo.py -- "$$PHOTOS" "$$QUERY"
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

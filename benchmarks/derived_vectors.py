@@ -1,4 +1,4 @@
-"""As many photo vectors as a benchmark needs, derived from some thousands of real ones.
+"""As many photo vectors as a benchmark needs, derived from 1,902 real ones.
 
 A real vector is split into its topic, the mean of its 3 nearest real neighbours, and the residual
 that makes it this photo. A derived vector is a random real photo's topic plus a new residual of
@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch.nn.functional import embedding_bag, normalize
 
+from benchmarks.retrieval import SETS
 from mmsearch.encoders.loading import load_encoder
 
 TOPIC_NEIGHBOURS, RESIDUAL_NEIGHBOURS, RESIDUALS_OF_EACH_KIND = 3, 256, 2
@@ -22,12 +23,10 @@ BATCH = 10_000
 
 
 def real_vectors(data: Path) -> np.ndarray:
-    """COCO, RSICD and Flickr8k's dev and test photos, through the feature cache."""
-    folders = ("coco/train", "coco/val", "rsicd/images")
-    paths = [path for folder in folders for path in sorted((data / folder).iterdir())]
-    for split in ("dev", "test"):
-        names = (data / f"flickr8k/Flickr_8k.{split}Images.txt").read_text().split()
-        paths += [data / "flickr8k/Flicker8k_Dataset" / name for name in names]
+    """The photos of the ranking benchmarks, whose features are cached."""
+    paths = [
+        path for name in ("coco-val", "flickr8k-test", "rsicd") for path in SETS[name](data).images
+    ]
     return load_encoder("siglip2", torch.device("cpu")).cached_images(paths)
 
 

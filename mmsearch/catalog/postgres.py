@@ -88,7 +88,11 @@ class PostgresDatabase(database.Database):
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         with super().transaction() as connection:
-            yield connection
+            try:
+                yield connection
+            except KeyboardInterrupt:
+                connection.invalidate()  # it may be in mid-COPY, where it cannot roll back
+                raise
             # If the server has dropped the lock's session, another writer may have begun.
             if (holder := self._lock_holder) is not None and not holder.closed:
                 holder.exec_driver_sql("SELECT 1")

@@ -12,6 +12,7 @@ import pytest
 
 import mmsearch
 from mmsearch.catalog import database as databases
+from mmsearch.catalog.postgres import PostgresDatabase
 from mmsearch.catalog.writer import Writer
 from mmsearch.collection import batches
 from mmsearch.collection.report import Interrupted
@@ -51,6 +52,20 @@ def test_kills_and_full_disks_at_seeded_moments(database):
     environment = os.environ | {"MMSEARCH_TEST_DATABASE": database or ""}
     ended = subprocess.run(command, cwd=PROJECT, env=environment, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout + ended.stderr
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_ctrl_c_as_a_bulk_insert_begins_is_still_ctrl_c(photos, monkeypatch):
+    def interrupted(self, connection, table, rows):
+        connection.connection.driver_connection.pgconn.send_query(b"COPY revisions FROM STDIN")
+        raise KeyboardInterrupt
+
+    photos.add_vectors(random_vectors(2, 0))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(PostgresDatabase, "insert", interrupted)
+        photos.add_vectors(random_vectors(3, 1))
+    photos.add_vectors(random_vectors(1, 2))
+    assert len(photos) == 3
 
 
 def test_ctrl_c_saves_what_was_encoded_and_says_so(photos, many, encoder, monkeypatch):
