@@ -13,9 +13,9 @@ from mmsearch.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 
+MARGIN, DEPTH = 0.015, 4  # these bound the cost
 # Chosen on validation data by `python -m benchmarks.tune_deep`.
-MARGIN, DEPTH = 0.015, 4
-WEIGHT, PRIOR_POWER, TYPICAL_GAIN = 0.001, 1.0, 0.5
+WEIGHT, PRIOR_POWER, TYPICAL_GAIN = 0.002, 0.7, -0.29
 
 
 class Looks(NamedTuple):
