@@ -44,9 +44,10 @@ class Weights:
 
     def linear(self, *names: str, gelu: bool = False) -> Linear:
         """Several names make one fused projection."""
-        weight = torch.cat([self[f"{name}.weight"] for name in names])
+        parts = [self.stored(f"{name}.weight").to(self.device, self.dtype) for name in names]
         bias = torch.cat([self[f"{name}.bias"] for name in names])
-        return fixed_linear(weight, bias, gelu=gelu)
+        # Each spared copy shortens a cold start. Packing makes the one that is needed.
+        return fixed_linear(torch.cat(parts) if len(parts) > 1 else parts[0], bias, gelu=gelu)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int = HEADS) -> Tensor:
