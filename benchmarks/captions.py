@@ -16,11 +16,13 @@ from mmsearch.models.model import scorer_of
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    folder, scorer = parser.parse_args().data, scorer_of(mmsearch.load_model())
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=["coco-val", "flickr8k-test"])
+    arguments = parser.parse_args()
+    folder, scorer = arguments.data, scorer_of(mmsearch.load_model())
     print(
         "| data | CIDEr, chosen by T+I | chosen by T alone | words a caption |\n" + "|---" * 4 + "|"
     )
-    for name in ("coco-val", "flickr8k-test"):
+    for name in arguments.sets:
         data = SETS[name](folder)
         vectors = scorer.encoder.cached_images(data.images)
         drafts = scorer.drafts(vectors, BEAM_SIZE, "both", cache=True)

@@ -75,17 +75,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", help="a checkpoint of the default recipe")
+    parser.add_argument("--small", action="store_true", help="leave out the 5,000 photos")
     arguments = parser.parse_args()
     folder, scorer = arguments.data, scorer_of(mmsearch.load_model(arguments.model))
     coco = mmsearch.load_dataset(folder / "coco", split="val")
     print_precision(scorer, coco)
     corpus = [caption for group in read_text_only(folder / "coco") for caption in group]
     things = list(filter(is_held_out, find_things(corpus, least=CORPUS_LEAST)))
-    flickr = with_images(mmsearch.load_dataset(folder / "flickr8k", split="train"), np.arange(5000))
     print("\n| library | queries | absent: nothing returned | present: something returned |")
     print("|---" * 4 + "|")
     print_confidence(scorer, "coco-val, 602 photos", coco, things)
-    print_confidence(scorer, "Flickr8k train, 5,000 photos", flickr, things)
+    if not arguments.small:
+        flickr = mmsearch.load_dataset(folder / "flickr8k", split="train")
+        large = with_images(flickr, np.arange(5000))
+        print_confidence(scorer, "Flickr8k train, 5,000 photos", large, things)
 
 
 if __name__ == "__main__":

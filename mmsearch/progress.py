@@ -13,11 +13,12 @@ class _Bar(tqdm):
     """tqdm's own lock is shared with forked workers: one killed holding it would hang the rest."""
 
     monitor_interval = 0
+    _instances: "WeakSet[_Bar]"
 
     @classmethod
     def start_afresh(cls) -> None:
         cls.set_lock(threading.RLock())
-        cls._instances: WeakSet[_Bar] = WeakSet()
+        cls._instances = WeakSet()
 
 
 _Bar.start_afresh()

@@ -155,8 +155,8 @@ class Search:
             taken: list[Scalar] = []
             for place, number in enumerate(ranking.ids.tolist()):
                 value = found[number].metadata.get(field) if number in found else None
-                items = value if isinstance(value, list) else [value]
-                items = [item for item in items if isinstance(item, Scalar)]
+                values = value if isinstance(value, list) else [value]
+                items: list[Scalar] = [item for item in values if isinstance(item, Scalar)]
                 if seen.isdisjoint(keys := set(map(key_of, items))):
                     seen |= keys
                     places.append(place)

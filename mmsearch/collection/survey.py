@@ -68,12 +68,14 @@ def read_known(database: Database, roots: Roots, targets: Targets) -> Known:
         folder = root.path
         for row in listed:
             if (other := rows.setdefault(key := folder + row[6], row)) is not row and other != row:
-                # The photo that is there has the path; or else the later of two that were.
-                older, rows[key] = sorted(
-                    (other, row), key=lambda r: (r.state != State.MISSING, r.number)
-                )
+                older, rows[key] = sorted((other, row), key=_claim_on_path)
                 known.shadowed.append((key, older))
     return known
+
+
+def _claim_on_path(row: Listed) -> tuple[bool, int]:
+    """The photo that is there has the path; or else the later of two that were."""
+    return row.state != State.MISSING, row.number
 
 
 def take_survey(

@@ -45,7 +45,7 @@ class Siglip(ImageEncoder):
     def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
         with self._loading:
             tower = self._image_tower = self._image_tower or ImageTower(self._weights("vision"))
-        batch = torch.from_numpy(np.require(pixels, requirements="CW"))
+        batch = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
         if self.device.type == "cuda":
             batch = batch.pin_memory()
         return in_batches(

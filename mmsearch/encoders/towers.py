@@ -17,6 +17,7 @@ def fixed_linear(weight: Tensor, bias: Tensor | None = None, *, gelu: bool = Fal
     """On a CPU, packed once for oneDNN: over twice as fast as torch's default on AMD's."""
     if weight.device.type == "cpu" and torch.backends.mkldnn.is_available() and IS_X86:
         packed = torch.ops.mkldnn._reorder_linear_weight(weight, 512)
+        after: tuple[str, list[float], str]
         after = ("gelu", [], "tanh") if gelu else ("none", [], "")
         return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, *after)
     if gelu:

@@ -46,7 +46,7 @@ class Bank:
         """A soft maximum of each vector's cosines to the bank, [vectors]."""
         if not len(vectors):
             return np.zeros(0, np.float32)
-        rows = torch.from_numpy(np.require(vectors, np.float32, "CW"))
+        rows = torch.from_numpy(np.require(vectors, np.float32, ["C", "W"]))
         sums = [
             self._cosines(part.to(self.device)).mul_(SHARPNESS).exp_().mean(1)
             for part in rows.split(ROWS_AT_ONCE)

@@ -64,6 +64,6 @@ class MaxEntropySoftmax(ClassSoftmax):
         """With one photo a token, [tokens, words]."""
         count = len(self.weight)
         group = torch.arange(count, device=hidden.device).repeat(len(hidden))
-        repeated = (part.repeat_interleave(count, 0) for part in (hidden, history))
-        within = self.within_class(*repeated, group=group).view(len(hidden), count, -1)
+        states, histories = (part.repeat_interleave(count, 0) for part in (hidden, history))
+        within = self.within_class(states, histories, group).view(len(hidden), count, -1)
         return (self.of_class(hidden, history).mT + within).flatten(1)[:, : self.words]

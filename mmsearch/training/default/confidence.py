@@ -36,7 +36,7 @@ def fit_confidence(
             scores = scorer.visual_scores(vectors, scorer.reconstruct(queries, cache=True))
             for size in [n for n in LIBRARY_SIZES if n <= len(vectors)] * LIBRARIES_A_SIZE:
                 library = random.permutation(len(vectors))[:size]
-                present, absent = shows[library].any(0), ~may_show[library].any(0)
+                present, absent = shows[library].max(0), ~may_show[library].max(0)
                 best, rarer = scores[library].max(0), min(present.sum(), absent.sum())
                 for query in np.flatnonzero(present | absent) if rarer else []:
                     features.append(confidence_features(queries[query], best[query, None], size))
