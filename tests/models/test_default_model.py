@@ -163,3 +163,9 @@ def test_a_copied_checkpoint_is_the_same_model_and_a_changed_one_is_not(model, t
     (folder / "weights.safetensors").write_bytes(b"cut short")
     with pytest.raises(mmsearch.MMSearchError, match="not a whole checkpoint"):
         load_with()
+
+
+def test_only_whole_sentences_are_corrected(model, scorer):
+    queries = ["a cat", "a cat on a sofa", "fire hydrant"]
+    cosines = (model.reconstruct(queries) * scorer.encoder.encode_sentences(queries)).sum(1)
+    assert np.isclose(cosines, 1, atol=1e-4).tolist() == [True, False, True]

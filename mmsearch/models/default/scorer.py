@@ -91,8 +91,11 @@ class DefaultScorer(Scorer):
 
     def reconstruct(self, sentences: Sequence[str], *, cache: bool = False) -> Reconstruction:
         encode = self.encoder.cached_sentences if cache else self.encoder.encode_sentences
-        plain = torch.from_numpy(encode([as_query(sentence) for sentence in sentences]))
-        vectors = self.correction(plain.to(self.encoder.device)).cpu().numpy()
+        vectors = encode([as_query(sentence) for sentence in sentences])
+        # The correction was learnt on whole sentences, and harms a query of a word or two.
+        whole = np.array([len(split_words(sentence)) > 2 for sentence in sentences], bool)
+        plain = torch.from_numpy(vectors[whole]).to(self.encoder.device)
+        vectors[whole] = self.correction(plain).cpu().numpy()
         return Reconstruction(
             vectors, -self.fusion.sentence_bias * self.photo_bank.nearness(vectors)
         )
