@@ -21,9 +21,9 @@ from mmsearch.models.papers.scorer import PaperScorer
 
 SHORT = {"epochs": 3}  # the variants are compared with bi-lstm-short, at equal training
 MODELS: dict[str, tuple[str, dict[str, Any]]] = {
-    "bi-lstm": ("bi-lstm", {}),
+    "bi-lstm": ("bi-lstm", {"epochs": 12}),
     "bi-lstm-short": ("bi-lstm", SHORT),
-    "bi-lstm-siglip2": ("bi-lstm", SHORT | {"encoder": "siglip2"}),
+    "bi-lstm-siglip2": ("bi-lstm", {"encoder": "siglip2"}),
     "bi-s-lstm": ("bi-s-lstm", SHORT),
     "bi-f-lstm": ("bi-f-lstm", SHORT),
     "one-direction": ("bi-lstm", SHORT | {"direction": "forward"}),

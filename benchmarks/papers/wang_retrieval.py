@@ -9,12 +9,17 @@ import numpy as np
 from benchmarks.papers.recall import print_gain, print_recall
 from benchmarks.papers.runs import WANG, Runs
 from mmsearch.datasets.dataset import Dataset
-from mmsearch.evaluation.pair_terms import PairTerms, combine, score_every_pair
-from mmsearch.evaluation.ranks import matrix_ranks
-from mmsearch.evaluation.retrieval import query_ranks
+from mmsearch.evaluation.pair_terms import (
+    PairTerms,
+    combine,
+    normalise_over_retrieval_set,
+    score_every_pair,
+    tie_twins,
+    visual_scores,
+)
+from mmsearch.evaluation.ranks import Ranks, matrix_ranks
 from mmsearch.models.papers.scorer import PaperScorer
-from mmsearch.models.scorer import Direction
-from mmsearch.ranking.rerank import Plan
+from mmsearch.models.scorer import Direction, Pairs
 
 SHORTLIST = 16
 
@@ -53,7 +58,20 @@ def every_pair(runs: Runs) -> tuple[dict[str, Any], float]:
 
 
 def shortlisted(data: Dataset, scorer: PaperScorer) -> dict[str, Any]:
-    return vars(query_ranks(Plan(scorer, rerank=SHORTLIST), data, terms="T"))
+    """T orders each query's first by I. It is normalised over the photos that were scored."""
+    vectors = scorer.encoder.cached_images(data.images)
+    visual = visual_scores(scorer, data, vectors)
+    to_photo = visual >= np.sort(visual, 0)[-SHORTLIST:][:1]
+    to_sentence = visual >= np.sort(visual, 1)[:, -SHORTLIST:][:, :1]
+    scored, likelihood = np.nonzero(to_photo | to_sentence), np.full_like(visual, -np.inf)
+    likelihood[scored] = scorer.likelihoods(Pairs(vectors, data.sentences, *scored)).log_likelihood
+    text = normalise_over_retrieval_set(likelihood)
+    behind = visual - visual.max() + text[scored].min() - 1
+    photos, sentences = (
+        matrix_ranks(tie_twins(np.where(first, text, behind), data, vectors), data.image_index)
+        for first in (to_photo, to_sentence)
+    )
+    return vars(Ranks(photos.text_to_image, sentences.image_to_text))
 
 
 def main() -> None:
