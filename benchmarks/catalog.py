@@ -24,6 +24,7 @@ import numpy as np
 
 import mmsearch
 from benchmarks.photos import cpu_name
+from benchmarks.stopwatch import seconds
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.fingerprint import Fingerprint
 from mmsearch.collection import refresh
@@ -68,12 +69,6 @@ class Stopwatch:
         self.running = patch.object(owner, name, timed)
 
 
-def seconds_of(call) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
 def camera_fields(number: int) -> dict:
     taken = f"{2005 + number // 50_000}-{number // 4200 % 12 + 1:02}-{number // 150 % 28 + 1:02}"
     place = {"latitude": 40 + number / 1e6, "longitude": 12 - number / 1e6}
@@ -102,7 +97,7 @@ def print_refresh(scratch: Path, count: int) -> None:
         with commits.running, patch.object(refresh, "_encoded", from_cluster):
             mmsearch.Collection(folder).add(library)
         plain.add_vectors(vectors[0])
-        adding = seconds_of(lambda: plain.add_vectors(vectors, ids=ids))
+        adding = seconds(lambda: plain.add_vectors(vectors, ids=ids))
     command = [sys.executable, "-c", TIME_A_REFRESH, library, folder, str(count)]
     walk, add, torch_loaded = json.loads(subprocess.check_output(command))
     size = (folder / "catalog.sqlite").stat().st_size

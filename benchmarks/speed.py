@@ -8,8 +8,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +20,7 @@ from benchmarks.derived_collections import collection_folder, derived_collection
 from benchmarks.derived_vectors import derive, real_captions, real_vectors
 from benchmarks.photos import cpu_name
 from benchmarks.speed_baselines import RclipPipeline, UsualRecipe
+from benchmarks.stopwatch import seconds
 from mmsearch.encoders.towers import LAYERS, WIDTH, Weights
 from mmsearch.models.model import scorer_of
 
@@ -34,12 +33,6 @@ print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in l
 """
 
 usual_recipe = cache(UsualRecipe)
-
-
-def seconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
 
 
 def row(what: str, ours: float, beside: str, theirs: float, unit: str) -> None:

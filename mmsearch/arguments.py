@@ -11,6 +11,7 @@ Effort = Literal["fast", "standard", "deep"]
 Depth = int | Literal["all"] | None
 
 MAX_SENTENCE_CHARACTERS = 10_000
+DUPLICATE_SIMILARITY = 0.93
 
 
 def as_list(items: Any) -> list[Any]:

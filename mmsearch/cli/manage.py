@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from mmsearch.arguments import DUPLICATE_SIMILARITY
 from mmsearch.cli.options import device_option, json_option, model_option, with_collection
 from mmsearch.cli.output import counted, note, print_json, row
 
@@ -93,7 +94,7 @@ def prune(photos: "Collection") -> None:
 @click.option(
     "--similarity",
     type=float,
-    default=0.93,
+    default=DUPLICATE_SIMILARITY,
     show_default=True,
     help="The least cosine between near copies.",
 )

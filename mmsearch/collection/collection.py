@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
-from mmsearch.arguments import Depth, Effort, check_sentences
+from mmsearch.arguments import DUPLICATE_SIMILARITY, Depth, Effort, check_sentences
 from mmsearch.collection import editing, inventory
 from mmsearch.collection.hits import Hit, Hits, SentenceHit
 from mmsearch.collection.queries import check_options, check_query, image_vector
@@ -235,7 +235,7 @@ class Collection:
 
         return search_sentences(self._store, head, image, options)
 
-    def duplicates(self, *, similarity: float = 0.93) -> list[Hits[Hit]]:
+    def duplicates(self, *, similarity: float = DUPLICATE_SIMILARITY) -> list[Hits[Hit]]:
         """Groups of exact and near copies. A score is the cosine to the group's first photo.
 
         >>> [[hit.path for hit in group] for group in photos.duplicates()]
