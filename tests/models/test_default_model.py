@@ -92,6 +92,19 @@ def test_t_has_no_weight_where_it_knows_nothing(model, photos, sentence):
     assert sentence == "?!" or scores.total[0, 0] > scores.total[1, 0]
 
 
+def test_t_has_no_weight_for_known_words_in_a_strange_wording(scorer, vectors):
+    sentences = ["a cat is sitting on a table", "table on is a sitting a cat of"]
+    usual, strange = scorer.likelihoods(Pairs.every(vectors[1:2], sentences)).weight
+    assert usual > scorer.fusion.text_weight / 2
+    assert strange == 0
+
+
+def test_t_has_no_weight_for_a_photo_unlike_any_that_it_learnt_from(scorer):
+    unlike = np.random.default_rng(0).normal(size=(3, scorer.encoder.dimension)).astype(np.float32)
+    unlike /= np.linalg.norm(unlike, axis=1, keepdims=True)
+    assert not scorer.likelihoods(Pairs.every(unlike, ["a cat is sitting on a table"])).weight.any()
+
+
 def test_a_sentence_scores_the_same_however_it_is_typed(model):
     typed = ["a café at night", "  A Cafe\u0301 at\tnight. ", "\ufeffa café at night ."]
     vectors = model.reconstruct(typed)

@@ -16,7 +16,7 @@ from mmsearch.models.captioner import DEFAULT_CAPTIONER, Captioner, load_caption
 from mmsearch.models.checkpoint import Checkpoint
 from mmsearch.models.default.likelihood import WordScores, word_scores
 from mmsearch.models.default.network import BACKWARD, FORWARD, CaptionNetwork, NetworkShape
-from mmsearch.models.default.visual import Bank, Correction
+from mmsearch.models.default.visual import Bank, Correction, Familiarity
 from mmsearch.models.default.vocabulary import UNKNOWN, Vocabulary, split_words
 from mmsearch.models.default.writing import write
 from mmsearch.models.scorer import (
@@ -30,7 +30,6 @@ from mmsearch.models.scorer import (
 from mmsearch.progress import progress_bar
 
 DIRECTIONS = {"forward": (FORWARD,), "backward": (BACKWARD,), "both": (FORWARD, BACKWARD)}
-FAMILIARITY_BANK = 512  # of the photo bank's rows: enough to tell a domain, and quick
 BEAM_SIZE = 3
 PHOTOS_CAPTIONED_AT_ONCE = 32
 
@@ -44,6 +43,8 @@ class Fusion:
     text_weight: float = 0.0
     strange_photo: float = 0.0  # at this familiarity T has no weight,
     familiar_photo: float = 1.0  # and from this one all of it
+    strange_wording: float = -6.0  # the same for a sentence's log-prior by the word
+    familiar_wording: float = -3.0
     caption_visual_weight: float = 0.0
     confidence: Sequence[float] = ()  # a weight for each of `confidence_features`
 
@@ -84,7 +85,7 @@ class DefaultScorer(Scorer):
         parts.to(device).eval().requires_grad_(False)
         self.sentence_bank = Bank(tensors["sentence_bank"], device)
         self.photo_bank = Bank(tensors["photo_bank"], device)
-        self.familiarity = Bank(tensors["photo_bank"][:FAMILIARITY_BANK], device).nearness
+        self.familiarity = Familiarity(self.photo_bank)
 
     def photo_bias(self, vectors: np.ndarray) -> np.ndarray:
         return -self.fusion.photo_bias * self.sentence_bank.nearness(vectors)
@@ -106,17 +107,16 @@ class DefaultScorer(Scorer):
     def typical_queries(self) -> np.ndarray:
         return self.sentence_bank.vectors().numpy()
 
-    @torch.inference_mode()
     def likelihoods(self, pairs: Pairs, direction: Direction = "both") -> Likelihoods:
         sentences = [self.vocabulary.encode(sentence) for sentence in pairs.sentences]
-        likelihood, text = np.zeros((2, len(pairs.photo_index)), np.float32)
-        ways = DIRECTIONS[direction]
-        for scores in word_scores(
-            self.network, pairs.vectors, sentences, pairs.photo_index, pairs.sentence_index, ways
-        ):
-            scores.add_to(likelihood, scores.likelihood / len(ways))
-            scores.add_to(text, self._gains(scores) / len(ways))
-        return Likelihoods(likelihood, text, self.fusion.text_weight * self.trust(pairs, sentences))
+        likelihood, text, wording = self._read(pairs, sentences, direction)
+        weight = self.fusion.text_weight * self._trust(pairs, sentences, wording)
+        return Likelihoods(likelihood, text, weight)
+
+    def wording(self, sentences: Sequence[str]) -> np.ndarray:
+        """How like the training captions each sentence reads: its log-prior by the word."""
+        pairs = Pairs.every(np.zeros((1, self.encoder.dimension), np.float32), sentences)
+        return self._read(pairs, [*map(self.vocabulary.encode, sentences)], "both")[2]
 
     @torch.inference_mode()
     def word_gains(self, vector: np.ndarray, sentence: str) -> WordGains:
@@ -124,15 +124,6 @@ class DefaultScorer(Scorer):
         both = word_scores(self.network, vector[None], [words], first, first, DIRECTIONS["both"])
         forward, backward = (self._gains(each)[:-1, 0].cpu().numpy() for each in both)
         return WordGains(split_words(sentence), forward, backward[::-1])
-
-    def trust(self, pairs: Pairs, sentences: list[list[int]]) -> np.ndarray:
-        """From 0 to 1 for each pair: whether the network knows such words and such photos."""
-        lengths = np.array([len(words) for words in sentences])
-        known = np.array([len(words) - words.count(UNKNOWN) for words in sentences])
-        wording = _ramp(known / np.maximum(lengths, 1), 0.6, 0.9) * _ramp(known, 1, 5)
-        limits = self.fusion.strange_photo, self.fusion.familiar_photo
-        looks = _ramp(self.familiarity(pairs.vectors), *limits)
-        return wording[pairs.sentence_index] * looks[pairs.photo_index]
 
     def confidence(
         self, sentence: str, visual_scores: np.ndarray, photos: int
@@ -164,6 +155,28 @@ class DefaultScorer(Scorer):
                     drafts.append(Drafts(texts, fluency, visual[0]))
                 bar.update(len(batch))
         return drafts
+
+    @torch.inference_mode()
+    def _read(self, pairs: Pairs, sentences: list[list[int]], direction: Direction) -> np.ndarray:
+        """Each pair's log-likelihood, T and `wording`, [3, pairs]."""
+        terms, ways = np.zeros((3, len(pairs.photo_index)), np.float32), DIRECTIONS[direction]
+        for scores in word_scores(
+            self.network, pairs.vectors, sentences, pairs.photo_index, pairs.sentence_index, ways
+        ):
+            by_word = scores.likelihood, self._gains(scores), scores.prior
+            for totals, values in zip(terms, by_word, strict=True):
+                scores.add_to(totals, values / len(ways))
+        terms[2] /= np.array([len(words) + 1 for words in sentences])[pairs.sentence_index]
+        return terms
+
+    def _trust(self, pairs: Pairs, sentences: list[list[int]], wording: np.ndarray) -> np.ndarray:
+        """From 0 to 1 for each pair: whether the network knows such words, wording and photos."""
+        fusion, lengths = self.fusion, np.array([len(words) for words in sentences])
+        known = np.array([len(words) - words.count(UNKNOWN) for words in sentences])
+        words = _ramp(known / np.maximum(lengths, 1), 0.6, 0.9) * _ramp(known, 1, 5)
+        looks = _ramp(self.familiarity(pairs.vectors), fusion.strange_photo, fusion.familiar_photo)
+        reads = _ramp(wording, fusion.strange_wording, fusion.familiar_wording)
+        return words[pairs.sentence_index] * looks[pairs.photo_index] * reads
 
     def _gains(self, scores: WordScores) -> Tensor:
         return (scores.likelihood - scores.prior) * (scores.word != UNKNOWN)[:, None]

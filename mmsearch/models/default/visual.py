@@ -9,6 +9,7 @@ from mmsearch.encoders.towers import fixed_linear
 
 SHARPNESS = 50  # exp(50) fits in a float32
 ROWS_AT_ONCE = 512
+FAMILIAR_ROWS = 512  # of the photo bank: enough to tell a domain, and quick
 
 
 class Correction(nn.Linear):
@@ -52,3 +53,15 @@ class Bank:
             for part in rows.split(ROWS_AT_ONCE)
         ]
         return (torch.cat(sums).log() / SHARPNESS).cpu().numpy()
+
+
+class Familiarity:
+    """A photo's nearness to the training photos, once what all of those share is taken away."""
+
+    def __init__(self, photos: Bank) -> None:
+        rows = F.normalize(photos.stored[:FAMILIAR_ROWS].float())
+        self.center = rows.mean(0).numpy()
+        self.bank = Bank(rows - rows.mean(0), photos.device)
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        return self.bank.nearness(F.normalize(torch.from_numpy(vectors - self.center)).numpy())

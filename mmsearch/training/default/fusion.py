@@ -14,15 +14,14 @@ from mmsearch.models.scorer import Pairs
 CANDIDATES = 8
 CAPTION_WEIGHTS = (0, 5, 10, 15, 20, 30, 50, 100)
 PHOTOS_TO_CAPTION = 1000
+# Where T's weight starts, and where it is whole. Even among everyday captions it is worth more
+# the more usual the wording, so that ramp is long.
+PHOTO_PERCENTILES, WORDING_PERCENTILES = (1, 10), (5, 75)
 
 
 def fit_ranking(scorer: DefaultScorer, validation: list[Dataset]) -> None:
     """Set the weights of both biases, and then that of T, in `scorer.fusion`."""
-    vectors = [scorer.encoder.cached_images(data.images) for data in validation]
-    rare, usual = np.percentile(scorer.familiarity(np.concatenate(vectors)), [1, 10]).tolist()
-    scorer.fusion = replace(
-        scorer.fusion, strange_photo=min(rare, usual - 0.01), familiar_photo=usual
-    )
+    _fit_trust(scorer, validation)
     photo_bias, sentence_bias = best_weights(*_candidates(scorer, validation, with_text=False))
     scorer.fusion = replace(
         scorer.fusion, photo_bias=photo_bias, sentence_bias=sentence_bias, text_weight=1.0
@@ -77,6 +76,20 @@ def minimise(loss: Callable[[], torch.Tensor], weights: torch.Tensor) -> None:
 
     optimizer.step(step)
     weights.requires_grad_(False)
+
+
+def _fit_trust(scorer: DefaultScorer, validation: list[Dataset]) -> None:
+    vectors = np.concatenate([scorer.encoder.cached_images(data.images) for data in validation])
+    wording = np.concatenate([scorer.wording(data.sentences) for data in validation])
+    odd_photo, usual_photo = np.percentile(scorer.familiarity(vectors), PHOTO_PERCENTILES).tolist()
+    odd_wording, usual_wording = np.percentile(wording, WORDING_PERCENTILES).tolist()
+    scorer.fusion = replace(
+        scorer.fusion,
+        strange_photo=min(odd_photo, usual_photo - 0.01),
+        familiar_photo=usual_photo,
+        strange_wording=min(odd_wording, usual_wording - 0.01),
+        familiar_wording=usual_wording,
+    )
 
 
 def _candidates(
