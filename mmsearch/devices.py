@@ -37,7 +37,15 @@ def choose_dtype(device: torch.device) -> torch.dtype:
         return torch.bfloat16 if native else torch.float16
     if device.type == "mps":
         return torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if _cpu_is_faster_in_bf16() else torch.float32
+
+
+def _cpu_is_faster_in_bf16() -> bool:
+    """AMD's are. Intel's need AMX, which virtual machines may hide: without it fp32 is faster."""
+    if not hasattr(torch.cpu, "get_capabilities"):  # older releases cannot tell the makers apart
+        return torch.cpu._is_avx512_bf16_supported()
+    has = torch.cpu.get_capabilities().get
+    return bool(has("amx_bf16") or (has("avx512_bf16") and has("sse4a")))  # only AMD has SSE4a
 
 
 def in_batches(run: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from mmsearch import MMSearchError
-from mmsearch.devices import choose_device, in_batches
+from mmsearch.devices import choose_device, choose_dtype, in_batches
 from mmsearch.encoders.cache import cached_vectors
 from mmsearch.encoders.siglip import REPOSITORY, REVISION, SHA256, Siglip, model_file
 from mmsearch.models.model import scorer_of
@@ -118,3 +118,18 @@ def test_a_batch_that_does_not_fit_is_halved():
 def test_a_device_that_is_not_there_is_an_error(device):
     with pytest.raises(MMSearchError, match="device"):
         choose_device(device)
+
+
+@pytest.mark.parametrize(
+    ("flags", "dtype"),
+    [
+        (["avx512_bf16", "sse4a"], torch.bfloat16),
+        (["avx512_bf16", "amx_bf16"], torch.bfloat16),
+        (["avx512_bf16"], torch.float32),
+        (["sse4a"], torch.float32),
+    ],
+)
+def test_a_cpu_uses_bf16_only_where_it_is_faster(monkeypatch, flags, dtype):
+    capabilities = dict.fromkeys(flags, True)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
+    assert choose_dtype(torch.device("cpu")) == dtype
