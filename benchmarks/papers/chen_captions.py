@@ -8,22 +8,24 @@ from mmsearch.evaluation.caption_metrics import CaptionMetrics
 from mmsearch.evaluation.captions import human_agreement, novel_share, perplexity
 from mmsearch.models.papers.scorer import PaperScorer
 
+GENERATIONS = {"sampled": None, "3 beams": 3}  # the paper samples
 
-def measure(runs: Runs, metrics: CaptionMetrics, scorer: PaperScorer) -> dict[str, float]:
-    vectors = scorer.encoder.cached_images(runs.test.images)
-    captions = scorer.caption(vectors, beam_size=None, direction="both")
-    return {
-        "perplexity": perplexity(scorer, runs.test, vectors),
-        **metrics(captions, sentences_by_image(runs.test)),
-        "novel": novel_share(captions, runs.training.sentences),
-    }
+
+def measure(runs: Runs, metrics: CaptionMetrics, scorer: PaperScorer) -> dict[str, dict]:
+    vectors, rows = scorer.encoder.cached_images(runs.test.images), {}
+    for how, beam_size in GENERATIONS.items():
+        captions = scorer.caption(vectors, beam_size=beam_size, direction="both")
+        rows[how] = metrics(captions, sentences_by_image(runs.test))
+        rows[how]["novel"] = novel_share(captions, runs.training.sentences)
+    rows["sampled"]["perplexity"] = perplexity(scorer, runs.test, vectors)
+    return rows
 
 
 def main() -> None:
-    runs, metrics = Runs.from_command_line(__doc__, CHEN), CaptionMetrics()
-    rows = {
-        name: runs.kept(name, "captions", partial(measure, runs, metrics)) for name in runs.names
-    }
+    runs, metrics, rows = Runs.from_command_line(__doc__, CHEN), CaptionMetrics(), {}
+    for name in runs.names:
+        result = runs.kept(name, "captions", partial(measure, runs, metrics))
+        rows |= {f"{name}, {how}": scores for how, scores in result.items()}
     rows["human"] = human_agreement(metrics, sentences_by_image(runs.test))
     print_table("model", rows, decimals=2)
 

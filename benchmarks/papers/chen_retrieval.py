@@ -9,33 +9,55 @@ import numpy as np
 
 from benchmarks.papers.recall import print_gain, print_recall
 from benchmarks.papers.runs import CHEN, Runs
-from mmsearch.evaluation.pair_terms import PairTerms, combine, score_every_pair, visual_scores
+from mmsearch.datasets.dataset import Dataset, with_images
+from mmsearch.evaluation.pair_terms import (
+    PairTerms,
+    combine,
+    normalise_over_retrieval_set,
+    score_every_pair,
+    visual_scores,
+)
 from mmsearch.evaluation.ranks import Ranks, matrix_ranks
 from mmsearch.evaluation.retrieval import PROTOCOLS, protocol_ranks
 from mmsearch.models.papers.scorer import PaperScorer
-from mmsearch.training.calibration import fit_text_weight
 from mmsearch.training.train import training_splits
 
+WEIGHTS, VALIDATION_PHOTOS = np.logspace(0, 2.5, 11), 1000
 
-def with_plain_error(runs: Runs, scorer: PaperScorer, pairs: PairTerms) -> PairTerms:
-    """I as the paper has it, without our correction for each photo, and T's weight to suit."""
-    plain, data = copy.copy(scorer), runs.test
+
+def both_errors(scorer: PaperScorer, data: Dataset) -> dict[str, PairTerms]:
+    """Every pair with our I, and with the paper's, which has no correction for each photo."""
+    vectors, plain = scorer.encoder.cached_images(data.images), copy.copy(scorer)
+    pairs = score_every_pair(scorer, data, vectors)
     plain.photo_bias = lambda vectors: (
         -scorer.standardise(vectors).square().sum(1).cpu().numpy() / 2
     )
-    weight = fit_text_weight(plain, training_splits(runs.dataset)[1])
-    visual = visual_scores(plain, data, scorer.encoder.cached_images(data.images))
-    return replace(pairs, visual_score=visual, weight=np.full_like(visual, weight))
+    visual = visual_scores(plain, data, vectors)
+    return {"I": pairs, "I, plain error": replace(pairs, visual_score=visual)}
+
+
+def best_weight(pairs: PairTerms, data: Dataset) -> float:
+    """By mean recall. The checkpoint's own weight suits its fixed prior, not this T."""
+    text = normalise_over_retrieval_set(pairs.log_likelihood)
+
+    def recall(weight: float) -> float:
+        table = matrix_ranks(pairs.visual_score + weight * text, data.image_index).table()
+        return table[["R@1", "R@5", "R@10"]].to_numpy().mean()
+
+    return max(WEIGHTS, key=recall)
 
 
 def every_protocol(runs: Runs, scorer: PaperScorer) -> dict[str, Any]:
     data = runs.test
-    pairs = score_every_pair(scorer, data, scorer.encoder.cached_images(data.images))
-    rows = {"T": (pairs, "T")}
+    errors = both_errors(scorer, data)
+    rows = {"T": (errors["I"], "T")}
     if scorer.head is None:  # the visual memory; a fitted head is no part of this paper
-        plain = with_plain_error(runs, scorer, pairs)
-        rows |= {"T+I": (pairs, "T+I"), "T+I, plain error": (plain, "T+I")}
-        rows |= {"I": (pairs, "I"), "I, plain error": (plain, "I")}
+        validation = training_splits(runs.dataset)[1]
+        validation = with_images(validation, np.arange(len(validation.images))[:VALIDATION_PHOTOS])
+        for name, held_out in both_errors(scorer, validation).items():
+            pairs = errors[name]
+            weight = np.full_like(pairs.weight, best_weight(held_out, validation))
+            rows |= {f"T+{name}": (replace(pairs, weight=weight), "T+I"), name: (pairs, "I")}
 
     def ranks(pairs: PairTerms, terms: str, protocol: str) -> Ranks:
         if terms == "I":

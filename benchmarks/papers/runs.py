@@ -19,19 +19,20 @@ from mmsearch.datasets.loading import find_splits
 from mmsearch.models.model import scorer_of
 from mmsearch.models.papers.scorer import PaperScorer
 
+LONG = {"epochs": 12}
 SHORT = {"epochs": 3}  # the variants are compared with bi-lstm-short, at equal training
 MODELS: dict[str, tuple[str, dict[str, Any]]] = {
-    "bi-lstm": ("bi-lstm", {"epochs": 12}),
+    "bi-lstm": ("bi-lstm", LONG),
     "bi-lstm-short": ("bi-lstm", SHORT),
     "bi-lstm-siglip2": ("bi-lstm", {"encoder": "siglip2"}),
     "bi-s-lstm": ("bi-s-lstm", SHORT),
     "bi-f-lstm": ("bi-f-lstm", SHORT),
     "one-direction": ("bi-lstm", SHORT | {"direction": "forward"}),
-    "rnn": ("rnn", {}),
-    "rnn-if": ("rnn-if", {}),
-    "visual-memory": ("visual-memory", {}),
-    "rnn-if+ft": ("rnn-if", {"fine_tune": True}),
-    "visual-memory+ft": ("visual-memory", {"fine_tune": True}),
+    "rnn": ("rnn", LONG),
+    "rnn-if": ("rnn-if", LONG),
+    "visual-memory": ("visual-memory", LONG),
+    "rnn-if+ft": ("rnn-if", LONG | {"fine_tune": True}),
+    "visual-memory+ft": ("visual-memory", LONG | {"fine_tune": True}),
 }
 WANG = ["bi-lstm", "bi-lstm-short", "bi-lstm-siglip2", "bi-s-lstm", "bi-f-lstm", "one-direction"]
 CHEN = ["rnn", "rnn-if", "visual-memory"]
