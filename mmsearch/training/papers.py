@@ -140,6 +140,9 @@ class _Trainer:
             words = len(self.vocabulary.words)
             network = build_network(recipe, words, encoder.dimension, self.settings)
         network.to(encoder.device).fit_scale(VisualInput(encoder, self.training.images).cached)
+        if isinstance(network, BiLstm) and network.config.transition == "connected":
+            # Else it learns word frequencies by inflating the ReLUs, which saturate the M-LSTM.
+            network.fit_word_bias([self.vocabulary.encode(s) for s in self.training.sentences])
         return network
 
     def fine_tune(self, stage: str, network: Network, encoder: Cnn) -> tuple[Network, Cnn]:

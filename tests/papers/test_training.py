@@ -135,3 +135,9 @@ def test_fine_tuning_in_chens_order_saves_a_cnn_of_its_own(quick_train, images, 
     first_layer = original.network().state_dict()["conv1.weight"].cpu()
     assert 0 < (tuned.tuned["conv1.weight"] - first_layer).abs().max() < 1e-3
     assert not np.array_equal(model.encode_images(images), original.encode_images(images))
+
+
+def test_bi_f_lstm_starts_from_the_words_frequencies(quick_train, tmp_path):
+    scorer = scorer_of(quick_train("bi-f-lstm", tmp_path, epochs=1, learning_rate=0))
+    a, cat = scorer.network.softmax.bias.detach().exp()[scorer.vocabulary.encode("a cat")]
+    assert a / cat == pytest.approx(4, rel=0.05)

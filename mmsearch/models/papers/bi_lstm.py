@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmsearch.models.papers.network import CaptionNetwork
-from mmsearch.models.papers.vocabulary import Steps
+from mmsearch.models.papers.vocabulary import BOUNDARY, Steps
 
 SOFTMAX_ROWS = 512  # when scoring on a CPU, so that the logits stay in its cache
 
@@ -132,6 +132,13 @@ class BiLstm(CaptionNetwork):
         self.config, self.directions = config, tuple(config.directions)
         self.readers = nn.ModuleList(Reader(config) for _ in self.directions)
         self.softmax = nn.Linear(config.units, config.words)  # W_s and b_s, for both directions
+
+    @torch.no_grad()
+    def fit_word_bias(self, sentences: Sequence[Sequence[int]]) -> None:
+        """Start the softmax from the words' frequencies."""
+        words = torch.tensor([word for sentence in sentences for word in (*sentence, BOUNDARY)])
+        counts = words.bincount(minlength=self.config.words) + 1
+        self.softmax.bias.copy_((counts / counts.sum()).log())
 
     def reader(self, direction: str) -> Reader:
         reader = self.readers[self.directions.index(direction)]
