@@ -22,10 +22,8 @@ def measure(runs: Runs, metrics: CaptionMetrics, scorer: PaperScorer) -> dict[st
 
 
 def main() -> None:
-    runs, metrics, rows = Runs.from_command_line(__doc__, CHEN), CaptionMetrics(), {}
-    for name in runs.names:
-        result = runs.kept(name, "captions", partial(measure, runs, metrics))
-        rows |= {f"{name}, {how}": scores for how, scores in result.items()}
+    runs, metrics = Runs.from_command_line(__doc__, CHEN), CaptionMetrics()
+    rows = runs.kept_rows("captions", partial(measure, runs, metrics))
     rows["human"] = human_agreement(metrics, sentences_by_image(runs.test))
     print_table("model", rows, decimals=2)
 

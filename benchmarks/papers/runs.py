@@ -98,6 +98,14 @@ class Runs:
             path.write_text(json.dumps(measure(scorer), default=np.ndarray.tolist))
         return json.loads(path.read_text())
 
+    def kept_rows(self, what: str, measure: Callable[[PaperScorer], Any]) -> dict[str, Any]:
+        """One table of the rows that `measure` gives for each model."""
+        return {
+            f"{name}, {how}": row
+            for name in self.names
+            for how, row in self.kept(name, what, measure).items()
+        }
+
 
 def _with_splits(dataset: Path, folder: Path) -> Path:
     """A data set without splits, such as PASCAL's, is divided 8:1:1 at random."""

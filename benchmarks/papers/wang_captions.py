@@ -40,10 +40,8 @@ def measure(runs: Runs, metrics: CaptionMetrics, scorer: PaperScorer) -> dict[st
 
 
 def main() -> None:
-    runs, metrics, rows = Runs.from_command_line(__doc__, WANG), CaptionMetrics(), {}
-    for name in runs.names:
-        result = runs.kept(name, "captions", partial(measure, runs, metrics))
-        rows |= {f"{name}, {how}": scores for how, scores in result.items()}
+    runs, metrics = Runs.from_command_line(__doc__, WANG), CaptionMetrics()
+    rows = runs.kept_rows("captions", partial(measure, runs, metrics))
     print_table("model", rows)
 
 
