@@ -21,7 +21,7 @@ import torch
 from PIL import Image
 
 import mmsearch
-from benchmarks.derived_collections import (
+from benchmarks.scale.derived_collections import (
     commit_only,
     exact_answers,
     recall,
@@ -29,8 +29,8 @@ from benchmarks.derived_collections import (
     searcher_of,
     timed,
 )
-from benchmarks.derived_vectors import derive
-from benchmarks.photos import cpu_name
+from benchmarks.scale.derived_vectors import derive
+from benchmarks.stopwatch import cpu_name
 from mmsearch.devices import choose_device
 from mmsearch.index.projection import extend_queries
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from benchmarks.gain import gain
 from benchmarks.papers.runs import print_table
+from benchmarks.ranking.gain import gain
 from mmsearch.evaluation.ranks import Ranks
 
 RankLists = Mapping[str, list[int]]  # a Ranks, as JSON

@@ -14,7 +14,7 @@ from mmsearch.progress import progress_bar
 logger = logging.getLogger(__name__)
 
 MARGIN, DEPTH = 0.015, 4  # these bound the cost
-# Chosen on validation data by `python -m benchmarks.tune_deep`.
+# Chosen on validation data by `python -m benchmarks.ranking.tune_deep`.
 WEIGHT, PRIOR_POWER, TYPICAL_GAIN = 0.002, 0.7, -0.29
 
 

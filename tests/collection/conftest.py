@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import mmsearch
+from benchmarks.cheap_model import cheap_model, write_photo
 from mmsearch.models.model import scorer_of
-from tests.collection.cheap_model import cheap_model, write_photo
 
 PASSWORD = "correct-horse-battery"
 

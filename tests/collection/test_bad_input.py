@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import mmsearch
+from benchmarks.cheap_model import cheap_model, picture, random_vectors
 from mmsearch import MMSearchError
 from mmsearch.errors import ModelError
 from mmsearch.models import loading
-from tests.collection.cheap_model import cheap_model, picture, random_vectors
 from tests.collection.looking import everything
 
 TWO = random_vectors(2)

@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 import mmsearch
+from benchmarks.cheap_model import random_vectors, write_photo
 from mmsearch.catalog import database as databases
 from mmsearch.catalog.postgres import PostgresDatabase
 from mmsearch.catalog.writer import Writer
 from mmsearch.collection import batches
 from mmsearch.collection.report import Interrupted
 from mmsearch.errors import CollectionError, MMSearchError
-from tests.collection.cheap_model import random_vectors, write_photo
 from tests.collection.conftest import PASSWORD
 from tests.collection.looking import by_path, counts, everything, ids
 
@@ -48,7 +48,7 @@ def many(tmp_path, monkeypatch):
 
 
 def test_kills_and_full_disks_at_seeded_moments(database):
-    command = [sys.executable, "-m", "benchmarks.kills", "--kills", "6", "--full-disks", "3"]
+    command = [sys.executable, "-m", "benchmarks.faults.kills", "--kills", "6", "--full-disks", "3"]
     environment = os.environ | {"MMSEARCH_TEST_DATABASE": database or ""}
     ended = subprocess.run(command, cwd=PROJECT, env=environment, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout + ended.stderr

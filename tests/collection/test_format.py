@@ -10,9 +10,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import mmsearch
+from benchmarks.cheap_model import random_vectors
 from mmsearch.catalog import tables
 from mmsearch.errors import CollectionError
-from tests.collection.cheap_model import random_vectors
 from tests.collection.looking import counts, ids
 
 FORMAT_1 = Path(__file__).parent / "format_1"

@@ -1,7 +1,7 @@
 import pytest
 
+from benchmarks.cheap_model import random_vectors, write_photo
 from mmsearch.catalog.words import split_words
-from tests.collection.cheap_model import random_vectors, write_photo
 from tests.collection.looking import by_path
 
 NAMES = [

@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 import mmsearch
+from benchmarks.cheap_model import picture, touch, write_photo
 from mmsearch.collection import encoding
 from mmsearch.errors import PhotoError
-from tests.collection.cheap_model import picture, touch, write_photo
 from tests.collection.looking import by_path, counts, ids_by_path
 
 SIDECAR = """<x:xmpmeta xmlns:x="adobe:ns:meta/">

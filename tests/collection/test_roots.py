@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import mmsearch
+from benchmarks.cheap_model import write_photo
 from mmsearch.catalog import fingerprint, roots
-from tests.collection.cheap_model import write_photo
 from tests.collection.looking import by_path, counts, ids_by_path
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.cheap_model import cheap_model, picture, random_vectors, write_photo
 from mmsearch.models.model import scorer_of
-from tests.collection.cheap_model import cheap_model, picture, random_vectors, write_photo
 from tests.collection.looking import counts, everything, ids
 
 COUNT = 400

@@ -17,8 +17,8 @@ from hypothesis.stateful import (
 )
 
 import mmsearch
+from benchmarks.cheap_model import cheap_model, picture, write_photo
 from mmsearch.models.model import scorer_of
-from tests.collection.cheap_model import cheap_model, picture, write_photo
 from tests.collection.looking import by_path
 
 NAMES = st.sampled_from([f"{folder}{name}.bmp" for folder in ("", "x/") for name in "abc"])

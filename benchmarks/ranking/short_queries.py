@@ -1,4 +1,6 @@
-"""Queries of one or two words, and confidence: python -m benchmarks.short_queries DATA_FOLDER
+"""Queries of one or two words, and confidence.
+
+python -m benchmarks.ranking.short_queries DATA_FOLDER
 
 mmsearch/training/default/things.py says where the queries and their labels come from.
 """

@@ -1,4 +1,4 @@
-"""Ranking quality: python -m benchmarks.retrieval DATA_FOLDER [--sets SET ...] [--deep]
+"""Ranking quality: python -m benchmarks.ranking.retrieval DATA_FOLDER [--sets SET ...] [--deep]
 
 Every row ranks through the code that `search` uses. Features and deep scores are cached.
 """
@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 import mmsearch
-from benchmarks.deep_sample import DeepSample
-from benchmarks.gain import gain
-from benchmarks.other_languages import translated
+from benchmarks.ranking.deep_sample import DeepSample
+from benchmarks.ranking.gain import gain
+from benchmarks.ranking.other_languages import translated
 from mmsearch.datasets.dataset import Dataset, with_images
 from mmsearch.evaluation.ranks import Queries, Ranks
 from mmsearch.evaluation.retrieval import query_ranks

@@ -1,4 +1,4 @@
-"""The shipped model's captions: python -m benchmarks.captions DATA_FOLDER"""
+"""The shipped model's captions: python -m benchmarks.ranking.captions DATA_FOLDER"""
 
 import argparse
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import mmsearch
-from benchmarks.retrieval import SETS
+from benchmarks.ranking.retrieval import SETS
 from mmsearch.datasets.dataset import sentences_by_image
 from mmsearch.evaluation.caption_metrics import cider
 from mmsearch.models.default.scorer import BEAM_SIZE

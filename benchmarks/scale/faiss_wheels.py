@@ -1,7 +1,7 @@
 """faiss-gpu's CPU path against faiss-cpu, which cannot be installed beside it:
 
 pip install --no-deps --target FOLDER faiss-cpu
-python -m benchmarks.faiss_wheels DATA_FOLDER FOLDER
+python -m benchmarks.scale.faiss_wheels DATA_FOLDER FOLDER
 """
 
 import argparse
@@ -15,9 +15,9 @@ import faiss
 import numpy as np
 import torch
 
-from benchmarks.derived_collections import timed
-from benchmarks.derived_vectors import derive, real_captions, real_vectors
-from benchmarks.photos import cpu_name
+from benchmarks.scale.derived_collections import timed
+from benchmarks.scale.derived_vectors import derive, real_captions, real_vectors
+from benchmarks.stopwatch import cpu_name
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.index.first_pass import FirstPass
 from mmsearch.index.layer import Layer

@@ -1,4 +1,4 @@
-"""The constants of ranking/deep.py: python -m benchmarks.tune_deep DATA_FOLDER
+"""The constants of ranking/deep.py: python -m benchmarks.ranking.tune_deep DATA_FOLDER
 
 It scores the close candidates of coco/val's queries once, and fits the weights on them.
 """
@@ -10,8 +10,8 @@ from unittest.mock import patch
 import numpy as np
 
 import mmsearch
-from benchmarks.deep_sample import DeepSample
-from benchmarks.retrieval import SETS
+from benchmarks.ranking.deep_sample import DeepSample
+from benchmarks.ranking.retrieval import SETS
 from mmsearch.models.model import scorer_of
 from mmsearch.ranking import deep
 

@@ -4,7 +4,7 @@ A real vector is split into its topic, the mean of its 3 nearest real neighbours
 that makes it this photo. A derived vector is a random real photo's topic plus a new residual of
 the same length: a sum, with random signs, of 2 residuals from that photo's 256 nearest neighbours
 and 2 from anywhere. So the clusters are real, photos stray from them as real ones do, and none is
-a noisy copy of another, which would make an index's work easy. scale_realism.py checks that.
+a noisy copy of another, which would make an index's work easy. realism.py checks that.
 """
 
 import json
@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch.nn.functional import embedding_bag, normalize
 
-from benchmarks.retrieval import SETS
+from benchmarks.ranking.retrieval import SETS
 from mmsearch.encoders.loading import load_encoder
 
 TOPIC_NEIGHBOURS, RESIDUAL_NEIGHBOURS, RESIDUALS_OF_EACH_KIND = 3, 256, 2

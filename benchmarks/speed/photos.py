@@ -1,13 +1,11 @@
 """What each shortcut in decoding saves, how far it moves a vector, and what it costs in ranking.
 
-python benchmarks/photos.py DATA   # the folder that holds camera/ and coco/
+python -m benchmarks.speed.photos DATA   # the folder that holds camera/ and coco/
 """
 
 import argparse
 import io
 import os
-import platform
-import re
 import time
 from pathlib import Path
 
@@ -17,17 +15,12 @@ import torch
 from PIL import Image, ImageOps
 
 import mmsearch
+from benchmarks.stopwatch import cpu_name
 from mmsearch.encoders.siglip import Siglip
 from mmsearch.photos.decode import load_image
 from mmsearch.photos.walk import walk
 
 EVERY_PIXEL = 100_000  # as min_side, turns the shortcuts off
-
-
-def cpu_name() -> str:
-    listing = Path("/proc/cpuinfo")
-    found = listing.exists() and re.search(r"model name\s*: (.*)", listing.read_text())
-    return found[1] if found else platform.processor()
 
 
 def large_photos(folder: Path, count: int) -> list[Image.Image]:

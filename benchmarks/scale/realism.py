@@ -1,4 +1,6 @@
-"""Are derived vectors as hard to index as real ones? python -m benchmarks.scale_realism DATA_FOLDER
+"""Are derived vectors as hard to index as real ones?
+
+python -m benchmarks.scale.realism DATA_FOLDER
 
 Equally many of each kind go into a plain FAISS index, and real captions search them.
 """
@@ -10,8 +12,8 @@ import faiss
 import numpy as np
 import torch
 
-from benchmarks.derived_collections import recall
-from benchmarks.derived_vectors import derive, real_captions, real_vectors
+from benchmarks.scale.derived_collections import recall
+from benchmarks.scale.derived_vectors import derive, real_captions, real_vectors
 from mmsearch.encoders.loading import load_encoder
 
 INDEXES = {"IVF64,Flat": 8, "PQ384x4fs": None}  # and the lists that are probed

@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 
 import mmsearch
-from benchmarks import scale_baselines
-from benchmarks.derived_collections import (
+from benchmarks.scale.baselines import hand_tuned_faiss, lancedb_index, tune
+from benchmarks.scale.derived_collections import (
     collection_folder,
     commit_only,
     derived_collection,
@@ -27,8 +27,8 @@ from benchmarks.derived_collections import (
     searcher_of,
     timed,
 )
-from benchmarks.derived_vectors import derive, real_captions, real_vectors
-from benchmarks.photos import cpu_name
+from benchmarks.scale.derived_vectors import derive, real_captions, real_vectors
+from benchmarks.stopwatch import cpu_name
 from mmsearch.collection.snapshot import HEAD
 from mmsearch.index.nearest import Nearest
 from mmsearch.index.projection import extend_queries
@@ -147,12 +147,12 @@ def baselines(bench: Bench) -> None:
     row("Shortlist alone", f"{ours:.2f} ms at {share:.2%}")
     extended = extend_queries(queries, biased=True)
     for make, target in (
-        (scale_baselines.hand_tuned_faiss, "≥ 0.87×"),
-        (scale_baselines.lancedb_index, "≥ 2×"),
+        (hand_tuned_faiss, "≥ 0.87×"),
+        (lancedb_index, "≥ 2×"),
     ):
         baseline = make(rows)
         levels = {"equal recall": share - 0.001, "99%": 0.99}
-        results = scale_baselines.tune(baseline, extended, exact, list(levels.values()))
+        results = tune(baseline, extended, exact, list(levels.values()))
         for level, result in zip(levels, results, strict=True):
             theirs = f"{result.milliseconds:.2f} ms at {result.recall:.2%}"
             row(

@@ -1,4 +1,4 @@
-"""True caption or near miss: python -m benchmarks.sugarcrepe DATA_FOLDER [--deep]"""
+"""True caption or near miss: python -m benchmarks.ranking.sugarcrepe DATA_FOLDER [--deep]"""
 
 import argparse
 import json

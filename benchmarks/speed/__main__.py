@@ -1,6 +1,6 @@
 """Each speed beside its baseline: python -m benchmarks.speed DATA_FOLDER [--parts PART ...]
 
-Run it on an idle machine. derived_vectors.py says where the larger collections come from.
+Run it on an idle machine. scale/derived_vectors.py says where the larger collections come from.
 """
 
 import argparse
@@ -16,11 +16,10 @@ import torch
 from PIL import Image
 
 import mmsearch
-from benchmarks.derived_collections import collection_folder, derived_collection, timed
-from benchmarks.derived_vectors import derive, real_captions, real_vectors
-from benchmarks.photos import cpu_name
-from benchmarks.speed_baselines import RclipPipeline, UsualRecipe
-from benchmarks.stopwatch import seconds
+from benchmarks.scale.derived_collections import collection_folder, derived_collection, timed
+from benchmarks.scale.derived_vectors import derive, real_captions, real_vectors
+from benchmarks.speed.baselines import RclipPipeline, UsualRecipe
+from benchmarks.stopwatch import cpu_name, seconds
 from mmsearch.encoders.towers import LAYERS, WIDTH, Weights
 from mmsearch.models.model import scorer_of
 

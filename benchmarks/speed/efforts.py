@@ -1,4 +1,6 @@
-"""Time per query at each effort, on an idle machine: python -m benchmarks.efforts DATA_FOLDER"""
+"""Time per query at each effort, on an idle machine.
+
+python -m benchmarks.speed.efforts DATA_FOLDER"""
 
 import argparse
 import tempfile
@@ -8,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import mmsearch
-from benchmarks.retrieval import SETS
+from benchmarks.ranking.retrieval import SETS
 from benchmarks.stopwatch import seconds
 
 QUERIES, WARM_UP = 40, 5

@@ -13,7 +13,7 @@ from pathlib import Path
 import faiss
 import numpy as np
 
-from benchmarks.derived_collections import recall, timed
+from benchmarks.scale.derived_collections import recall, timed
 from mmsearch.encoders.cache import cache_folder
 from mmsearch.index.gpu import padded
 from mmsearch.index.rows import Rows

@@ -1,4 +1,4 @@
-"""Kill `add` at seeded moments: python -m benchmarks.kills [--kills N] [--full-disks N]
+"""Kill `add` at seeded moments: python -m benchmarks.faults.kills [--kills N] [--full-disks N]
 
 Each round changes a library (new files, edits, moves, a swap, a copy, a deletion), forks a process
 that adds it, and ends that with SIGKILL or SIGINT, or limits its files to a size as a full disk
@@ -26,11 +26,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import mmsearch
-from benchmarks.photos import cpu_name
+from benchmarks.cheap_model import cheap_model, picture, write_photo
+from benchmarks.stopwatch import cpu_name
 from mmsearch.collection import batches
 from mmsearch.collection.recording import Recorder
 from mmsearch.models.model import scorer_of
-from tests.collection.cheap_model import cheap_model, picture, write_photo
 
 NEW_FILES, ROUNDS_A_LIBRARY = 40, 5
 FINISHED, REFUSED, CRASHED = 0, 3, 4

@@ -1,6 +1,6 @@
 """Keywords, `without=` and duplicates on COCO's validation photos.
 
-python -m benchmarks.queries DATA_FOLDER
+python -m benchmarks.ranking.queries DATA_FOLDER
 
 The weights in collection/keywords.py and collection/queries.py were chosen on these photos.
 """

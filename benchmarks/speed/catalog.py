@@ -1,4 +1,6 @@
-"""The catalogue's speed: python -m benchmarks.catalog [--files N] [--photos N] [--parts PART ...]
+"""The catalogue's speed.
+
+python -m benchmarks.speed.catalog [--files N] [--photos N] [--parts PART ...]
 
 refresh: commits, and `add` on an unchanged folder. The files are stand-ins, which a refresh never
 opens, and the vectors that a cluster would send are random.
@@ -23,14 +25,13 @@ from unittest.mock import patch
 import numpy as np
 
 import mmsearch
-from benchmarks.photos import cpu_name
-from benchmarks.stopwatch import seconds
+from benchmarks.cheap_model import cheap_model, random_vectors
+from benchmarks.stopwatch import cpu_name, seconds
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.fingerprint import Fingerprint
 from mmsearch.collection import refresh
 from mmsearch.collection.recording import Recorder, Sighting
 from mmsearch.collection.snapshot import Searcher
-from tests.collection.cheap_model import cheap_model, random_vectors
 
 FILES_A_FOLDER = 200
 TIME_A_REFRESH = """

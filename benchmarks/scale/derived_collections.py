@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 import mmsearch
-from benchmarks.derived_vectors import derive, real_vectors
+from benchmarks.scale.derived_vectors import derive, real_vectors
 from mmsearch.collection.snapshot import Searcher
 from mmsearch.encoders.cache import cache_folder
 from mmsearch.index.nearest import Nearest, best, merge
