@@ -70,7 +70,7 @@ def measure(folder: Path, device: str, photos: int, vectors: int) -> Iterator[st
         seconds = timed(lambda each: each.update(), [searcher])[0] / 1000
         yield f"| Building the index of {vectors:,} | {seconds:.0f} s | |"
         large.warm_up()
-        on_gpu = searcher._view().layers[0].first_pass.on_gpu is not None
+        on_gpu = searcher._view().segments[0].first_pass.on_gpu is not None
         yield f"| That index is searched on the GPU | {'yes' if on_gpu else 'no'} | yes |"
         yield f"| A query with rerank | {timed(large.search, SENTENCES)[0]:.1f} ms | 10 ms |"
         queries = model.reconstruct(SENTENCES)

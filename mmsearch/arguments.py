@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 from mmsearch.errors import InputError
@@ -60,3 +61,10 @@ def check_effort(effort: Any, rerank: Any) -> None:
     check_choice("effort", effort, get_args(Effort))
     if rerank is not None and rerank != "all":
         check_count("rerank (unless it is 'all')", rerank, least=0)
+
+
+def as_user_path(path: Any, purpose: str) -> Path:
+    text = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else ""
+    if not text or "\0" in text:
+        raise InputError(f"{purpose} is named by a path, not by {path!r:.80}.")
+    return Path(os.path.expanduser(text))

@@ -28,8 +28,8 @@ from pathlib import Path
 import mmsearch
 from benchmarks.cheap_model import cheap_model, picture, write_photo
 from benchmarks.stopwatch import cpu_name
-from mmsearch.collection import batches
-from mmsearch.collection.recording import Recorder
+from mmsearch.ingest import batches
+from mmsearch.ingest.recording import Recorder
 from mmsearch.models.model import scorer_of
 
 NEW_FILES, ROUNDS_A_LIBRARY = 40, 5

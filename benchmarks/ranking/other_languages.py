@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
+from mmsearch.cache_folder import cache_folder
 from mmsearch.datasets.dataset import Dataset, digest, first_sentences
-from mmsearch.encoders.cache import cache_folder
 
 TRANSLATOR, LANGUAGES = "google-t5/t5-small", ("German", "French", "Romanian")
 

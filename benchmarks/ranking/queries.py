@@ -20,9 +20,9 @@ from PIL import Image
 
 import mmsearch
 from mmsearch.catalog.words import split_words
-from mmsearch.collection import queries
-from mmsearch.collection.keywords import STOP_WORDS
 from mmsearch.models.model import scorer_of
+from mmsearch.search import queries
+from mmsearch.search.keywords import STOP_WORDS
 
 PEOPLE = re.compile(r"\b(wo)?m[ae]n|person|people|boy|girl|child|kid|guy|lady|player|skier|surfer")
 SCENES = "a beach|a kitchen|a street|a motorcycle|a horse|pizza|snow|a laptop|an umbrella|a bench"

@@ -29,9 +29,9 @@ from benchmarks.scale.derived_collections import (
 )
 from benchmarks.scale.derived_vectors import derive, real_captions, real_vectors
 from benchmarks.stopwatch import cpu_name
-from mmsearch.collection.snapshot import HEAD
 from mmsearch.index.nearest import Nearest
 from mmsearch.index.projection import extend_queries
+from mmsearch.index.searcher import FIRST_TIER
 from mmsearch.models.model import scorer_of
 from mmsearch.ranking.rerank import Plan, rerank_photos, shortlist
 
@@ -87,7 +87,7 @@ class Bench:
 
     def exact_answers(self, queries: np.ndarray, *, biased: bool = True) -> list[Nearest]:
         extended = extend_queries(queries, biased=biased)
-        return exact_answers(rows_of(searcher_of(self.large)), extended, HEAD)
+        return exact_answers(rows_of(searcher_of(self.large)), extended, FIRST_TIER)
 
 
 def row(what: str, measured: str, beside: str = "", target: str = "") -> None:
@@ -124,7 +124,7 @@ def exact_top_ten(bench: Bench) -> None:
         plan = Plan(bench.scorer)
         return ids(rerank_photos(plan, bench.captions, shortlists, searcher.vectors, list))
 
-    found = searcher.search(bench.vectors, HEAD)
+    found = searcher.search(bench.vectors, FIRST_TIER)
     what = f"Exact top 10 found, {len(found)} captions"
     row(f"{what}, reranked", f"{recall(reranked(found), reranked(bench.exact)):.2%}", "", "≥ 99%")
     row(f"{what}, shortlist", f"{recall(ids(found), ids(bench.exact)):.2%}", "", "≥ 99%")
@@ -142,7 +142,7 @@ def baselines(bench: Bench) -> None:
     searcher = searcher_of(bench.large)
     rows, queries = rows_of(searcher), bench.vectors[:200]
     exact = [rows.find(each.ids)[1] for each in bench.exact[:200]]
-    ours, found = timed(lambda query: searcher.search(query[None], HEAD)[0].ids, queries)
+    ours, found = timed(lambda query: searcher.search(query[None], FIRST_TIER)[0].ids, queries)
     share = recall(found, ids(bench.exact[:200]))
     row("Shortlist alone", f"{ours:.2f} ms at {share:.2%}")
     extended = extend_queries(queries, biased=True)
@@ -199,7 +199,7 @@ def commits(bench: Bench) -> None:
 
 def sizes(bench: Bench) -> None:
     folder = collection_folder(bench.photos)
-    snapshot = searcher_of(bench.large)._view().layers[0].rows.vectors._folder
+    snapshot = searcher_of(bench.large)._view().segments[0].rows.vectors._folder
     files = {"catalogue": [each for each in folder.iterdir() if each.is_file()]}
     files |= {each.name: [each] for each in sorted(snapshot.iterdir()) if each.suffix != ".json"}
     for name, paths in files.items():

@@ -14,7 +14,7 @@ import faiss
 import numpy as np
 
 from benchmarks.scale.derived_collections import recall, timed
-from mmsearch.encoders.cache import cache_folder
+from mmsearch.cache_folder import cache_folder
 from mmsearch.index.gpu import padded
 from mmsearch.index.rows import Rows
 

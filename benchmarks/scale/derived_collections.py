@@ -12,10 +12,10 @@ import torch
 
 import mmsearch
 from benchmarks.scale.derived_vectors import derive, real_vectors
-from mmsearch.collection.snapshot import Searcher
-from mmsearch.encoders.cache import cache_folder
+from mmsearch.cache_folder import cache_folder
 from mmsearch.index.nearest import Nearest, best, merge
 from mmsearch.index.rows import Rows
+from mmsearch.index.searcher import Searcher
 
 
 def collection_folder(count: int) -> Path:
@@ -44,14 +44,14 @@ def commit_only(photos: mmsearch.Collection, vectors: np.ndarray) -> None:
 
 
 def searcher_of(photos: mmsearch.Collection) -> Searcher:
-    return photos._store.searcher()
+    return photos._indexes.searcher()
 
 
 def rows_of(searcher: Searcher) -> Rows:
     """The full-precision vectors of a collection that lies in one snapshot."""
     view = searcher._view()
-    assert view.count == len(view.layers[0].rows)
-    return view.layers[0].rows
+    assert view.count == len(view.segments[0].rows)
+    return view.segments[0].rows
 
 
 def exact_answers(rows: Rows, extended_queries: np.ndarray, k: int) -> list[Nearest]:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 
-from mmsearch.encoders.base import read_ahead
 from mmsearch.encoders.siglip import REPOSITORY, REVISION
+from mmsearch.iteration import read_ahead
 
 
 class UsualRecipe:

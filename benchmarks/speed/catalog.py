@@ -29,14 +29,14 @@ from benchmarks.cheap_model import cheap_model, random_vectors
 from benchmarks.stopwatch import cpu_name, seconds
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.fingerprint import Fingerprint
-from mmsearch.collection import refresh
-from mmsearch.collection.recording import Recorder, Sighting
-from mmsearch.collection.snapshot import Searcher
+from mmsearch.index.searcher import Searcher
+from mmsearch.ingest import refresh
+from mmsearch.ingest.recording import Recorder, Sighting
 
 FILES_A_FOLDER = 200
 TIME_A_REFRESH = """
 import json, os, sys, time, mmsearch
-import mmsearch.collection.refresh
+import mmsearch.ingest.refresh
 
 def bare(folder):
     for entry in os.scandir(folder):

@@ -13,8 +13,9 @@ from sqlalchemy import Connection, insert, select, text
 
 from mmsearch.catalog import database as databases
 from mmsearch.catalog import tables
-from mmsearch.catalog.records import Head
+from mmsearch.catalog.records import Revision
 from mmsearch.catalog.sqlite import SqliteDatabase
+from mmsearch.catalog.view import CatalogView
 from mmsearch.catalog.writer import NUMBER, Writer
 from mmsearch.errors import CollectionError
 
@@ -25,6 +26,7 @@ class Catalog:
     """Safe to share between threads. Making one touches nothing."""
 
     def __init__(self, folder: Path, address: object = None) -> None:
+        self.folder = folder
         self.database: databases.Database
         if address is None:
             self.database = SqliteDatabase(folder)
@@ -33,6 +35,7 @@ class Catalog:
 
             self.database = PostgresDatabase(address, folder.name)
         self._opened = False
+        self._view: CatalogView | None = None
         self._writers = threading.RLock()
         self._locked = False
 
@@ -42,20 +45,20 @@ class Catalog:
             if self._format() < tables.FORMAT:
                 with self.writer_lock(), self.database.transaction() as connection:
                     _upgrade(connection)
-            self.head()
+            self.revision()
             self._opened = True
         return self._opened
 
     def create(self, encoder: str, identity: str, dimension: int, checkpoint: bytes | None) -> None:
         """Does nothing if another writer got there first."""
         token = secrets.token_hex(8)
-        head = Head(
+        first = Revision(
             uuid.uuid4().hex, 0, token, encoder, identity, dimension, checkpoint, None, 1, 0
         )
 
         def fill(connection: Connection) -> None:
             _upgrade(connection)
-            connection.execute(insert(tables.head).values(head._asdict()))
+            connection.execute(insert(tables.head).values(tuple(first)))
             connection.execute(insert(tables.revisions).values((0, token, b"", b"")))
 
         with self.writer_lock():
@@ -63,11 +66,27 @@ class Catalog:
                 self.database.create(fill)
                 self._opened = True
 
-    def head(self) -> Head:
+    def revision(self) -> Revision:
         rows = self.database.rows(_head)
         if len(rows) != 1:
             raise self.database.damaged("its table 'head' does not have one row")
-        return Head(*rows[0])
+        return Revision(*rows[0])
+
+    def require(self) -> None:
+        """For calls that make no sense before the first write."""
+        if not self.exists():
+            raise CollectionError(
+                f"There is no collection at {self.folder}: nothing was ever added to it. "
+                "Check the path and database=, or add photos first."
+            )
+
+    def view(self) -> CatalogView:
+        """The state now, of a catalogue that must exist."""
+        self.require()
+        revision, view = self.revision(), self._view
+        if view is None or view.revision.token != revision.token:
+            view = self._view = CatalogView(self.database, revision)
+        return view
 
     def changed(
         self, kind: Literal["photos", "sentences"], revision: int, token: str
@@ -110,7 +129,7 @@ class Catalog:
 
     def close(self) -> None:
         self.database.close()
-        self._opened = False
+        self._opened, self._view = False, None
 
     def _format(self) -> int:
         rows = self.database.rows(text("SELECT version_num FROM alembic_version"))

@@ -6,8 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sqlalchemy import (
@@ -26,16 +25,10 @@ from sqlalchemy.exc import DBAPIError
 
 from mmsearch.catalog import tables
 from mmsearch.errors import CollectionError
+from mmsearch.iteration import chunks
 
-Item = TypeVar("Item")
 WAIT_SECONDS = 30.0  # for another writer
 CHUNK = 10_000  # values in one statement
-
-
-def chunks(items: Iterable[Item], size: int = CHUNK) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, size)):
-        yield chunk
 
 
 def gather(numbers: ColumnElement[int]) -> Select[Any]:
@@ -115,7 +108,7 @@ class Database(ABC):
 
     def rows_among(self, statement: Executable, among: Iterable[Any]) -> list[Any]:
         """Run a statement that has an expanding parameter `among`, on any number of values."""
-        return [row for chunk in chunks(among) for row in self.rows(statement, among=chunk)]
+        return [row for chunk in chunks(among, CHUNK) for row in self.rows(statement, among=chunk)]
 
     def numbers(self, statement: Executable, **values: Any) -> np.ndarray:
         """The result of a `gather`, as int64."""

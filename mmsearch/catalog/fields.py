@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from sqlalchemy import ColumnElement
 
-from mmsearch.catalog.database import Database, chunks, gather
+from mmsearch.catalog.database import CHUNK, Database, gather
 from mmsearch.catalog.tables import COLUMN_FIELDS, fields, photos
+from mmsearch.iteration import chunks
 
 Scalar = str | int | float | bool
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -59,7 +60,7 @@ def split_keys(metadata: Mapping[str, Any]) -> tuple[list[bytes | None], set[tup
 def with_any(database: Database, name: str, values: Sequence[Scalar]) -> np.ndarray:
     found = [
         database.numbers(statement.where(column.in_(keys)))
-        for keys in chunks(map(key_of, values))
+        for keys in chunks(map(key_of, values), CHUNK)
         for statement, column in _sources(name)
     ]
     return np.concatenate([np.empty(0, np.int64), *found])

@@ -4,9 +4,11 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 
-class Head(NamedTuple):
+class Revision(NamedTuple):
+    """A catalogue's latest state: the one row of its table `head`."""
+
     uuid: str
-    revision: int
+    number: int
     token: str
     encoder: str
     encoder_identity: str

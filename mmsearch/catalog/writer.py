@@ -9,14 +9,15 @@ import numpy as np
 from sqlalchemy import ColumnClause, Connection, delete, exists, insert, select, update
 
 from mmsearch.catalog import tables
-from mmsearch.catalog.database import Database, chunks
+from mmsearch.catalog.database import CHUNK, Database
 from mmsearch.catalog.fields import split_keys
 from mmsearch.catalog.fingerprint import Fingerprint
 from mmsearch.catalog.photos import VECTOR
-from mmsearch.catalog.records import Head, Photo, Skip, State
+from mmsearch.catalog.records import Photo, Revision, Skip, State
 from mmsearch.catalog.roots import Kind, Roots, machine
 from mmsearch.catalog.sentences import digest_of
 from mmsearch.catalog.words import words_of
+from mmsearch.iteration import chunks
 
 NUMBER = np.dtype("<i8")
 _NO_PLACE = (None,) * 6
@@ -27,8 +28,8 @@ _unused = ~exists().where(tables.photos.c.content == tables.contents.c.number)
 class Writer:
     def __init__(self, database: Database, connection: Connection) -> None:
         self._database, self._connection = database, connection
-        self.head = Head(*connection.execute(select(tables.head).with_for_update()).one())
-        self._next_number, self._photo_count = self.head.next_number, self.head.photo_count
+        self.revision = Revision(*connection.execute(select(tables.head).with_for_update()).one())
+        self._next_number, self._photo_count = self.revision.next_number, self.revision.photo_count
         self._changed_photos: list[int] = []
         self._changed_sentences: list[int] = []
 
@@ -38,7 +39,7 @@ class Writer:
         return self._next_number - 1
 
     def generated_id(self, number: int) -> str:
-        return f"{self.head.id_prefix}{number}"
+        return f"{self.revision.id_prefix}{number}"
 
     def save_root(self, number: int | None, kind: Kind, path: bytes) -> None:
         """Record a root, or a new one for None, and where it lies on this machine."""
@@ -48,7 +49,7 @@ class Writer:
             run(insert(roots).values(number=number, kind=kind))
         run(update(roots).where(roots.c.number == number).values(kind=kind))
         run(delete(locations).where(locations.c.root == number, locations.c.machine == machine()))
-        run(insert(locations).values((number, machine(), path, self.head.revision + 1)))
+        run(insert(locations).values((number, machine(), path, self.revision.number + 1)))
 
     def add_contents(
         self, vectors: Iterable[np.ndarray], fingerprints: Iterable[Fingerprint | None]
@@ -62,7 +63,7 @@ class Writer:
 
     def save_photos(self, photos: Sequence[Photo], roots: Roots) -> None:
         """Insert them, each in place of any photo of its number."""
-        before = self._delete([p.number for p in photos if p.number < self.head.next_number])
+        before = self._delete([p.number for p in photos if p.number < self.revision.next_number])
         rows: list[tuple[Any, ...]] = []
         field_rows, word_rows = [], []
         for photo in photos:
@@ -91,7 +92,7 @@ class Writer:
         statement = delete(tables.contents).where(_unused)
         if among is None:
             self._connection.execute(statement)
-        for chunk in chunks(among or ()):
+        for chunk in chunks(among or (), CHUNK):
             self._connection.execute(statement.where(tables.contents.c.number.in_(chunk)))
 
     def save_skips(self, skips: Sequence[Skip], *, forget: Iterable[bytes] = ()) -> None:
@@ -117,7 +118,7 @@ class Writer:
         self._connection.execute(update(tables.head).values(index_factory=factory))
 
     def finish(self) -> None:
-        revision, token = self.head.revision + 1, secrets.token_hex(8)
+        revision, token = self.revision.number + 1, secrets.token_hex(8)
         changed = (self._changed_photos, self._changed_sentences)
         row = (revision, token, *(np.array(each, NUMBER).tobytes() for each in changed))
         self._database.insert(self._connection, tables.revisions, [row])
@@ -132,7 +133,7 @@ class Writer:
         statement = select(photos.number, photos.content, photos.state)
         before = {
             number: (content, state)
-            for chunk in chunks(numbers)
+            for chunk in chunks(numbers, CHUNK)
             for number, content, state in self._connection.execute(
                 statement.where(photos.number.in_(chunk))
             ).all()
@@ -144,5 +145,5 @@ class Writer:
 
     def _delete_among(self, column: ColumnClause[Any], values: Iterable[Any]) -> None:
         table: Any = column.table
-        for chunk in chunks(values):
+        for chunk in chunks(values, CHUNK):
             self._connection.execute(delete(table).where(column.in_(chunk)))

@@ -11,7 +11,7 @@ from mmsearch.cli.output import counted, note, print_json, row
 
 if TYPE_CHECKING:
     from mmsearch import Collection
-    from mmsearch.collection.report import AddReport
+    from mmsearch.ingest.report import AddReport
 
 COUNTS = ("added", "updated", "moved", "unchanged", "missing")
 SKIPS_SHOWN = 20

@@ -1,18 +1,23 @@
 """The public face of a collection. Whatever needs torch is imported where it is first used."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Real
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from mmsearch.arguments import DUPLICATE_SIMILARITY, Depth, Effort, check_sentences
+from mmsearch.arguments import DUPLICATE_SIMILARITY, Depth, Effort, as_user_path, check_sentences
+from mmsearch.catalog.catalog import Catalog
+from mmsearch.catalog.values import check_metadata
 from mmsearch.collection import editing, inventory
-from mmsearch.collection.hits import Hit, Hits, SentenceHit
-from mmsearch.collection.queries import check_options, check_query, image_vector
-from mmsearch.collection.report import AddReport, Summary, tallying
-from mmsearch.collection.store import Store
-from mmsearch.collection.values import check_metadata
-from mmsearch.errors import InputError
+from mmsearch.collection.indexes import Indexes
+from mmsearch.collection.model_choice import ModelChoice
+from mmsearch.errors import CollectionError, InputError
+from mmsearch.ingest.destination import Destination
+from mmsearch.ingest.report import AddReport, Summary, Tally, tallying
+from mmsearch.search.hits import Hit, Hits, SentenceHit
+from mmsearch.search.queries import Options, check_options, check_query, image_vector
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +26,7 @@ if TYPE_CHECKING:
     from mmsearch.display.explanation import Explanation
     from mmsearch.models.model import Model
     from mmsearch.photos.source import ImageSource
+    from mmsearch.search.photos import Search
 
 PathName = str | os.PathLike[str]
 Paths = PathName | Iterable[PathName]
@@ -50,13 +56,18 @@ class Collection:
         database: str | None = None,
         index: str | None = None,
     ) -> None:
-        self._store = Store(path, model, device, database, index)
+        self._catalog = Catalog(_as_folder(path), database)
+        self._catalog.exists()  # refuses one that is damaged or too new
+        self._model = ModelChoice(self._catalog, model, device)
+        self._indexes = Indexes(self._catalog, self._model, index)
+        if self._model.is_loaded:
+            self._indexes.check_factory()
 
     def __repr__(self) -> str:
-        return f"<mmsearch.Collection {str(self._store.folder)!r}>"
+        return f"<mmsearch.Collection {str(self._catalog.folder)!r}>"
 
     def __len__(self) -> int:
-        return self._store.head().photo_count if self._store.catalog.exists() else 0
+        return self._catalog.revision().photo_count if self._catalog.exists() else 0
 
     def __enter__(self) -> Self:
         return self
@@ -73,10 +84,10 @@ class Collection:
 
         >>> photos.add("~/Pictures", exclude=["Screenshots", "*.gif"]).added
         """
-        from mmsearch.collection.refresh import refresh
+        from mmsearch.ingest.refresh import refresh
 
-        with tallying() as tally:
-            refresh(self._store, paths, exclude, cluster, tally)
+        with self._adding() as tally:
+            refresh(self._destination(), paths, exclude, cluster, tally)
         return tally.report()
 
     def add_images(
@@ -92,10 +103,10 @@ class Collection:
 
         >>> photos.add_images([upload], ids=["sku-1"], metadata=[{"colour": "red"}])
         """
-        from mmsearch.collection.uploads import add_images
+        from mmsearch.ingest.uploads import add_images
 
-        with tallying() as tally:
-            add_images(self._store, images, ids, metadata, tally)
+        with self._adding() as tally:
+            add_images(self._destination(), images, ids, metadata, tally)
         return tally.report()
 
     def add_vectors(
@@ -109,10 +120,10 @@ class Collection:
 
         >>> photos.add_vectors(model.encode_images(uploads), ids=skus)
         """
-        from mmsearch.collection.uploads import add_vectors
+        from mmsearch.ingest.uploads import add_vectors
 
-        with tallying() as tally:
-            add_vectors(self._store, vectors, ids, metadata, tally)
+        with self._adding() as tally:
+            add_vectors(self._destination(), vectors, ids, metadata, tally)
         return tally.report()
 
     def update(self, fields: Fields, *, paths: Paths | None = None, ids: Ids | None = None) -> int:
@@ -120,21 +131,23 @@ class Collection:
 
         >>> photos.update({"album": "Rome"}, paths="~/Pictures/2019")
         """
-        return editing.update(self._store, check_metadata(fields), paths, ids)
+        return editing.update(self._editable(), check_metadata(fields), paths, ids)
 
     def remove(self, *, paths: Paths | None = None, ids: Ids | None = None) -> int:
         """Forget photos or whole folders. No file is touched. Returns how many there were.
 
         >>> photos.remove(ids=["sku-1"])
         """
-        return editing.remove(self._store, paths, ids)
+        removed = editing.remove(self._editable(), paths, ids)
+        self._indexes.update()
+        return removed
 
     def prune(self) -> int:
         """Forget the photos that `add` found missing, but not offline ones. Returns how many.
 
         >>> photos.prune()
         """
-        return editing.prune(self._store)
+        return editing.prune(self._editable())
 
     def search(
         self,
@@ -164,11 +177,8 @@ class Collection:
             k, offset, effort, rerank, without, folder, taken, where, group_by, min_confidence
         )
         sentences = check_query(query, image, like, min_confidence)
-        head = self._store.head()
-        vector = image_vector(self._store, head, image, like)
-        from mmsearch.collection.search import Search
-
-        search = Search(self._store, head, options)
+        vector = image_vector(self._catalog.view(), self._model.scorer(), image, like)
+        search = self._search(options)
         if vector is not None and not sentences:
             return search.by_image(vector)
         return search.by_sentences(sentences, vector)[0]
@@ -195,10 +205,8 @@ class Collection:
         options = check_options(
             k, offset, effort, rerank, without, folder, taken, where, group_by, min_confidence
         )
-        sentences, head = check_sentences(queries), self._store.head()
-        from mmsearch.collection.search import Search
-
-        return Search(self._store, head, options).by_sentences(sentences, None)
+        sentences = check_sentences(queries)
+        return self._search(options).by_sentences(sentences, None)
 
     def add_sentences(self, sentences: Texts) -> int:
         """Keep sentences for `search_sentences`. Returns how many were new.
@@ -206,16 +214,18 @@ class Collection:
         >>> photos.add_sentences(["A dog swims.", "A cat sleeps."])
         """
         texts = check_sentences(sentences)
-        from mmsearch.collection.sentences import add_sentences
+        from mmsearch.ingest.sentences import add_sentences
 
-        return add_sentences(self._store, texts)
+        if added := add_sentences(self._destination(), self._model.scorer(), texts):
+            self._indexes.update("sentences")
+        return added
 
     def remove_sentences(self, sentences: Texts) -> int:
         """Forget sentences. Returns how many there were.
 
         >>> photos.remove_sentences("A cat sleeps.")
         """
-        return editing.remove_sentences(self._store, check_sentences(sentences))
+        return editing.remove_sentences(self._editable(), check_sentences(sentences))
 
     def search_sentences(
         self,
@@ -230,10 +240,11 @@ class Collection:
 
         >>> photos.search_sentences("dog.jpg", k=5)[0].text
         """
-        options, head = check_options(k, offset, effort, rerank), self._store.head()
-        from mmsearch.collection.sentences import search_sentences
+        options, view = check_options(k, offset, effort, rerank), self._catalog.view()
+        from mmsearch.search.sentences import search_sentences
 
-        return search_sentences(self._store, head, image, options)
+        searcher = self._indexes.searcher("sentences")
+        return search_sentences(view, self._model.scorer(), searcher, image, options)
 
     def duplicates(self, *, similarity: float = DUPLICATE_SIMILARITY) -> list[Hits[Hit]]:
         """Groups of exact and near copies. A score is the cosine to the group's first photo.
@@ -242,21 +253,23 @@ class Collection:
         """
         if not (isinstance(similarity, Real) and 0 < similarity <= 1):
             raise InputError(f"similarity must be above 0 and at most 1, not {similarity!r:.80}.")
-        return inventory.find_duplicates(self._store, float(similarity))
+        return inventory.find_duplicates(
+            self._catalog.view(), self._indexes.searcher(), float(similarity)
+        )
 
     def to_pandas(self) -> "pd.DataFrame":
         """The catalogue: each photo's id, path, state and metadata, missing photos included.
 
         >>> photos.to_pandas().query("state == 'missing'")
         """
-        return inventory.export(self._store)
+        return inventory.export(self._catalog.view())
 
     def info(self) -> Summary:
         """Counts, and the folders that were added. The model is not loaded.
 
         >>> photos.info().folders
         """
-        return inventory.summarise(self._store)
+        return inventory.summarise(self._catalog.view(), self._catalog.folder)
 
     def explain(self, query: str, hit: Id) -> "Explanation":
         """Why a photo scores as it does: T, I, and how much it raised each word's likelihood.
@@ -264,9 +277,9 @@ class Collection:
         >>> photos.explain("a dog in a lake", photos.search("a dog in a lake")[0])
         """
         [sentence] = check_sentences([query])
-        from mmsearch.collection.explaining import explain
+        from mmsearch.search.explain import explain
 
-        return explain(self._store, sentence, hit)
+        return explain(self._catalog.view(), self._model.scorer(), sentence, hit)
 
     def browse(self, query: str = "", *, k: int = 24) -> Any:
         """A live search box for a notebook. Needs the `notebook` extra.
@@ -275,7 +288,7 @@ class Collection:
         """
         from mmsearch.display.browse import browse
 
-        self._store.head()
+        self._catalog.require()
         return browse(self.search, query=query, k=k)
 
     def warm_up(self) -> None:
@@ -283,8 +296,8 @@ class Collection:
 
         >>> photos.warm_up()
         """
-        self._store.scorer.warm_up()
-        if self._store.catalog.exists():
+        self._model.scorer().warm_up()
+        if self._catalog.exists():
             self.search("a photo of a dog")
 
     def close(self) -> None:
@@ -292,4 +305,43 @@ class Collection:
 
         >>> photos.close()
         """
-        self._store.close()
+        self._indexes.close()
+        self._model.close()
+        self._catalog.close()
+
+    def _search(self, options: Options) -> "Search":
+        view = self._catalog.view()
+        from mmsearch.search.photos import Search
+
+        return Search(view, self._model.scorer(), self._indexes.searcher(), options)
+
+    def _destination(self) -> Destination:
+        return Destination(self._catalog, lambda: self._model.scorer().encoder, self._open_to_write)
+
+    def _editable(self) -> Catalog:
+        self._catalog.require()
+        self._open_to_write()
+        return self._catalog
+
+    def _open_to_write(self) -> None:
+        """Make the collection unless it exists, once `model=` and `index=` are known to suit it."""
+        self._indexes.check_factory()
+        if not self._catalog.exists():
+            encoder, checkpoint = self._model.scorer().encoder, self._model.checkpoint()
+            self._catalog.create(encoder.name, encoder.identity, encoder.dimension, checkpoint)
+        if self._model.is_explicit or self._model.is_loaded:
+            self._model.check(self._catalog.revision())  # another process may have made it
+        self._indexes.save_factory()
+
+    @contextmanager
+    def _adding(self) -> Iterator[Tally]:
+        with tallying() as tally:
+            yield tally
+            self._indexes.update()
+
+
+def _as_folder(path: Any) -> Path:
+    folder = Path(os.path.abspath(as_user_path(path, "A collection")))
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise CollectionError(f"{folder} is a file, and a collection is a folder. Name a folder.")
+    return folder

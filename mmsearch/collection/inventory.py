@@ -1,6 +1,7 @@
 """Look over a whole collection: its summary, its table and its duplicates."""
 
 from collections import Counter, defaultdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,43 +9,48 @@ import numpy as np
 from mmsearch.catalog import photos, sentences
 from mmsearch.catalog.records import State
 from mmsearch.catalog.roots import as_path, is_online
-from mmsearch.collection.hits import Hit, Hits, as_table
-from mmsearch.collection.report import Folder, Summary
-from mmsearch.collection.store import Store
+from mmsearch.catalog.view import CatalogView
+from mmsearch.ingest.report import Folder, Summary
 from mmsearch.progress import progress_bar
+from mmsearch.search.hits import Hit, Hits, as_table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from mmsearch.index.searcher import Searcher
 
 NEIGHBOURS, PHOTOS_A_SEARCH = 8, 1024
 ROUNDING = 1e-5  # an exact copy's cosine can fall this far short of 1
 
 
-def summarise(store: Store) -> Summary:
-    head, database = store.head(), store.database
+def summarise(view: CatalogView, folder: Path) -> Summary:
+    revision, database = view.revision, view.database
     present: Counter[int] = Counter()
     missing = 0
     for root, state, count in photos.counts(database):
         present[root] += count * (state == State.PRESENT)
         missing += count * (state == State.MISSING)
-    listed = [root for root in store.roots(head) if root.number in present]
+    listed = [root for root in view.roots if root.number in present]
     folders = [Folder(as_path(r.path), present[r.number], is_online(r.path)) for r in listed]
-    counts = (head.photo_count, missing, len(photos.all_skips(database)), sentences.count(database))
-    return Summary(store.folder, database.name, *counts, head.encoder, folders)
+    counts = (
+        revision.photo_count,
+        missing,
+        len(photos.all_skips(database)),
+        sentences.count(database),
+    )
+    return Summary(folder, database.name, *counts, revision.encoder, folders)
 
 
-def export(store: Store) -> "pd.DataFrame":
-    store.head()
-    listed = list(photos.everything(store.database))
-    roots = store.roots(store.head())
+def export(view: CatalogView) -> "pd.DataFrame":
+    listed = list(photos.everything(view.database))
+    roots = view.roots_of(listed)
     rows = [[each.id, roots.path_of(each), State(each.state).name.lower()] for each in listed]
     return as_table(["id", "path", "state"], rows, [each.metadata for each in listed])
 
 
-def find_duplicates(store: Store, similarity: float) -> list[Hits[Hit]]:
+def find_duplicates(view: CatalogView, searcher: "Searcher", similarity: float) -> list[Hits[Hit]]:
     """Groups joined by near neighbours, the largest first. Each starts with its largest image."""
-    store.head()
-    searcher, numbers = store.searcher(), photos.present_numbers(store.database)
+    numbers = photos.present_numbers(view.database)
     leaders: dict[int, int] = {}
 
     def leader(number: int) -> int:
@@ -63,10 +69,11 @@ def find_duplicates(store: Store, similarity: float) -> list[Hits[Hit]]:
                         leaders[leader(other)] = leader(number)
             bar.update(len(batch))
     members = defaultdict(list)
-    for number, photo in sorted(photos.by_number(store.database, list(leaders)).items()):
+    for number, photo in sorted(photos.by_number(view.database, list(leaders)).items()):
         members[leader(number)].append(photo)
-    roots, groups = store.roots(store.head()), []
+    groups = []
     for group in members.values():
+        roots = view.roots_of(group)
         group.sort(key=lambda photo: -photo.file_metadata.get("width", 0))
         vectors = searcher.vectors(np.array([photo.number for photo in group]))
         scored = zip(group, (vectors @ vectors[0]).tolist(), strict=True)

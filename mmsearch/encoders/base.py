@@ -1,24 +1,18 @@
 """What every image encoder offers."""
 
-import os
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
 
 from mmsearch.encoders.cache import cached_vectors
+from mmsearch.iteration import read_ahead
 from mmsearch.photos.decode import ImageSource, load_image
 from mmsearch.progress import progress_bar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class ImageEncoder(ABC):
@@ -62,20 +56,3 @@ class ImageEncoder(ABC):
     def cached_images(self, paths: Sequence[Path]) -> np.ndarray:
         """`encode_images` through the feature cache."""
         return cached_vectors(self.identity, paths, self.encode_images)
-
-
-def read_ahead(
-    read: Callable[[Item], Result], items: Iterable[Item], *, ahead: int
-) -> Iterator[Result]:
-    """`map` on threads, in order, holding at most `ahead` results, so memory stays bounded."""
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 32), "mmsearch-read")
-    pending: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(read, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -1,7 +1,6 @@
 """Vectors of data sets, kept on disk, so that training and benchmarks encode each item once."""
 
 import hashlib
-import os
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -9,19 +8,12 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from platformdirs import user_cache_path
 
+from mmsearch.cache_folder import cache_folder
 from mmsearch.progress import progress_bar
 
 Item = TypeVar("Item", str, Path)
 COMMIT_EVERY = 256
-
-
-def cache_folder() -> Path:
-    """MMSEARCH_CACHE, or the user's cache folder. Everything in it can be made again."""
-    folder = Path(os.environ.get("MMSEARCH_CACHE") or user_cache_path("mmsearch")).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def cached_vectors(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from huggingface_hub import constants
 
-from mmsearch.encoders.cache import cache_folder
+from mmsearch.cache_folder import cache_folder
 from mmsearch.errors import ModelError
 
 

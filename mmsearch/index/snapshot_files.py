@@ -19,9 +19,9 @@ import torch
 
 from mmsearch.index.factory import build_from_factory
 from mmsearch.index.first_pass import FirstPass
-from mmsearch.index.layer import Layer
 from mmsearch.index.quantised import build_quantised
 from mmsearch.index.rows import DamagedSnapshot, Rows, VectorFile, checksums
+from mmsearch.index.segment import Segment
 from mmsearch.index.source import Scoring, Stamp
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def read_header(folder: Path) -> Header | None:
     return header if whole and not folder.suffix else None
 
 
-def read_layer(header: Header, dimension: int, device: torch.device) -> Layer:
+def read_segment(header: Header, dimension: int, device: torch.device) -> Segment:
     folder = header.folder
     try:
         if any(_checksum(folder / name) != crc for name, crc in header.checksums.items()):
@@ -61,13 +61,13 @@ def read_layer(header: Header, dimension: int, device: torch.device) -> Layer:
         arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
         vectors = VectorFile(folder / VECTORS, dimension, arrays["checksums"])
         if INDEX not in header.sizes:
-            return Layer(Rows(arrays["ids"], vectors[:], arrays["biases"]), arrays["replaces"])
+            return Segment(Rows(arrays["ids"], vectors[:], arrays["biases"]), arrays["replaces"])
         with (folder / INDEX).open("rb") as file:  # FAISS cannot open every path on Windows
             index = faiss.read_index(faiss.PyCallbackIOReader(file.read))
     except (OSError, RuntimeError) as error:  # the latter: a format that this FAISS does not know
         raise DamagedSnapshot(folder, error) from error
     rows = Rows(arrays["ids"], vectors, arrays["biases"])
-    return Layer(rows, arrays["replaces"], FirstPass(index, arrays["query_map"], rows, device))
+    return Segment(rows, arrays["replaces"], FirstPass(index, arrays["query_map"], rows, device))
 
 
 @dataclass(frozen=True)

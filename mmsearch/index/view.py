@@ -1,4 +1,4 @@
-"""One state of a catalogue as a stack of layers, each of which masks the ones before it."""
+"""One state of a catalogue as a stack of segments, each of which masks the ones before it."""
 
 import sys
 from collections.abc import Sequence
@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from mmsearch.index.first_pass import Selection
-from mmsearch.index.layer import Layer, Tier
 from mmsearch.index.nearest import Nearest, joined, merge
 from mmsearch.index.projection import extend_queries
+from mmsearch.index.segment import Segment, Tier
 
-HEAD = 32
+FIRST_TIER = 32
 # Each tier appends to the ranking of the one before and never reorders it, so pages are stable.
 TIERS = (
-    Tier(HEAD, candidates=128, breadth=1),
+    Tier(FIRST_TIER, candidates=128, breadth=1),
     Tier(200, candidates=600, breadth=2),
     Tier(1_000, candidates=2_000, breadth=3),
     Tier(10_000, candidates=20_000, breadth=6),
@@ -23,13 +23,13 @@ QUERIES_AT_ONCE = 128
 
 
 class View:
-    def __init__(self, layers: Sequence[Layer]) -> None:
-        self.layers = layers
+    def __init__(self, segments: Sequence[Segment]) -> None:
+        self.segments = segments
         self._alive = []
-        for place, layer in enumerate(layers):
-            mask = np.ones(len(layer.rows), bool)
-            for newer in layers[place + 1 :]:
-                mask[layer.rows.find(newer.replaces)[1]] = False
+        for place, segment in enumerate(segments):
+            mask = np.ones(len(segment.rows), bool)
+            for newer in segments[place + 1 :]:
+                mask[segment.rows.find(newer.replaces)[1]] = False
             self._alive.append(Selection(mask))
         self.count = sum(alive.count for alive in self._alive)
         self._last_filter: tuple[np.ndarray, list[Selection]] | None = None
@@ -38,7 +38,7 @@ class View:
         self, queries: np.ndarray, k: int, *, biased: bool, allowed: np.ndarray | None
     ) -> list[Nearest]:
         selections = self._alive if allowed is None else self._select(allowed)
-        parts = [each for each in zip(self.layers, selections, strict=True) if each[1].count]
+        parts = [each for each in zip(self.segments, selections, strict=True) if each[1].count]
         k = min(k, sum(selection.count for selection in selections))
         extended = extend_queries(queries, biased=biased)
         return [
@@ -48,11 +48,11 @@ class View:
         ]
 
     def vectors(self, ids: np.ndarray) -> np.ndarray:
-        """From the newest layer that has each, even if it has since gone; zeros if none has."""
-        vectors = np.zeros((len(ids), self.layers[0].rows.dimension), np.float32)
-        for layer in self.layers:
-            present, rows = layer.rows.find(ids)
-            vectors[present] = layer.rows.vectors[rows]
+        """From the newest segment that has each, even if it has since gone; zeros if none has."""
+        vectors = np.zeros((len(ids), self.segments[0].rows.dimension), np.float32)
+        for segment in self.segments:
+            present, rows = segment.rows.find(ids)
+            vectors[present] = segment.rows.vectors[rows]
         return vectors
 
     def _select(self, allowed: np.ndarray) -> list[Selection]:
@@ -60,24 +60,24 @@ class View:
             return last[1]
         ordered = np.sort(allowed)  # which makes finding them several times faster
         selections = []
-        for layer, alive in zip(self.layers, self._alive, strict=True):
-            mask = np.zeros(len(layer.rows), bool)
-            mask[layer.rows.find(ordered)[1]] = True
+        for segment, alive in zip(self.segments, self._alive, strict=True):
+            mask = np.zeros(len(segment.rows), bool)
+            mask[segment.rows.find(ordered)[1]] = True
             selections.append(Selection(mask & alive.mask, by_filter=True))
         self._last_filter = np.array(allowed), selections
         return selections
 
 
-def _rank(parts: list[tuple[Layer, Selection]], queries: np.ndarray, k: int) -> list[Nearest]:
+def _rank(parts: list[tuple[Segment, Selection]], queries: np.ndarray, k: int) -> list[Nearest]:
     rankings = [joined([])] * len(queries)
     filled = 0
     for tier in TIERS:
         if filled == k:
             break
         depth = min(k, tier.hits)
-        found = [layer.search(queries, depth, tier, selection) for layer, selection in parts]
-        for place, head in enumerate(rankings):
-            tail = merge([each[place] for each in found], depth - filled, without=head.ids)
-            rankings[place] = joined([head, tail])
+        found = [segment.search(queries, depth, tier, selection) for segment, selection in parts]
+        for place, earlier in enumerate(rankings):
+            tail = merge([each[place] for each in found], depth - filled, without=earlier.ids)
+            rankings[place] = joined([earlier, tail])
         filled = depth
     return rankings

@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmsearch.encoders.base import ImageEncoder, read_ahead
+from mmsearch.encoders.base import ImageEncoder
 from mmsearch.encoders.cnn import normalise
+from mmsearch.iteration import read_ahead
 from mmsearch.photos.decode import load_image
 from mmsearch.training.augmentation import VARIANTS
 

@@ -15,9 +15,9 @@ from benchmarks.cheap_model import random_vectors, write_photo
 from mmsearch.catalog import database as databases
 from mmsearch.catalog.postgres import PostgresDatabase
 from mmsearch.catalog.writer import Writer
-from mmsearch.collection import batches
-from mmsearch.collection.report import Interrupted
 from mmsearch.errors import CollectionError, MMSearchError
+from mmsearch.ingest import batches
+from mmsearch.ingest.report import Interrupted
 from tests.collection.conftest import PASSWORD
 from tests.collection.looking import by_path, counts, everything, ids
 
@@ -89,7 +89,7 @@ def test_ctrl_c_inside_a_transaction_undoes_only_that(photos, many, monkeypatch)
     finish = Writer.finish
 
     def interrupted(writer):
-        if writer.head.photo_count == 16:
+        if writer.revision.photo_count == 16:
             raise KeyboardInterrupt
         finish(writer)
 

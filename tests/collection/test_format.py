@@ -43,7 +43,7 @@ def test_format_1_recognises_its_photos_and_is_written_to(old, tmp_path):
 def test_the_migrations_make_the_tables_that_the_code_uses(photos):
     photos.add_vectors(random_vectors(1))
     options = {"include_name": lambda name, *_: not (name or "").startswith("words")}
-    with photos._store.database.connect() as connection:
+    with photos._catalog.database.connect() as connection:
         context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, tables.schema) == []
         assert context.get_current_revision() == str(tables.FORMAT)
@@ -51,7 +51,7 @@ def test_the_migrations_make_the_tables_that_the_code_uses(photos):
 
 def test_a_newer_format_is_refused_even_by_one_who_had_it_open(photos, reopen):
     photos.add_vectors(random_vectors(1))
-    with photos._store.database.transaction() as connection:
+    with photos._catalog.database.transaction() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '99'")
     for use in (reopen, lambda: photos.add_vectors(random_vectors(1))):
         with pytest.raises(CollectionError, match="newer release.*Upgrade"):

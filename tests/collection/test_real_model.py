@@ -83,7 +83,7 @@ def test_a_smaller_recompressed_copy_is_a_duplicate(photos, album, tmp_path):
 def test_collections_share_one_model(photos, album):
     other = mmsearch.Collection(album / "index")
     other.warm_up()
-    assert other._store.scorer is photos._store.scorer is scorer_of(mmsearch.load_model())
+    assert other._model.scorer() is photos._model.scorer() is scorer_of(mmsearch.load_model())
 
 
 def test_a_new_process_loads_only_what_it_needs(album):

@@ -5,8 +5,8 @@ import pytest
 
 import mmsearch
 from benchmarks.cheap_model import picture, touch, write_photo
-from mmsearch.collection import encoding
 from mmsearch.errors import PhotoError
+from mmsearch.ingest import encoding
 from tests.collection.looking import by_path, counts, ids_by_path
 
 SIDECAR = """<x:xmpmeta xmlns:x="adobe:ns:meta/">

@@ -9,9 +9,9 @@ from PIL import Image
 
 import mmsearch
 from mmsearch import MMSearchError
-from mmsearch.collection.encoding import encode_on_worker
-from mmsearch.distributed.cluster import Actors, check_cluster, map_on_cluster, plan_actors
 from mmsearch.errors import ModelError
+from mmsearch.ingest.cluster import Actors, check_cluster, map_on_cluster, plan_actors
+from mmsearch.ingest.encoding import encode_on_worker
 
 
 def test_adding_on_two_nodes_with_a_killed_worker_equals_adding_here(
@@ -45,7 +45,7 @@ def test_adding_on_two_nodes_with_a_killed_worker_equals_adding_here(
             os.kill(os.getpid(), signal.SIGKILL)
         return results
 
-    monkeypatch.setattr("mmsearch.collection.refresh.encode_on_worker", work)
+    monkeypatch.setattr("mmsearch.ingest.refresh.encode_on_worker", work)
     expected, report = here.add(folder), there.add(folder, cluster=cluster)
     assert (notes / "killed").exists()
     assert len(list(notes.glob("node-*"))) == 2

@@ -4,7 +4,7 @@ import uuid
 import numpy as np
 import pytest
 
-from mmsearch.collection.snapshot import Searcher
+from mmsearch.index.searcher import Searcher
 from mmsearch.index.source import Scoring, Stamp
 
 DIMENSION = 48

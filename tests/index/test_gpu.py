@@ -20,7 +20,7 @@ def cuda():
 
 
 def on_gpu(searcher):
-    return searcher._view().layers[0].first_pass.on_gpu is not None
+    return searcher._view().segments[0].first_pass.on_gpu is not None
 
 
 def test_shards_number_their_rows_as_one_index(shelf, monkeypatch):

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from mmsearch import MMSearchError
-from mmsearch.collection.snapshot import HEAD
 from mmsearch.index import first_pass, view
 from mmsearch.index.factory import check_factory
-from mmsearch.index.layer import Tier
 from mmsearch.index.projection import extend_queries, principal_axes
 from mmsearch.index.quantised import product_codes
+from mmsearch.index.searcher import FIRST_TIER
+from mmsearch.index.segment import Tier
 
 KINDS = {
     None: faiss.IndexIVFPQFastScan,
@@ -67,13 +67,13 @@ def test_a_filter_that_allows_only_what_is_far_from_the_query(large, factory, mo
 
 def test_pages_are_stable_even_where_the_index_misses(large, monkeypatch):
     monkeypatch.setattr(first_pass, "scan_size", lambda total: total / 50)
-    monkeypatch.setattr(view, "TIERS", (Tier(HEAD, HEAD + 4, 1), *view.TIERS[1:]))
+    monkeypatch.setattr(view, "TIERS", (Tier(FIRST_TIER, FIRST_TIER + 4, 1), *view.TIERS[1:]))
     searcher, query = large.searcher(), large.queries[:1]
     [whole] = searcher.search(query, 10**9)
     assert sorted(whole.ids) == sorted(large.ids())
-    assert (np.diff(whole.scores[:HEAD]) <= 0).all()
+    assert (np.diff(whole.scores[:FIRST_TIER]) <= 0).all()
     assert (np.diff(whole.scores) > 0).any()
-    for k in (1, 10, HEAD, HEAD + 1, 201, 999, 1001, 3000, 10_001):
+    for k in (1, 10, FIRST_TIER, FIRST_TIER + 1, 201, 999, 1001, 3000, 10_001):
         [page] = searcher.search(query, k)
         assert np.array_equal(page.ids, whole.ids[:k])
         assert np.array_equal(page.scores, whole.scores[:k])

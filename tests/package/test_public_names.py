@@ -8,11 +8,11 @@ import pytest
 
 import mmsearch
 from mmsearch.cli.main import commands
-from mmsearch.collection.hits import Hit, Hits, SentenceHit
-from mmsearch.collection.report import AddReport, Summary
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.display.explanation import Explanation
+from mmsearch.ingest.report import AddReport, Summary
 from mmsearch.models.model import Scores
+from mmsearch.search.hits import Hit, Hits, SentenceHit
 
 PROJECT = Path(__file__).parents[2]
 PROMISED = Path(__file__).with_name("public_names.txt")

@@ -7,9 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mmsearch.arguments import as_list
+from mmsearch.arguments import as_list, as_user_path
 from mmsearch.catalog.roots import Roots, as_path, file_key, folder_key, is_online, parent_of
-from mmsearch.collection.store import as_user_path
 from mmsearch.errors import InputError, PhotoError
 from mmsearch.photos import formats
 from mmsearch.photos.walk import Exclusions, Walk, find_file, walk

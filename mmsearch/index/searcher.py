@@ -13,17 +13,17 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from mmsearch.encoders.cache import cache_folder
+from mmsearch.cache_folder import cache_folder
 from mmsearch.errors import CollectionError
-from mmsearch.index.layer import Layer
 from mmsearch.index.nearest import Nearest
 from mmsearch.index.rows import DamagedSnapshot, Rows
-from mmsearch.index.snapshot_files import Recipe, read_layer
+from mmsearch.index.segment import Segment
+from mmsearch.index.snapshot_chain import GROWTH, Backlog, SnapshotChain, read_rows
+from mmsearch.index.snapshot_files import Recipe, read_segment
 from mmsearch.index.source import Scoring, Stamp, VectorSource
-from mmsearch.index.store import GROWTH, Backlog, Store, read_rows
-from mmsearch.index.view import HEAD, View
+from mmsearch.index.view import FIRST_TIER, View
 
-__all__ = ["HEAD", "Searcher"]
+__all__ = ["FIRST_TIER", "Searcher"]
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -39,8 +39,8 @@ ATTEMPTS = 8  # one for each snapshot of a chain that may be damaged
 @dataclass(frozen=True)
 class _Opened:
     stamp: Stamp
-    snapshots: dict[Path, Layer]
-    newer: Layer
+    snapshots: dict[Path, Segment]
+    newer: Segment
     view: View
 
 
@@ -66,7 +66,7 @@ class Searcher:
         with suppress(OSError):
             name = hashlib.sha256(os.fsencode(folders[0])).hexdigest()[:16]
             folders.append(cache_folder() / "snapshots" / name)
-        self._store = Store(source, Recipe(scoring, factory, self._device), folders)
+        self._snapshots = SnapshotChain(source, Recipe(scoring, factory, self._device), folders)
         self._opening = threading.Lock()
         self._opened: _Opened | None = None
         self._unsaved = 0  # the size of the backlog when it last could not be written
@@ -76,7 +76,7 @@ class Searcher:
     ) -> list[Nearest]:
         """For each of [queries, dimension], the best `k` of the `allowed` ids, or all of them.
 
-        The answer for a smaller `k` is a prefix of this one. Scores descend over the first `HEAD`.
+        The answer for a smaller `k` is a prefix of this one. Scores descend over the `FIRST_TIER`.
         Later, what an approximate index missed may follow a lower score: keep that order.
         """
         return self._ask(lambda view: view.search(queries, k, biased=biased, allowed=allowed))
@@ -90,11 +90,11 @@ class Searcher:
         return self._ask(lambda view: view.count)
 
     def update(self) -> None:
-        """After a write: fold the changes into snapshots if there are many. Cheap otherwise."""
-        backlog = self._store.backlog(self._source.stamp())
+        """After a write: compact the changes into snapshots if there are many. Cheap otherwise."""
+        backlog = self._snapshots.backlog(self._source.stamp())
         stored = backlog.chain[0].changes if backlog.chain else 0
         if len(backlog.changed) > min(LEFT_BY_A_WRITER, stored // GROWTH):
-            self._store.fold(wait=True)
+            self._snapshots.compact(wait=True)
 
     def close(self) -> None:
         """Let go of files and memory. The next search opens them again."""
@@ -106,7 +106,7 @@ class Searcher:
                 return question(self._view())
             except DamagedSnapshot as error:
                 logger.info("Setting a snapshot aside: %s", error)
-                self._store.set_aside(error.folder)
+                self._snapshots.set_aside(error.folder)
                 self._opened, damage = None, error
         raise CollectionError(
             f"The index is damaged as soon as it is written ({damage}). Check that disk."
@@ -126,21 +126,21 @@ class Searcher:
         known = before.snapshots if before else {}
         snapshots = {
             header.folder: known.get(header.folder)
-            or read_layer(header, self._scoring.dimension, self._device)
+            or read_segment(header, self._scoring.dimension, self._device)
             for header in backlog.chain
         }
-        newer = Layer(self._newer_rows(stamp, backlog.changed, before), backlog.changed)
+        newer = Segment(self._newer_rows(stamp, backlog.changed, before), backlog.changed)
         return _Opened(stamp, snapshots, newer, View([*snapshots.values(), newer]))
 
     def _shortened_backlog(self, stamp: Stamp) -> Backlog:
-        backlog = self._store.backlog(stamp)
+        backlog = self._snapshots.backlog(stamp)
         size = len(backlog.changed)
         if size <= max(LEFT_BY_A_SEARCH if backlog.chain else 0, 2 * self._unsaved):
             return backlog
         wait = size > LEFT_WHILE_ANOTHER_WRITES
-        saved = self._store.fold(wait=wait, largest=LARGEST_MERGE_IN_A_SEARCH)
+        saved = self._snapshots.compact(wait=wait, largest=LARGEST_MERGE_IN_A_SEARCH)
         self._unsaved = 0 if saved else size
-        return self._store.backlog(stamp)
+        return self._snapshots.backlog(stamp)
 
     def _newer_rows(self, stamp: Stamp, ids: np.ndarray, before: _Opened | None) -> Rows:
         """Those of `ids` that are searchable. Only what changed since `before` is read again."""

@@ -24,9 +24,9 @@ class Tier:
 
 
 @dataclass(frozen=True)
-class Layer:
+class Segment:
     rows: Rows
-    replaces: np.ndarray  # ids that no longer count in older layers
+    replaces: np.ndarray  # ids that no longer count in older segments
     first_pass: FirstPass | None = None
 
     def search(

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from mmsearch.catalog import photos
+from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.fingerprint import probe
 from mmsearch.catalog.records import Photo, Place
 from mmsearch.catalog.roots import (
@@ -18,10 +19,9 @@ from mmsearch.catalog.roots import (
     parent_of,
     read_roots,
 )
-from mmsearch.collection.store import Store
-from mmsearch.collection.survey import File, Survey
-from mmsearch.collection.targets import Targets
 from mmsearch.errors import PhotoError
+from mmsearch.ingest.survey import File, Survey
+from mmsearch.ingest.targets import Targets
 
 SAMPLED, PROBED = 32, 3  # files that are looked for, and looked into, to recognise a library
 
@@ -32,19 +32,19 @@ class Relocation:
     retimed: set[int] = field(default_factory=set)  # roots whose copy did not keep files' times
 
 
-def adopt_roots(store: Store, roots: Roots) -> Roots:
+def adopt_roots(catalog: Catalog, roots: Roots) -> Roots:
     """Take up the roots that lie here just where another machine has them."""
 
     def is_here(root: Root) -> bool:
-        sample = photos.sample(store.database, root, SAMPLED)
+        sample = photos.sample(catalog.database, root, SAMPLED)
         return not sample or bool(_lying_in(root.path, sample))
 
     adopted = [root for root in roots if not root.here and is_online(root.path) and is_here(root)]
-    return _saved(store, roots, [(root.number, root.kind, root.path) for root in adopted])
+    return _saved(catalog, roots, [(root.number, root.kind, root.path) for root in adopted])
 
 
 def relocate_roots(
-    store: Store, roots: Roots, targets: Targets, survey: Survey
+    catalog: Catalog, roots: Roots, targets: Targets, survey: Survey
 ) -> tuple[Roots, Relocation]:
     """Move each root that is offline, or not on this machine, to where its files have turned up."""
     relocation = Relocation()
@@ -59,7 +59,7 @@ def relocate_roots(
     for root in sorted(away, key=lambda root: root.path):
         if root.number in moves or root.kind != "folder":
             continue
-        sample = photos.sample(store.database, root, SAMPLED)
+        sample = photos.sample(catalog.database, root, SAMPLED)
         places = [photo.place for photo in sample if photo.place]
         votes = Counter(
             key.removesuffix(place.path)
@@ -70,8 +70,8 @@ def relocate_roots(
         above = [each for folder in targets.folders for each in folders_above(folder)]
         for folder in dict.fromkeys([*(each for each, _ in votes.most_common(3)), *above]):
             lying = _lying_in(folder, sample)
-            free = folder not in moves.values() and _is_free(store, roots.here(), root, folder)
-            if 2 * len(lying) > len(sample) and free and _same_bytes(store, folder, lying):
+            free = folder not in moves.values() and _is_free(catalog, roots.here(), root, folder)
+            if 2 * len(lying) > len(sample) and free and _same_bytes(catalog, folder, lying):
                 for inner in roots:
                     path = folder + inner.path.removeprefix(root.path)
                     if inner.path.startswith(root.path) and inner in away and os.path.isdir(path):
@@ -81,14 +81,16 @@ def relocate_roots(
                 break
     for number in moves:
         beneath = photos.numbers_beneath(
-            store.database, Roots([roots[number]]), [roots[number].path]
+            catalog.database, Roots([roots[number]]), [roots[number].path]
         )
         relocation.photos.update(beneath.tolist())
-    return _saved(store, roots, [(n, roots[n].kind, path) for n, path in moves.items()]), relocation
+    return _saved(
+        catalog, roots, [(n, roots[n].kind, path) for n, path in moves.items()]
+    ), relocation
 
 
 def register_roots(
-    store: Store, roots: Roots, folders: Iterable[bytes], files: list[File]
+    catalog: Catalog, roots: Roots, folders: Iterable[bytes], files: list[File]
 ) -> Roots:
     """Make sure that each of these folders is a root, and that each file lies in one."""
     own = {root.path: root for root in roots if root.here}
@@ -111,16 +113,16 @@ def register_roots(
             top = [each for each in inside if _device(each) == device][-1]
             kinds[top] = changes[top] = "folder"
     saved = [(own[p].number if p in own else None, kind, p) for p, kind in changes.items()]
-    return _saved(store, roots, saved)
+    return _saved(catalog, roots, saved)
 
 
-def _saved(store: Store, roots: Roots, changes: list[tuple[int | None, Kind, bytes]]) -> Roots:
+def _saved(catalog: Catalog, roots: Roots, changes: list[tuple[int | None, Kind, bytes]]) -> Roots:
     if not changes:
         return roots
-    with store.write() as writer:
+    with catalog.write() as writer:
         for change in changes:
             writer.save_root(*change)
-    return read_roots(store.database)
+    return read_roots(catalog.database)
 
 
 def _lying_in(folder: bytes, sample: list[Photo]) -> list[tuple[Photo, Place, bool]]:
@@ -133,22 +135,22 @@ def _lying_in(folder: bytes, sample: list[Photo]) -> list[tuple[Photo, Place, bo
     return found
 
 
-def _same_bytes(store: Store, folder: bytes, lying: list[tuple[Photo, Place, bool]]) -> bool:
+def _same_bytes(catalog: Catalog, folder: bytes, lying: list[tuple[Photo, Place, bool]]) -> bool:
     try:
         return all(
             probe(as_path(folder + place.path))
-            == photos.content_probe(store.database, photo.content)
+            == photos.content_probe(catalog.database, photo.content)
             for photo, place, _ in lying[:PROBED]
         )
     except PhotoError:
         return False
 
 
-def _is_free(store: Store, roots: Roots, moving: Root, folder: bytes) -> bool:
+def _is_free(catalog: Catalog, roots: Roots, moving: Root, folder: bytes) -> bool:
     """Inside or around another root's photos, files move one by one instead."""
     others = Roots(root for root in roots if not root.path.startswith(moving.path))
     inside = any(root.kind == "folder" for root in others.above(folder[:-1]))
-    return not inside and not len(photos.numbers_beneath(store.database, others, [folder]))
+    return not inside and not len(photos.numbers_beneath(catalog.database, others, [folder]))
 
 
 def _device(folder: bytes) -> int | None:

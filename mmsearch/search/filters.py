@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from mmsearch.arguments import as_list
+from mmsearch.arguments import as_list, as_user_path
 from mmsearch.catalog import fields, photos
-from mmsearch.catalog.records import Head
 from mmsearch.catalog.roots import folder_key
-from mmsearch.collection.store import Store, as_user_path
-from mmsearch.collection.values import as_moment, plain
+from mmsearch.catalog.values import as_moment, plain
+from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
 
 OPERATORS = ("==", "!=", *fields.COMPARISONS)
-Condition = Callable[[Store, Head], np.ndarray]
+Condition = Callable[[CatalogView], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -25,14 +24,14 @@ class Filter:
     key: Hashable
     conditions: list[Condition]
 
-    def allowed(self, store: Store, head: Head) -> np.ndarray | None:
+    def allowed(self, view: CatalogView) -> np.ndarray | None:
         """The numbers of the photos that pass, in order; None if there is no condition."""
 
         def compute() -> np.ndarray:
-            passing = (distinct(condition(store, head)) for condition in self.conditions)
+            passing = (distinct(condition(view)) for condition in self.conditions)
             return reduce(partial(np.intersect1d, assume_unique=True), passing)
 
-        return store.remembered(head, self.key, compute) if self.conditions else None
+        return view.remembered(self.key, compute) if self.conditions else None
 
 
 def parse_filter(folder: Any, taken: Any, where: Any) -> Filter:
@@ -41,7 +40,7 @@ def parse_filter(folder: Any, taken: Any, where: Any) -> Filter:
         folder = [as_user_path(each, "folder=") for each in as_list(folder)]
         conditions.append(partial(_in_folders, folder))
     if taken is not None and (taken := _period(taken)):
-        conditions.append(lambda store, _: fields.between(store.database, "taken", taken))
+        conditions.append(lambda view: fields.between(view.database, "taken", taken))
     if where is not None:
         if not isinstance(where, Mapping):
             raise InputError(f"where= takes a dict such as {{'album': 'Rome'}}, not {where!r:.80}.")
@@ -57,8 +56,8 @@ def distinct(numbers: np.ndarray) -> np.ndarray:
     return ordered[np.diff(ordered, prepend=-1) != 0]
 
 
-def every_photo(store: Store, head: Head) -> np.ndarray:
-    return store.remembered(head, "present", lambda: photos.present_numbers(store.database))
+def every_photo(view: CatalogView) -> np.ndarray:
+    return view.remembered("present", lambda: photos.present_numbers(view.database))
 
 
 def without(numbers: np.ndarray, unwanted: np.ndarray) -> np.ndarray:
@@ -104,29 +103,29 @@ def _conditions(name: str, wanted: Any) -> list[Condition]:
         else:
             conditions.append(partial(_equal if sign == "==" else _unequal, name, values))
     if bounds:
-        conditions.append(lambda store, _: fields.compared(store.database, name, bounds))
+        conditions.append(lambda view: fields.compared(view.database, name, bounds))
     return conditions
 
 
-def _equal(name: str, values: list[Any], store: Store, head: Head) -> np.ndarray:
-    found = fields.with_any(store.database, name, [each for each in values if each is not None])
+def _equal(name: str, values: list[Any], view: CatalogView) -> np.ndarray:
+    found = fields.with_any(view.database, name, [each for each in values if each is not None])
     if None not in values:
         return found
-    lacking = without(every_photo(store, head), fields.with_field(store.database, name))
+    lacking = without(every_photo(view), fields.with_field(view.database, name))
     return np.concatenate([found, lacking])
 
 
-def _unequal(name: str, values: list[Any], store: Store, head: Head) -> np.ndarray:
-    return without(every_photo(store, head), _equal(name, values, store, head))
+def _unequal(name: str, values: list[Any], view: CatalogView) -> np.ndarray:
+    return without(every_photo(view), _equal(name, values, view))
 
 
-def _in_folders(folders: list[Path], store: Store, head: Head) -> np.ndarray:
-    found = [_in_folder(folder, store, head) for folder in folders]
+def _in_folders(folders: list[Path], view: CatalogView) -> np.ndarray:
+    found = [_in_folder(folder, view) for folder in folders]
     return np.concatenate([np.empty(0, np.int64), *found])
 
 
-def _in_folder(folder: Path, store: Store, head: Head) -> np.ndarray:
-    roots = store.roots(head)
+def _in_folder(folder: Path, view: CatalogView) -> np.ndarray:
+    roots = view.roots
     tries = [[folder_key(roots.canonical(folder))]]
     if not folder.is_absolute():
         # Within an added folder; or else from that folder's own name; or else from here.
@@ -135,6 +134,6 @@ def _in_folder(folder: Path, store: Store, head: Head) -> np.ndarray:
         by_name = [root.path + rest for root in roots if root.path.endswith(b"/" + name + b"/")]
         tries = [[root.path + tail for root in roots], by_name, *tries]
     for keys in tries:
-        if len(found := photos.numbers_beneath(store.database, roots, keys)):
+        if len(found := photos.numbers_beneath(view.database, roots, keys)):
             break
     return found

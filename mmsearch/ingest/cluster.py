@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import mmsearch
 from mmsearch.devices import choose_device
-from mmsearch.distributed.connection import connected
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import MMSearchError
+from mmsearch.ingest.ray_connection import connected
 
 Item = TypeVar("Item")
 Record = TypeVar("Record")

@@ -55,7 +55,7 @@ def ascending(ids: np.ndarray) -> np.ndarray:
     return ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0]
 
 
-class Store:
+class SnapshotChain:
     """Reads from all `folders`, and writes to the first that takes it."""
 
     def __init__(self, source: VectorSource, recipe: Recipe, folders: Sequence[Path]) -> None:
@@ -73,7 +73,7 @@ class Store:
             self.set_aside(chain[-1].folder)
         return Backlog([], ascending(self._source.ids()))
 
-    def fold(self, *, wait: bool, largest: float = np.inf) -> bool:
+    def compact(self, *, wait: bool, largest: float = np.inf) -> bool:
         """Write the backlog as a snapshot, swallowing none that would take it past `largest`.
 
         False if there is nowhere to write. Without `wait`, leave it to whoever is already at it.
@@ -83,7 +83,7 @@ class Store:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 with FileLock(folder / "lock", timeout=-1 if wait else 0):
-                    self._fold_into(folder, largest)
+                    self._compact_into(folder, largest)
                 return True
             except Timeout:
                 return True
@@ -96,7 +96,7 @@ class Store:
         )
         return False
 
-    def _fold_into(self, folder: Path, largest: float) -> None:
+    def _compact_into(self, folder: Path, largest: float) -> None:
         stamp = self._source.stamp()  # before the ids: later changes are then reported again
         backlog = self.backlog(stamp)
         chain, size = list(backlog.chain), len(backlog.changed)

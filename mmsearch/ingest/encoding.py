@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mmsearch.catalog.database import chunks
 from mmsearch.catalog.fingerprint import Fingerprint, fingerprint
 from mmsearch.catalog.roots import as_path
-from mmsearch.collection.recording import Failure, Sighting, describe
-from mmsearch.collection.survey import File
 from mmsearch.errors import PhotoError
+from mmsearch.ingest.recording import Failure, Sighting, describe
+from mmsearch.ingest.survey import File
+from mmsearch.iteration import chunks, read_ahead
 
 if TYPE_CHECKING:
     from mmsearch.encoders.base import ImageEncoder
@@ -23,8 +23,6 @@ def encode_files(
     encoder: "ImageEncoder", files: Iterable[File], *, in_order: bool = True
 ) -> Iterator[list[Sighting | Failure]]:
     """If the results are committed `in_order`, only the first of several copies gets a vector."""
-    from mmsearch.encoders.base import read_ahead
-
     seen: set[int | Fingerprint | None] = set()
     read = read_ahead(partial(_read, encoder), files, ahead=2 * encoder.batch_size)
     for batch in chunks(read, encoder.batch_size):

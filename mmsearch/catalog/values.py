@@ -1,48 +1,20 @@
-"""Users' ids and metadata, checked and made plain."""
+"""Users' metadata, checked and made plain."""
 
 import math
 import os
 import re
-from collections import Counter
 from collections.abc import Mapping
 from datetime import date, datetime
 from decimal import Decimal
-from numbers import Integral
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
-from mmsearch.arguments import as_list
-from mmsearch.collection.hits import Hit
 from mmsearch.errors import InputError
 
-MAX_ID_CHARACTERS = 512
 MAX_NESTING = 32
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _MOMENT = re.compile(r"\d{4}(-\d\d(-\d\d(T\d\d(:\d\d(:\d\d)?)?)?)?)?", re.ASCII)
-
-
-def check_id(given: Any) -> str:
-    """A hit stands for its id, and a whole number for its digits."""
-    if isinstance(given, Hit):
-        return given.id
-    numbered = not isinstance(given, str | bool) and isinstance(given, Integral | UUID)
-    text = str(given) if numbered or isinstance(given, str) else ""
-    if not 0 < len(text) <= MAX_ID_CHARACTERS or _UNSTORABLE.search(text):
-        raise InputError(
-            f"An id must be a whole number or text of 1 to {MAX_ID_CHARACTERS} characters, "
-            f"without NUL, not {given!r:.80}."
-        )
-    return text
-
-
-def check_new_ids(given: Any) -> list[str]:
-    ids = [check_id(each) for each in as_list(given)]
-    if len(set(ids)) < len(ids):
-        repeated = Counter(ids).most_common(1)[0][0]
-        raise InputError(f"The id {repeated!r} is given more than once. Give each photo its own.")
-    return ids
 
 
 def check_metadata(given: Any) -> dict[str, Any]:

@@ -8,17 +8,19 @@ import numpy as np
 
 from mmsearch.arguments import as_list
 from mmsearch.catalog import photos
-from mmsearch.catalog.database import chunks
+from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.roots import Roots
-from mmsearch.collection.batches import COMMIT_PHOTOS, commit_batches
-from mmsearch.collection.report import Tally
-from mmsearch.collection.store import Store
-from mmsearch.collection.values import check_metadata, check_new_ids
+from mmsearch.catalog.values import check_metadata
 from mmsearch.errors import InputError, PhotoError
+from mmsearch.ingest.batches import COMMIT_PHOTOS, commit_batches
+from mmsearch.ingest.destination import Destination
+from mmsearch.ingest.report import Tally
+from mmsearch.iteration import chunks, read_ahead
 from mmsearch.photos.metadata import read_metadata
 from mmsearch.photos.source import read_photo
 from mmsearch.progress import progress_bar
+from mmsearch.search.ids import check_new_ids
 
 if TYPE_CHECKING:
     from mmsearch.encoders.base import ImageEncoder
@@ -34,32 +36,32 @@ class Upload(NamedTuple):
 Label = tuple[str | None, dict[str, Any] | None]
 
 
-def add_images(store: Store, images: Any, ids: Any, metadata: Any, tally: Tally) -> None:
+def add_images(
+    destination: Destination, images: Any, ids: Any, metadata: Any, tally: Tally
+) -> None:
     # A generator is read as it goes, so that a million images need not fit in memory.
     if not isinstance(images, Iterator) or hasattr(images, "read"):
         images = as_list(images)
     count = len(images) if isinstance(images, Sized) else None
-    labels = _labels(store, ids, metadata, count)
+    labels = _labels(destination.catalog, ids, metadata, count)
     with progress_bar("Adding", total=count, unit="photo") as bar:
-        for batch in commit_batches(_encoded(store.scorer.encoder, images, labels, tally)):
-            _save(store, batch, tally)
+        for batch in commit_batches(_encoded(destination.load_encoder(), images, labels, tally)):
+            _save(destination, batch, tally)
             bar.update(len(batch))
-    if any(tally.ids):
-        store.update_index()
 
 
-def add_vectors(store: Store, given: Any, ids: Any, metadata: Any, tally: Tally) -> None:
-    vectors, lengths = _check_vectors(given, store.scorer.encoder.dimension)
-    labels = _labels(store, ids, metadata, len(vectors))
+def add_vectors(
+    destination: Destination, given: Any, ids: Any, metadata: Any, tally: Tally
+) -> None:
+    vectors, lengths = _check_vectors(given, destination.load_encoder().dimension)
+    labels = _labels(destination.catalog, ids, metadata, len(vectors))
     with progress_bar("Adding", total=len(vectors), unit="vector") as bar:
         for start in range(0, len(vectors), COMMIT_PHOTOS):
             rows = slice(start, start + COMMIT_PHOTOS)
             unit = (vectors[rows] / lengths[rows, None]).astype(np.float32, copy=False)
             pairs = zip(unit, labels, strict=False)
-            _save(store, [Upload(*label, vector, {}) for vector, label in pairs], tally)
+            _save(destination, [Upload(*label, vector, {}) for vector, label in pairs], tally)
             bar.update(len(unit))
-    if len(vectors):
-        store.update_index()
 
 
 def _check_vectors(given: Any, dimension: int) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +83,7 @@ def _check_vectors(given: Any, dimension: int) -> tuple[np.ndarray, np.ndarray]:
     return vectors, lengths
 
 
-def _labels(store: Store, ids: Any, metadata: Any, count: int | None) -> Iterator[Label]:
+def _labels(catalog: Catalog, ids: Any, metadata: Any, count: int | None) -> Iterator[Label]:
     """Each photo's id and metadata, all checked before the first is written."""
     lists: dict[str, list[Any]] = {}
     shared = check_metadata(metadata) if isinstance(metadata, Mapping) else None
@@ -94,17 +96,17 @@ def _labels(store: Store, ids: Any, metadata: Any, count: int | None) -> Iterato
         count = len(items) if count is None else count
         if len(items) != count:
             raise InputError(f"{name}= has {len(items)} items for {count} photos. Give one each.")
-    if ids is not None and store.catalog.exists():
-        _check_not_reserved(store, lists["ids"])
+    if ids is not None and catalog.exists():
+        _check_not_reserved(catalog, lists["ids"])
     each_id = lists.get("ids", repeat(None))
     return zip(each_id, lists.get("metadata", repeat(shared)), strict=False)
 
 
-def _check_not_reserved(store: Store, ids: list[str]) -> None:
+def _check_not_reserved(catalog: Catalog, ids: list[str]) -> None:
     """An id that the collection generates may be given only to replace an image or vector."""
-    prefix = store.head().id_prefix
+    prefix = catalog.revision().id_prefix
     generated = [each for each in ids if each.startswith(prefix) and each[len(prefix) :].isdigit()]
-    held = photos.by_id(store.database, generated)
+    held = photos.by_id(catalog.database, generated)
     for each in generated:
         if each not in held or held[each].place is not None:
             raise InputError(
@@ -116,8 +118,6 @@ def _check_not_reserved(store: Store, ids: list[str]) -> None:
 def _encoded(
     encoder: "ImageEncoder", images: Iterable[Any], labels: Iterator[Label], tally: Tally
 ) -> Iterator[list[Upload]]:
-    from mmsearch.encoders.base import read_ahead
-
     def read(image: Any) -> tuple[np.ndarray, dict[str, Any]] | PhotoError:
         try:
             source = read_photo(image) if hasattr(image, "read") else image
@@ -141,14 +141,15 @@ def _encoded(
         yield uploads
 
 
-def _save(store: Store, batch: list[Upload], tally: Tally) -> None:
+def _save(destination: Destination, batch: list[Upload], tally: Tally) -> None:
     readable = [(upload, upload.vector) for upload in batch if upload.vector is not None]
     saved: list[Photo] = []
     held: dict[str, Photo] = {}
     if readable:
-        store.create()
-        with store.write() as writer:
-            held = photos.by_id(store.database, [each.id for each, _ in readable if each.id])
+        destination.open()
+        catalog = destination.catalog
+        with catalog.write() as writer:
+            held = photos.by_id(catalog.database, [each.id for each, _ in readable if each.id])
             contents = writer.add_contents(
                 [vector for _, vector in readable], [None] * len(readable)
             )

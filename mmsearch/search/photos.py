@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from mmsearch.catalog import photos
-from mmsearch.catalog.database import chunks
 from mmsearch.catalog.fields import Scalar, key_of, with_any
-from mmsearch.catalog.records import Head, Photo, State
-from mmsearch.catalog.roots import Roots
-from mmsearch.collection.filters import every_photo, without
-from mmsearch.collection.hits import Hit, Hits
-from mmsearch.collection.keywords import Matches, match_keywords
-from mmsearch.collection.queries import IMAGE_WEIGHT, Options, steering
-from mmsearch.collection.snapshot import HEAD
-from mmsearch.collection.store import Store
+from mmsearch.catalog.records import State
+from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
 from mmsearch.index.nearest import Nearest
+from mmsearch.index.searcher import FIRST_TIER, Searcher
+from mmsearch.iteration import chunks
+from mmsearch.models.scorer import Scorer
 from mmsearch.ranking.rerank import Plan, Ranking, rerank_photos, shortlist
+from mmsearch.search.filters import every_photo, without
+from mmsearch.search.hits import Hit, Hits
+from mmsearch.search.keywords import Matches, match_keywords
+from mmsearch.search.queries import IMAGE_WEIGHT, Options, steering
 
 QUERIES_A_BATCH = 1024
 
@@ -37,12 +37,14 @@ class Query:
 class Search:
     """One call's state, shared by its queries."""
 
-    def __init__(self, store: Store, head: Head, options: Options) -> None:
-        self._store, self._head, self._options = store, head, options
-        self._scorer, self._searcher = store.scorer, store.searcher()
+    def __init__(
+        self, view: CatalogView, scorer: Scorer, searcher: Searcher, options: Options
+    ) -> None:
+        self._view, self._options = view, options
+        self._scorer, self._searcher = scorer, searcher
         self._plan = Plan(self._scorer, options.effort, options.rerank)
-        self._allowed = options.filter.allowed(store, head)
-        count = head.photo_count
+        self._allowed = options.filter.allowed(view)
+        count = view.revision.photo_count
         self._pool = count if self._allowed is None else min(count, len(self._allowed))
         self._wanted = options.offset + options.k
         self._length = shortlist_length(self._plan, self._wanted, self._pool)
@@ -70,7 +72,7 @@ class Search:
         for place, sentence in enumerate(sentences):
             vector, bias = reconstruction.vectors[place], float(reconstruction.bias[place])
             scale = float(np.linalg.norm(vector))
-            matches = match_keywords(self._store, self._head, sentence, scale)
+            matches = match_keywords(self._view, sentence, scale)
             own = scale * steer if steer.any() else None
             queries.append(Query(sentence, vector + scale * steer, bias, own, matches))
         return queries
@@ -91,16 +93,16 @@ class Search:
         return rankings
 
     def _files(self, numbers: np.ndarray) -> list[Path | None]:
-        found = photos.by_number(self._store.database, numbers.tolist())
-        roots = self._store.roots(self._store.head())
+        found = photos.by_number(self._view.database, numbers.tolist())
+        roots = self._view.roots_of(found.values())
         paths = [roots.path_of(found[n]) if n in found else None for n in numbers.tolist()]
         return [path if path and path.is_file() else None for path in paths]
 
     def _hits(self, queries: list[Query], rankings: list[Ranking]) -> list[Hits[Hit]]:
         pages = [self._page(*each) for each in zip(queries, rankings, strict=True)]
         numbers = {number for page, _ in pages for number in page.ids.tolist()}
-        found = photos.by_number(self._store.database, numbers)
-        roots = roots_of(self._store, self._head, list(found.values()))
+        found = photos.by_number(self._view.database, numbers)
+        roots = self._view.roots_of(found.values())
         # Whatever another writer has taken away since the shortlist was made is left out.
         present = {n: photo for n, photo in found.items() if photo.state == State.PRESENT}
         paths = {number: roots.path_of(photo) for number, photo in present.items()}
@@ -146,7 +148,7 @@ class Search:
 
     def _one_of_each(self, field: str, query: Query, ranking: Ranking) -> Ranking:
         """The first photo of each value. Each further round searches only among other values."""
-        database, allowed = self._store.database, self._allowed
+        database, allowed = self._view.database, self._allowed
         seen: set[bytes] = set()
         kept = []
         while True:
@@ -166,34 +168,26 @@ class Search:
             if enough or len(ranking.ids) < self._length:
                 columns = ([getattr(each, c.name) for each in kept] for c in fields(Ranking))
                 return Ranking(*map(np.concatenate, columns))
-            allowed = every_photo(self._store, self._head) if allowed is None else allowed
+            allowed = every_photo(self._view) if allowed is None else allowed
             done = np.concatenate([ranking.ids, with_any(database, field, taken)])
             allowed = without(allowed, done)
             [ranking] = self._shortlists([query], allowed)
 
 
 def shortlist_length(plan: Plan, wanted: int, pool: int) -> int:
-    """Never under HEAD, so that the reranked prefix is the same for every page."""
-    return max(HEAD, plan.depth(pool), min(wanted, pool))
+    """Never under FIRST_TIER, so that the reranked prefix is the same for every page."""
+    return max(FIRST_TIER, plan.depth(pool), min(wanted, pool))
 
 
 def as_ranking(nearest: Nearest, bias: float, bonus: np.ndarray | float = 0) -> Ranking:
-    """A shortlist that, past its head, keeps the index's order: only that is the same for any k."""
+    """Past its first tier it keeps the index's order, since only that is the same for any k."""
     ranking = shortlist(nearest.ids, nearest.scores + np.float32(bias), bonus)
-    if len(nearest.ids) <= HEAD:
+    if len(nearest.ids) <= FIRST_TIER:
         return ranking
     by_id = np.argsort(ranking.ids)
     places = by_id[np.searchsorted(ranking.ids, nearest.ids, sorter=by_id)]
-    places[:HEAD].sort()
+    places[:FIRST_TIER].sort()
     return ranking.take(places)
-
-
-def roots_of(store: Store, head: Head, found: Sequence[Photo]) -> Roots:
-    """The roots as of `head`, unless one of these photos was written after it."""
-    roots = store.roots(head)
-    if all(photo.place is None or photo.place.root in roots for photo in found):
-        return roots
-    return store.roots(store.head())
 
 
 def known(value: float) -> float | None:

@@ -15,7 +15,7 @@ from mmsearch.catalog.database import Database
 from mmsearch.catalog.photos import Listed
 from mmsearch.catalog.records import Skip, State
 from mmsearch.catalog.roots import Root, Roots, folders_above, is_online, parent_of
-from mmsearch.collection.targets import Targets
+from mmsearch.ingest.targets import Targets
 from mmsearch.photos.walk import Found, Walk
 
 

@@ -7,74 +7,74 @@ from typing import Any
 
 import numpy as np
 
-from mmsearch.catalog.database import chunks
+from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.fingerprint import probe
 from mmsearch.catalog.roots import Roots, as_path, read_roots
-from mmsearch.collection.batches import COMMIT_PHOTOS, commit_batches
-from mmsearch.collection.encoding import encode_files, encode_on_worker, failure
-from mmsearch.collection.placement import adopt_roots, register_roots, relocate_roots
-from mmsearch.collection.recognition import Recognition
-from mmsearch.collection.recording import Failure, Recorder, Sighting
-from mmsearch.collection.report import Tally
-from mmsearch.collection.store import Store
-from mmsearch.collection.survey import File, read_known, take_survey
-from mmsearch.collection.targets import Targets, check_targets, find_photos
 from mmsearch.errors import PhotoError
+from mmsearch.ingest.batches import COMMIT_PHOTOS, commit_batches
+from mmsearch.ingest.destination import Destination
+from mmsearch.ingest.encoding import encode_files, encode_on_worker, failure
+from mmsearch.ingest.placement import adopt_roots, register_roots, relocate_roots
+from mmsearch.ingest.recognition import Recognition
+from mmsearch.ingest.recording import Failure, Recorder, Sighting
+from mmsearch.ingest.report import Tally
+from mmsearch.ingest.survey import File, read_known, take_survey
+from mmsearch.ingest.targets import Targets, check_targets, find_photos
+from mmsearch.iteration import chunks
 from mmsearch.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 
 
-def refresh(store: Store, paths: Any, exclude: Any, cluster: str | None, tally: Tally) -> None:
-    exists = store.catalog.exists()
-    roots = read_roots(store.database) if exists else Roots([])
-    targets = check_targets(paths, exclude, roots, store.folder)
+def refresh(
+    destination: Destination, paths: Any, exclude: Any, cluster: str | None, tally: Tally
+) -> None:
+    catalog = destination.catalog
+    exists = catalog.exists()
+    roots = read_roots(catalog.database) if exists else Roots([])
+    targets = check_targets(paths, exclude, roots, catalog.folder)
     if cluster is not None:
-        from mmsearch.distributed.cluster import check_cluster
+        from mmsearch.ingest.cluster import check_cluster
 
         check_cluster(cluster)
     elif not exists:  # a download that fails should leave no collection behind
-        side = store.scorer.encoder.side
-        store.scorer.encoder.encode_pixels(np.zeros((1, side, side, 3), np.uint8))
-    store.create()
-    with store.catalog.writer_lock():
-        revision = store.head().revision
-        recorder, strangers = _reconcile(store, targets, tally)
+        encoder = destination.load_encoder()
+        encoder.encode_pixels(np.zeros((1, encoder.side, encoder.side, 3), np.uint8))
+    destination.open()
+    with catalog.writer_lock():
+        recorder, strangers = _reconcile(catalog, targets, tally)
         with (
             progress_bar("Adding", total=len(strangers), unit="photo") as bar,
-            closing(_encoded(store, strangers, cluster)) as results,  # type: ignore[type-var]
+            closing(_encoded(destination, strangers, cluster)) as results,  # type: ignore[type-var]
         ):
             for batch in commit_batches(results):
                 recorder.commit(batch)
                 bar.update(len(batch))
-        changed = store.head().revision != revision
     tally.skipped[:] = sorted(set(tally.skipped))
-    if changed:
-        store.update_index()
 
 
-def _reconcile(store: Store, targets: Targets, tally: Tally) -> tuple[Recorder, list[File]]:
+def _reconcile(catalog: Catalog, targets: Targets, tally: Tally) -> tuple[Recorder, list[File]]:
     """Commit all that needs no model. Returns the files that are left to encode."""
-    database = store.database
-    roots = adopt_roots(store, read_roots(database))
+    database = catalog.database
+    roots = adopt_roots(catalog, read_roots(database))
     known = read_known(database, roots.here(), targets)
-    walks = find_photos(targets, store.folder, known.rows)
+    walks = find_photos(targets, catalog.folder, known.rows)
     survey = take_survey(database, roots.here(), targets, walks, known)
-    roots, relocation = relocate_roots(store, roots, targets, survey)
+    roots, relocation = relocate_roots(catalog, roots, targets, survey)
     if relocation.photos:
         known = read_known(database, roots.here(), targets)
         survey = take_survey(database, roots.here(), targets, walks, known, relocation.photos)
     # An empty folder may be a mount point, and must not hide the root that belongs there.
     filled = {folder for folder, walk in walks if walk.files}
     folders = [folder for folder in targets.folders if folder in filled]
-    roots = register_roots(store, roots, folders, survey.unknown + survey.intact)
+    roots = register_roots(catalog, roots, folders, survey.unknown + survey.intact)
 
     tally.counts["unchanged"] = survey.unchanged
     tally.skipped += [(as_path(key), reason) for key, reason in survey.skipped]
     tally.offline += sorted(as_path(root.path) for root in survey.offline)
     for folder in tally.offline:
         logger.info("%s is absent or empty, so its photos are kept as offline.", folder)
-    recorder = Recorder(store, roots, tally, relocation.photos)
+    recorder = Recorder(catalog, roots, tally, relocation.photos)
     for batch in chunks(survey.intact, COMMIT_PHOTOS):
         recorder.commit([Sighting(file, None) for file in batch])
     recognition = Recognition(database, roots, survey, relocation.retimed)
@@ -83,7 +83,7 @@ def _reconcile(store: Store, targets: Targets, tally: Tally) -> tuple[Recorder, 
 
 
 def _encoded(
-    store: Store, files: list[File], cluster: str | None
+    destination: Destination, files: list[File], cluster: str | None
 ) -> Iterator[list[Sighting | Failure]]:
     # Files that stay unreadable are tried at every refresh, and should not cost loading the model.
     for start, file in enumerate(files):
@@ -92,11 +92,11 @@ def _encoded(
         except PhotoError as error:
             yield [failure(file, error)]
             continue
-        encoder = store.scorer.encoder
+        encoder = destination.load_encoder()
         if cluster is None:
             yield from encode_files(encoder, files[start:])
         else:
-            from mmsearch.distributed.cluster import map_on_cluster
+            from mmsearch.ingest.cluster import map_on_cluster
 
             work = encode_on_worker
             for result in map_on_cluster(

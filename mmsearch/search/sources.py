@@ -8,9 +8,9 @@ import numpy as np
 
 from mmsearch.catalog import photos, sentences
 from mmsearch.catalog.catalog import Catalog
-from mmsearch.catalog.database import chunks
 from mmsearch.errors import CollectionError
 from mmsearch.index.source import Stamp
+from mmsearch.iteration import chunks
 
 if TYPE_CHECKING:
     from mmsearch.models.scorer import Scorer
@@ -73,5 +73,5 @@ def sentence_vectors(scorer: "Scorer", texts: Sequence[str]) -> np.ndarray:
 
 
 def _stamp(catalog: Catalog) -> Stamp:
-    head = catalog.head()
-    return Stamp(head.uuid, head.revision, head.token)
+    revision = catalog.revision()
+    return Stamp(revision.uuid, revision.number, revision.token)

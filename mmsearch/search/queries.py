@@ -8,12 +8,11 @@ import numpy as np
 
 from mmsearch.arguments import Depth, Effort, check_count, check_effort, check_sentences
 from mmsearch.catalog import photos
-from mmsearch.catalog.records import Head
-from mmsearch.collection.filters import Filter, parse_filter
-from mmsearch.collection.hits import Hit
-from mmsearch.collection.store import Store
-from mmsearch.collection.values import check_id
+from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
+from mmsearch.search.filters import Filter, parse_filter
+from mmsearch.search.hits import Hit
+from mmsearch.search.ids import check_id
 
 if TYPE_CHECKING:
     from mmsearch.models.scorer import Scorer
@@ -84,17 +83,17 @@ def check_query(query: Any, image: Any, like: Any, min_confidence: Any) -> list[
     return []
 
 
-def image_vector(store: Store, head: Head, image: Any, like: Any) -> np.ndarray | None:
+def image_vector(view: CatalogView, scorer: "Scorer", image: Any, like: Any) -> np.ndarray | None:
     if like is not None or isinstance(image, Hit):
-        return stored_vector(store, head, image if like is None else like)
-    return None if image is None else store.scorer.encoder.encode_images([image])[0]
+        return stored_vector(view, image if like is None else like)
+    return None if image is None else scorer.encoder.encode_images([image])[0]
 
 
-def stored_vector(store: Store, head: Head, hit: Any) -> np.ndarray:
+def stored_vector(view: CatalogView, hit: Any) -> np.ndarray:
     """The vector of a hit, or of an id."""
     name = check_id(hit)
-    numbers = [photo.number for photo in photos.by_id(store.database, [name]).values()]
-    _, vectors = photos.vectors(store.database, numbers, head.dimension)
+    numbers = [photo.number for photo in photos.by_id(view.database, [name]).values()]
+    _, vectors = photos.vectors(view.database, numbers, view.revision.dimension)
     if not len(vectors):
         raise InputError(
             f"No photo here has the id {name!r}. Pass a hit or its id; "

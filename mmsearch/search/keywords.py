@@ -10,11 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from mmsearch.catalog.records import Head
+from mmsearch.catalog.view import CatalogView
 from mmsearch.catalog.words import split_words, with_words
-from mmsearch.collection.filters import distinct
-from mmsearch.collection.store import Store
 from mmsearch.photos import formats
+from mmsearch.search.filters import distinct
 
 # In cosines. A photo that matches a sentence is about 0.12 above one that does not.
 SOME_WORDS = 0.01  # times the share of the telling words that it has
@@ -52,11 +51,11 @@ class Matches:
         return Matches([group for group in groups if len(group[0])])
 
 
-def match_keywords(store: Store, head: Head, sentence: str, scale: float) -> Matches:
+def match_keywords(view: CatalogView, sentence: str, scale: float) -> Matches:
     """`scale` is what a cosine of 1 would add to I."""
 
     def having(*words: str) -> np.ndarray:
-        return store.remembered(head, ("words", words), partial(with_words, store.database, words))
+        return view.remembered(("words", words), partial(with_words, view.database, words))
 
     name, _, suffix = sentence.strip().rpartition(".")
     typed = split_words(name if suffix.lower().encode() in formats.PHOTOS else sentence)

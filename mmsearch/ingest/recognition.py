@@ -12,14 +12,15 @@ from typing import TypeVar
 import numpy as np
 
 from mmsearch.catalog import photos
-from mmsearch.catalog.database import Database, chunks
+from mmsearch.catalog.database import Database
 from mmsearch.catalog.fingerprint import fingerprint, probe
 from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.roots import Roots, as_path, is_online
-from mmsearch.collection.batches import commit_batches
-from mmsearch.collection.recording import Failure, Recorder, Sighting, describe
-from mmsearch.collection.survey import File, Survey, gone_test
 from mmsearch.errors import PhotoError
+from mmsearch.ingest.batches import commit_batches
+from mmsearch.ingest.recording import Failure, Recorder, Sighting, describe
+from mmsearch.ingest.survey import File, Survey, gone_test
+from mmsearch.iteration import chunks
 from mmsearch.progress import progress_bar
 
 Result = TypeVar("Result")

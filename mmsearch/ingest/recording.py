@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmsearch.catalog import photos
+from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.fingerprint import Fingerprint
 from mmsearch.catalog.records import Photo, Place, Skip, State
 from mmsearch.catalog.roots import Roots, as_path
 from mmsearch.catalog.writer import Writer
-from mmsearch.collection.report import Outcome, Tally
-from mmsearch.collection.store import Store
-from mmsearch.collection.survey import File, decoders
+from mmsearch.ingest.report import Outcome, Tally
+from mmsearch.ingest.survey import File, decoders
 from mmsearch.photos.metadata import read_metadata
 
 
@@ -35,9 +35,9 @@ class Recorder:
     """The caller holds the writer's lock, so what is read before a transaction is still true."""
 
     def __init__(
-        self, store: Store, roots: Roots, tally: Tally, relocated: Collection[int]
+        self, catalog: Catalog, roots: Roots, tally: Tally, relocated: Collection[int]
     ) -> None:
-        self._store, self._roots, self._tally, self._relocated = store, roots, tally, relocated
+        self._catalog, self._roots, self._tally, self._relocated = catalog, roots, tally, relocated
         self._own_roots = roots.here()
 
     def commit(
@@ -55,11 +55,11 @@ class Recorder:
         states = dict.fromkeys(missing, State.MISSING) | dict.fromkeys(aside, State.ASIDE)
         if sightings or lasting or states or forget_skips:
             numbers = [*states, *(each.file.photo for each in results if each.file.photo)]
-            held = photos.by_number(self._store.database, numbers)
+            held = photos.by_number(self._catalog.database, numbers)
             for file, _, _ in lasting:  # a RAW file stays a photo if its new JPEG is broken
                 if file.photo and self._roots.path_of(held[file.photo]) == as_path(file.key):
                     states[file.photo] = State.ASIDE
-            with self._store.write() as writer:
+            with self._catalog.write() as writer:
                 pairs = zip(sightings, self._contents(writer, sightings, held), strict=True)
                 made = [self._photo(writer, *pair, held) for pair in pairs]
                 restated = [held[number]._replace(state=state) for number, state in states.items()]
@@ -72,7 +72,7 @@ class Recorder:
         self, writer: Writer, sightings: list[Sighting], held: dict[int, Photo]
     ) -> list[int]:
         prints = [each.content for each in sightings if isinstance(each.content, Fingerprint)]
-        numbers = photos.contents_like(self._store.database, {each.probe for each in prints})
+        numbers = photos.contents_like(self._catalog.database, {each.probe for each in prints})
         new = {
             content: vector
             for _, content, vector, _ in sightings

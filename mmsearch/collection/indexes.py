@@ -1,0 +1,77 @@
+"""A collection's index of photos and its index of sentences, each opened when first needed."""
+
+import threading
+from typing import TYPE_CHECKING, Any, Literal
+
+from mmsearch.catalog.catalog import Catalog
+from mmsearch.catalog.records import Revision
+from mmsearch.collection.model_choice import ModelChoice
+from mmsearch.errors import InputError
+
+if TYPE_CHECKING:
+    from mmsearch.index.searcher import Searcher
+
+Kind = Literal["photos", "sentences"]
+
+
+class Indexes:
+    """`factory` is the user's `index=`: a FAISS factory string, "auto", or None for the stored."""
+
+    def __init__(self, catalog: Catalog, model: ModelChoice, factory: Any) -> None:
+        if factory is not None and not isinstance(factory, str):
+            raise InputError(f"index= takes a FAISS factory string, not {factory!r}.")
+        self._catalog, self._model, self._factory = catalog, model, factory
+        self._searchers: dict[Kind, Searcher] = {}
+        self._opening = threading.Lock()
+
+    def searcher(self, kind: Kind = "photos") -> "Searcher":
+        if (searcher := self._searchers.get(kind)) is None:
+            with self._opening:
+                searcher = self._searchers.get(kind) or self._open(kind)
+                self._searchers[kind] = searcher
+        return searcher
+
+    def update(self, kind: Kind = "photos") -> None:
+        """After the last write of a call. If that needed no model, the next search catches up."""
+        if self._model.is_loaded and self._catalog.exists():
+            self.searcher(kind).update()
+
+    def check_factory(self) -> None:
+        if self._factory not in (None, "auto"):
+            from mmsearch.index.factory import check_factory
+
+            check_factory(self._factory, self._model.scorer().encoder.dimension)
+
+    def save_factory(self) -> None:
+        """Store `index=`, so that it holds for those who open the collection later."""
+        revision = self._catalog.revision()
+        if (factory := self._chosen_factory(revision)) != revision.index_factory:
+            with self._catalog.write() as writer:
+                writer.set_index_factory(factory)
+
+    def close(self) -> None:
+        with self._opening:
+            searchers, self._searchers = self._searchers, {}
+        for searcher in searchers.values():
+            searcher.close()
+
+    def _chosen_factory(self, revision: Revision) -> str | None:
+        return None if self._factory == "auto" else self._factory or revision.index_factory
+
+    def _open(self, kind: Kind) -> "Searcher":
+        from mmsearch.index.searcher import Searcher
+        from mmsearch.index.source import Scoring
+        from mmsearch.search.sources import PhotoSource, SentenceSource
+
+        revision, scorer = self._catalog.view().revision, self._model.scorer()
+        self._model.check(revision)
+        self.check_factory()
+        folder, device = self._catalog.folder / "snapshots" / kind, str(scorer.encoder.device)
+        if kind == "sentences":
+            source = SentenceSource(self._catalog, scorer)
+            scoring = Scoring(scorer.id, source.dimension, lambda vectors: vectors[:, -1])
+            return Searcher(source, scoring, folder, device=device)
+        scoring = Scoring(scorer.id, revision.dimension, scorer.photo_bias, scorer.typical_queries)
+        photos = PhotoSource(self._catalog, revision.dimension)
+        factory = self._chosen_factory(revision)
+        return Searcher(photos, scoring, folder, device=device, factory=factory)

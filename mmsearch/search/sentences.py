@@ -1,0 +1,40 @@
+"""Search a collection's sentences with a photo."""
+
+from typing import Any
+
+import numpy as np
+
+from mmsearch.catalog import sentences
+from mmsearch.catalog.view import CatalogView
+from mmsearch.errors import InputError
+from mmsearch.index.searcher import Searcher
+from mmsearch.models.scorer import Scorer
+from mmsearch.photos.source import read_photo
+from mmsearch.ranking.rerank import Plan, rerank_sentences
+from mmsearch.search.hits import Hit, Hits, SentenceHit
+from mmsearch.search.photos import as_ranking, known, shortlist_length
+from mmsearch.search.queries import Options, image_vector
+
+
+def search_sentences(
+    view: CatalogView, scorer: Scorer, searcher: Searcher, image: Any, options: Options
+) -> Hits[SentenceHit]:
+    if hasattr(image, "read"):  # the deep effort reads it a second time
+        image = read_photo(image)
+    if (vector := image_vector(view, scorer, image, None)) is None:
+        raise InputError("There is nothing to search for. Pass an image or a hit.")
+    if isinstance(image, Hit):
+        image = image.path if image.path and image.path.is_file() else None
+    plan, end = Plan(scorer, options.effort, options.rerank), options.offset + options.k
+    length = shortlist_length(plan, end, searcher.count())
+    [nearest] = searcher.search(np.append(vector, np.float32(0))[None], length)
+    ranking = as_ranking(nearest, float(scorer.photo_bias(vector[None])[0]))
+    texts = sentences.texts_of(view.database, ranking.ids.tolist())
+    ranking = ranking.take(np.flatnonzero([number in texts for number in ranking.ids.tolist()]))
+    [ranking] = rerank_sentences(
+        plan, vector[None], [image], [ranking], lambda ids: [texts[each] for each in ids.tolist()]
+    )
+    page = ranking.take(slice(options.offset, end))
+    columns = (page.ids, page.score, page.text_score, page.visual_score)
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return Hits([SentenceHit(texts[n], s, known(t), i) for n, s, t, i in rows], SentenceHit)
