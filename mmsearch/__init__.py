@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from mmsearch.datasets.loading import load_dataset
     from mmsearch.evaluation.captions import evaluate_captions
     from mmsearch.evaluation.retrieval import evaluate
-    from mmsearch.models.loading import load_model
     from mmsearch.models.model import Model
-    from mmsearch.training.train import train
+    from mmsearch.recipes.loading import load_model
+    from mmsearch.recipes.train import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,8 +38,8 @@ _MODULES = {
     "evaluate": "evaluation.retrieval",
     "evaluate_captions": "evaluation.captions",
     "load_dataset": "datasets.loading",
-    "load_model": "models.loading",
-    "train": "training.train",
+    "load_model": "recipes.loading",
+    "train": "recipes.train",
 }
 
 

@@ -6,7 +6,7 @@ from benchmarks.papers.runs import CHEN, Runs, print_table
 from mmsearch.datasets.dataset import sentences_by_image
 from mmsearch.evaluation.caption_metrics import CaptionMetrics
 from mmsearch.evaluation.captions import human_agreement, novel_share, perplexity
-from mmsearch.models.papers.scorer import PaperScorer
+from mmsearch.papers.scorer import PaperScorer
 
 GENERATIONS = {"sampled": None, "3 beams": 3}  # the paper samples
 

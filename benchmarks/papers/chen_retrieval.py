@@ -19,8 +19,8 @@ from mmsearch.evaluation.pair_terms import (
 )
 from mmsearch.evaluation.ranks import Ranks, matrix_ranks
 from mmsearch.evaluation.retrieval import PROTOCOLS, protocol_ranks
-from mmsearch.models.papers.scorer import PaperScorer
-from mmsearch.training.train import training_splits
+from mmsearch.papers.scorer import PaperScorer
+from mmsearch.training.splits import training_splits
 
 WEIGHTS, VALIDATION_PHOTOS = np.logspace(0, 2.5, 11), 1000
 
@@ -51,7 +51,7 @@ def every_protocol(runs: Runs, scorer: PaperScorer) -> dict[str, Any]:
     data = runs.test
     errors = both_errors(scorer, data)
     rows = {"T": (errors["I"], "T")}
-    if scorer.head is None:  # the visual memory; a fitted head is no part of this paper
+    if scorer.recipe.reconstructs:  # a linear reconstruction is no part of this paper
         validation = training_splits(runs.dataset)[1]
         validation = with_images(validation, np.arange(len(validation.images))[:VALIDATION_PHOTOS])
         for name, held_out in both_errors(scorer, validation).items():

@@ -7,8 +7,8 @@ import torch
 import mmsearch
 from benchmarks.papers.runs import MODELS, Runs, print_table, write_captions
 from mmsearch.datasets.dataset import first_sentences
-from mmsearch.encoders.cnn import Cnn
 from mmsearch.models.model import scorer_of
+from mmsearch.papers.cnn import Cnn
 
 PHOTOS = {"train": 64, "val": 16}
 SETTINGS = {"augment": True, "fine_tune": True, "epochs": 3, "batch_size": 8, "min_count": 2}

@@ -17,7 +17,7 @@ from mmsearch.datasets.captions import UNSPLIT
 from mmsearch.datasets.dataset import Dataset, sentences_by_image
 from mmsearch.datasets.loading import find_splits
 from mmsearch.models.model import scorer_of
-from mmsearch.models.papers.scorer import PaperScorer
+from mmsearch.papers.scorer import PaperScorer
 
 LONG = {"epochs": 12}
 SHORT = {"epochs": 3}  # the variants are compared with bi-lstm-short, at equal training

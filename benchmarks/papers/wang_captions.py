@@ -9,9 +9,9 @@ from benchmarks.papers.runs import WANG, Runs, print_table
 from mmsearch.datasets.dataset import sentences_by_image
 from mmsearch.evaluation.caption_metrics import CaptionMetrics
 from mmsearch.evaluation.captions import novel_share, perplexity
-from mmsearch.models.papers.bi_lstm import BiLstm
-from mmsearch.models.papers.generation import CHOICES, choose_direction, lstm_beams
-from mmsearch.models.papers.scorer import PaperScorer
+from mmsearch.papers.networks.bi_lstm import BiLstm
+from mmsearch.papers.networks.generation import CHOICES, choose_direction, lstm_beams
+from mmsearch.papers.scorer import PaperScorer
 
 
 @torch.inference_mode()

@@ -18,8 +18,8 @@ from mmsearch.evaluation.pair_terms import (
     visual_scores,
 )
 from mmsearch.evaluation.ranks import Ranks, matrix_ranks
-from mmsearch.models.papers.scorer import PaperScorer
 from mmsearch.models.scorer import Direction, Pairs
+from mmsearch.papers.scorer import PaperScorer
 
 SHORTLIST = 16
 

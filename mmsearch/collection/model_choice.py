@@ -65,8 +65,8 @@ class ModelChoice:
         self._model = None
 
     def _choose(self, revision: Revision | None) -> "Model":
-        from mmsearch.models.loading import load_model
         from mmsearch.models.model import Model, scorer_of
+        from mmsearch.recipes.loading import load_model
 
         if isinstance(self._wanted, Model):
             return self._wanted

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from importlib import import_module
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,12 @@ class CaptionMetrics:
         finally:
             if meteor.lock.locked():  # or its __del__ would wait for ever
                 meteor.lock.release()
+
+
+def check_installed(purpose: str) -> None:
+    """For work that would otherwise find out only at its end."""
+    if find_spec("pycocoevalcap") is None:
+        raise MissingExtraError(purpose, "metrics")
 
 
 def cider(captions: Sequence[str], references: Sequence[Sequence[str]]) -> float:

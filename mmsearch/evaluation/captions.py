@@ -10,7 +10,6 @@ from mmsearch.datasets.dataset import Dataset, check_dataset, sentences_by_image
 from mmsearch.errors import InputError
 from mmsearch.evaluation.caption_metrics import CaptionMetrics, plain_tokens
 from mmsearch.models.model import DIRECTIONS, Model, scorer_of
-from mmsearch.models.papers.scorer import PaperScorer
 from mmsearch.models.scorer import Direction, Pairs, Scorer
 
 
@@ -64,10 +63,7 @@ def perplexity(
 ) -> float:
     """Per word of the true sentences given their photos. A sentence's end counts as a word."""
     pairs = Pairs(vectors, data.sentences, data.image_index, np.arange(len(data.sentences)))
-    if isinstance(scorer, PaperScorer):
-        words = sum(len(scorer.vocabulary.encode(sentence)) + 1 for sentence in data.sentences)
-    else:
-        words = sum(len(plain_tokens(sentence).split()) + 1 for sentence in data.sentences)
+    words = sum(len(scorer.split_words(sentence)) + 1 for sentence in data.sentences)
     return float(np.exp(-scorer.likelihoods(pairs, direction).log_likelihood.sum() / words))
 
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import mmsearch
 from mmsearch.devices import choose_device
 from mmsearch.encoders.base import ImageEncoder
-from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import MMSearchError
 from mmsearch.ingest.ray_connection import connected
+from mmsearch.papers.cnn import load_any_encoder
 
 Item = TypeVar("Item")
 Record = TypeVar("Record")
@@ -98,6 +98,6 @@ class _Worker:
         if self._version != mmsearch.__version__:
             return f"it has mmsearch {mmsearch.__version__}. Install {self._version} on every node."
         try:
-            return list(self._work(load_encoder(self._encoder, choose_device()), items))
+            return list(self._work(load_any_encoder(self._encoder, choose_device()), items))
         except MMSearchError as error:
             return str(error)

@@ -101,6 +101,10 @@ class Scorer(ABC):
             "Leave effort= out, or use the default model."
         )
 
+    def split_words(self, sentence: str) -> list[str]:
+        """The words that its likelihood is a product over."""
+        return sentence.split()
+
     def typical_queries(self) -> np.ndarray | None:
         """Reconstructions of ordinary sentences, for an approximate index to be trained with."""
         return None

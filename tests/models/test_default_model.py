@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import mmsearch
+from mmsearch.models.checkpoint import SHIPPED
 from mmsearch.models.default.network import BACKWARD, FORWARD
 from mmsearch.models.default.vocabulary import BOUNDARY, split_words
-from mmsearch.models.loading import SHIPPED
 from mmsearch.models.model import scorer_of
 from mmsearch.models.scorer import Pairs
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -45,6 +46,13 @@ def test_it_learns_and_a_resumed_run_equals_a_straight_one(folder, tmp_path):
 def test_a_bad_setting_writes_nothing(folder, tmp_path, settings):
     with pytest.raises(mmsearch.MMSearchError, match=next(iter(settings))):
         mmsearch.train("default", folder, out=tmp_path / "out", **settings)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_missing_extra_is_found_before_training(folder, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pycocoevalcap", None)
+    with pytest.raises(ImportError, match="'metrics' extra"):
+        mmsearch.train("default", folder, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 

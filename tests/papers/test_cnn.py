@@ -5,9 +5,8 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torchvision import models, transforms
 
-from mmsearch.encoders import cnn
 from mmsearch.encoders.hub import hub_file
-from mmsearch.encoders.loading import load_encoder
+from mmsearch.papers import cnn
 
 CPU = torch.device("cpu")
 
@@ -23,7 +22,7 @@ def input_of(layer, network, pixels):
 
 
 def test_resnet_matches_torchvision_and_knows_an_espresso(sample_photos):
-    network, encoder = models.resnet50(), load_encoder("resnet50", CPU)
+    network, encoder = models.resnet50(), cnn.load_any_encoder("resnet50", CPU)
     weights = hub_file(cnn.RESNET_REPOSITORY, cnn.RESNET_REVISION, "model.safetensors")
     network.load_state_dict(load_file(weights))
     expected, label = input_of(network.fc, network, encoder.prepare(sample_photos["coffee"]))
@@ -44,5 +43,5 @@ def test_alexnet_ends_at_fc7(sample_photos):
 def test_the_weights_asked_for_are_torchvisions(name):
     url = cnn.TORCHVISION_URL.format(cnn.ARCHITECTURES[name].weights)
     assert url == models.get_model_weights(name).IMAGENET1K_V1.url
-    features = cnn.headless(name)(torch.empty(1, 3, 224, 224, device="meta"))
+    features = cnn.without_classifier(name)(torch.empty(1, 3, 224, 224, device="meta"))
     assert features.shape == (1, cnn.ARCHITECTURES[name].dimension)

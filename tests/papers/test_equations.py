@@ -7,16 +7,16 @@ import pytest
 import torch
 
 from mmsearch.models.beam_search import Beam
-from mmsearch.models.papers.bi_lstm import BiLstm, BiLstmConfig, lstm_cell
-from mmsearch.models.papers.generation import (
+from mmsearch.papers.networks.bi_lstm import BiLstm, BiLstmConfig, lstm_cell
+from mmsearch.papers.networks.generation import (
     choose_direction,
     lstm_beams,
     rnn_beams,
     sample_sentences,
 )
-from mmsearch.models.papers.max_entropy import MaxEntropySoftmax
-from mmsearch.models.papers.visual_memory import VisualMemory, VisualMemoryConfig, clipped_sigmoid
-from mmsearch.models.papers.vocabulary import Steps, Vocabulary
+from mmsearch.papers.networks.max_entropy import MaxEntropySoftmax
+from mmsearch.papers.networks.visual_memory import VisualMemory, VisualMemoryConfig, clipped_sigmoid
+from mmsearch.papers.networks.vocabulary import PaperVocabulary, Steps
 
 WORDS, FEATURES, UNITS = 8, 5, 4
 SENTENCES = [[2, 5, 7, 3], [4, 4], [6], []]
@@ -185,7 +185,7 @@ def test_words_are_sampled_at_the_models_odds_without_the_two_marks():
 
 
 def test_the_vocabulary_drops_rare_words_and_numbers_by_frequency():
-    vocabulary = Vocabulary.of(["Dog's toy.", "a dog, a dog."], min_count=2, punctuation=True)
+    vocabulary = PaperVocabulary.of(["Dog's toy.", "a dog, a dog."], min_count=2, punctuation=True)
     assert vocabulary.words[2:] == ["dog", ".", "a"]
     assert vocabulary.encode("A cat.") == [4, 1, 3]
     assert vocabulary.decode([4, 2, 3]) == "a dog."

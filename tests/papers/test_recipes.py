@@ -6,13 +6,13 @@ import torch
 
 import mmsearch
 from mmsearch.datasets.dataset import Dataset
-from mmsearch.models.loading import PAPER_RECIPES
 from mmsearch.models.model import scorer_of
-from mmsearch.models.papers import scorer as paper_scorer
-from mmsearch.models.papers.vocabulary import Steps
 from mmsearch.models.scorer import Pairs
+from mmsearch.papers import scorer as paper_scorer
+from mmsearch.papers.networks.vocabulary import Steps
+from mmsearch.papers.recipes import RECIPES
 
-SEEING = [recipe for recipe in PAPER_RECIPES if recipe != "rnn"]
+SEEING = [recipe for recipe in RECIPES if recipe != "rnn"]
 
 
 @pytest.mark.parametrize("recipe", SEEING)
@@ -30,7 +30,7 @@ def test_the_language_model_memorises_sentences_and_ignores_the_photo(trained, i
     assert not scores.text_score.any()
 
 
-@pytest.mark.parametrize("recipe", PAPER_RECIPES)
+@pytest.mark.parametrize("recipe", RECIPES)
 def test_every_checkpoint_serves_a_collection(trained, recipe, images, captions, tmp_path):
     model = trained(recipe)
     with mmsearch.Collection(tmp_path / "photos", model=model) as photos:

@@ -7,13 +7,13 @@ from PIL import Image
 
 import mmsearch
 from mmsearch import MMSearchError
-from mmsearch.encoders.loading import load_encoder
 from mmsearch.models.model import scorer_of
+from mmsearch.papers.cnn import load_any_encoder
+from mmsearch.papers.recipes import choose_settings
+from mmsearch.papers.training.augmentation import VARIANTS, Variant
+from mmsearch.papers.training.trainer import build_network
 from mmsearch.training import epochs
-from mmsearch.training.augmentation import VARIANTS, Variant
-from mmsearch.training.papers import build_network
-from mmsearch.training.settings import choose_settings
-from mmsearch.training.train import training_splits
+from mmsearch.training.splits import training_splits
 
 NOISY = {"epochs": 3, "dropout": 0.2, "image_dropout": 0.2, "device": "cpu"}
 
@@ -130,7 +130,7 @@ def test_fine_tuning_in_chens_order_saves_a_cnn_of_its_own(quick_train, images, 
     model = quick_train("visual-memory", tmp_path, **tuning)
     assert list(history(tmp_path)) == ["rnn", "rnn-if+ft", "visual-memory"]
     tuned = scorer_of(model).encoder
-    original = load_encoder("resnet50", tuned.device)
+    original = load_any_encoder("resnet50", tuned.device)
     assert tuned.identity != original.identity
     first_layer = original.network().state_dict()["conv1.weight"].cpu()
     assert 0 < (tuned.tuned["conv1.weight"] - first_layer).abs().max() < 1e-3

@@ -104,6 +104,9 @@ class DefaultScorer(Scorer):
     def captioner(self) -> Captioner:
         return load_captioner(self.captioner_name, self.encoder.device)
 
+    def split_words(self, sentence: str) -> list[str]:
+        return split_words(sentence)
+
     def typical_queries(self) -> np.ndarray:
         return self.sentence_bank.vectors().numpy()
 

@@ -18,7 +18,7 @@ from mmsearch.training.default.material import (
     stand_ins,
     words_in_classes,
 )
-from mmsearch.training.default.settings import Settings
+from mmsearch.training.default.settings import DefaultSettings
 from mmsearch.training.epochs import Schedule, run_epochs, seeded
 
 NO_PHOTO = -1
@@ -27,7 +27,7 @@ WITHOUT_PHOTO = 0.05  # the share of captioned examples that train the prior ins
 
 
 def new_network(
-    encoder: Siglip, sentences: list[str], photos: Tensor, settings: Settings
+    encoder: Siglip, sentences: list[str], photos: Tensor, settings: DefaultSettings
 ) -> tuple[Vocabulary, CaptionNetwork]:
     """A network that starts from what SigLIP2 knows of each word."""
     words = frequent_words(sentences, settings.min_count) or frequent_words(sentences, 1)
@@ -53,7 +53,7 @@ def fit_language(
     data: Dataset,
     validation: Dataset,
     text_only: list[list[str]],
-    settings: Settings,
+    settings: DefaultSettings,
     seed: int,
     state_file: Path,
 ) -> tuple[Vocabulary, CaptionNetwork]:

@@ -10,13 +10,14 @@ from mmsearch.datasets.dataset import Dataset, digest
 from mmsearch.datasets.loading import load_dataset
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.encoders.siglip import Siglip
+from mmsearch.evaluation.caption_metrics import check_installed
 from mmsearch.models.checkpoint import Checkpoint, write_checkpoint
 from mmsearch.models.default.scorer import DefaultScorer
 from mmsearch.training.default.confidence import fit_confidence
 from mmsearch.training.default.fusion import fit_captions, fit_ranking
 from mmsearch.training.default.language import fit_language
 from mmsearch.training.default.material import read_text_only
-from mmsearch.training.default.settings import Settings
+from mmsearch.training.default.settings import DefaultSettings
 from mmsearch.training.default.things import CORPUS_LEAST, find_things
 from mmsearch.training.default.visual import fit_visual
 from mmsearch.training.run_folder import claim_folder
@@ -30,8 +31,9 @@ def train_default(
     *,
     device: torch.device,
     seed: int,
-    settings: Settings,
+    settings: DefaultSettings,
 ) -> None:
+    check_installed("Training the default recipe")
     encoder = load_encoder(Siglip.name, device)
     assert isinstance(encoder, Siglip)
     text_only = read_text_only(folder)

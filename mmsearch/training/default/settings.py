@@ -11,7 +11,7 @@ from mmsearch.errors import InputError
 
 
 @dataclass(frozen=True)
-class Settings:
+class DefaultSettings:
     epochs: int = 4
     batch_size: int = 192
     learning_rate: float = 0.003
@@ -21,8 +21,8 @@ class Settings:
     tune_on: str | None = None  # another data set, whose validation split also fits the weights
 
 
-def check_settings(given: Mapping[str, Any]) -> Settings:
-    defaults, checked = vars(Settings()), {}
+def check_settings(given: Mapping[str, Any]) -> DefaultSettings:
+    defaults, checked = vars(DefaultSettings()), {}
     for name, value in given.items():
         if name not in defaults:
             raise InputError(f"default has no setting {name!r}. Use {', '.join(defaults)}.")
@@ -35,4 +35,4 @@ def check_settings(given: Mapping[str, Any]) -> Settings:
         elif value is not None and not isinstance(value, str | os.PathLike):
             raise InputError(f"{name} must be a data set's folder, not {value!r}.")
         checked[name] = value
-    return Settings(**checked)
+    return DefaultSettings(**checked)

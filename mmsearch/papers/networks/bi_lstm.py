@@ -12,8 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmsearch.models.papers.network import CaptionNetwork
-from mmsearch.models.papers.vocabulary import BOUNDARY, Steps
+from mmsearch.papers.networks.network import PaperNetwork
+from mmsearch.papers.networks.vocabulary import BOUNDARY, Steps
 
 SOFTMAX_ROWS = 512  # when scoring on a CPU, so that the logits stay in its cache
 
@@ -126,7 +126,7 @@ class Reader(nn.Module):
         return self.dropout(self.m_lstm(h, sizes, state, trace, seen))  # equation 9
 
 
-class BiLstm(CaptionNetwork):
+class BiLstm(PaperNetwork):
     def __init__(self, config: BiLstmConfig) -> None:
         super().__init__(config.features)
         self.config, self.directions = config, tuple(config.directions)

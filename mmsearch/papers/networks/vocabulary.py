@@ -22,12 +22,14 @@ def split_words(sentence: str, *, punctuation: bool) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class PaperVocabulary:
     words: Sequence[str]  # the two marks, then by falling frequency
     punctuation: bool
 
     @classmethod
-    def of(cls, sentences: Iterable[str], *, min_count: int, punctuation: bool) -> "Vocabulary":
+    def of(
+        cls, sentences: Iterable[str], *, min_count: int, punctuation: bool
+    ) -> "PaperVocabulary":
         counts = Counter(
             w for each in sentences for w in split_words(each, punctuation=punctuation)
         )

@@ -1,22 +1,19 @@
 """The paper recipes' settings, and their named presets."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
 
 from mmsearch.arguments import check_choice, check_count
-from mmsearch.encoders.cnn import ARCHITECTURES
-from mmsearch.encoders.loading import ENCODERS
 from mmsearch.errors import InputError
 from mmsearch.models.model import DIRECTIONS
-from mmsearch.models.papers.generation import CHOICES
+from mmsearch.papers.cnn import ARCHITECTURES, ENCODERS
+from mmsearch.papers.networks.generation import CHOICES
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The defaults are the Bi-LSTMs' "small" preset. docs/training.md explains each."""
+class PaperSettings:
+    """The defaults are the Bi-LSTMs' "small" preset. docs/papers.md explains each."""
 
     encoder: str = "resnet50"
     units: int = 256
@@ -44,11 +41,11 @@ class Settings:
     buckets: int = 2**16
 
 
-_PLAIN_SGD = Settings(
+_PLAIN_SGD = PaperSettings(
     optimizer="sgd", averaging=False, image_dropout=0, blank_rate=0, cnn_learning_rate=1e-4
 )
 WANG_PRESETS = {
-    "small": Settings(),
+    "small": PaperSettings(),
     "paper": replace(
         _PLAIN_SGD,
         units=1000,
@@ -66,7 +63,7 @@ WANG_PRESETS = {
     ),
 }
 CHEN_PRESETS = {
-    "small": Settings(units=100, epochs=5, learning_rate=0.006, beam_size=None),
+    "small": PaperSettings(units=100, epochs=5, learning_rate=0.006, beam_size=None),
     "paper": replace(
         _PLAIN_SGD,
         units=100,
@@ -80,33 +77,9 @@ CHEN_PRESETS = {
         beam_size=None,
     ),
 }
-WANG_ONLY, CHEN_ONLY = {"direction", "choice"}, {"reconstruction_weight", "buckets"}
 
 
-def choose_settings(recipe: str, given: Mapping[str, Any]) -> Settings:
-    """A preset with the user's changes, checked."""
-    changes, wang = dict(given), recipe.startswith("bi-")
-    presets, preset = WANG_PRESETS if wang else CHEN_PRESETS, changes.pop("preset", "small")
-    check_choice("preset", preset, presets)
-    known = vars(presets[preset]).keys() - (CHEN_ONLY if wang else WANG_ONLY)
-    for name in changes.keys() - known:
-        raise InputError(
-            f"{recipe} has no setting {name!r}. Use preset, {', '.join(sorted(known))}."
-        )
-    if wang and preset == "paper":  # section 4.2
-        if changes.get("encoder") == "vgg16":
-            changes = {"batch_size": 32, "learning_rate": 0.005} | changes
-        elif recipe != "bi-lstm":
-            changes = {"batch_size": 100} | changes
-    settings = _checked(replace(presets[preset], **changes))
-    if settings.fine_tune and settings.encoder not in ARCHITECTURES:
-        raise InputError(f"fine_tune=True needs encoder= one of {', '.join(ARCHITECTURES)}.")
-    if recipe == "rnn" and (settings.fine_tune or settings.augment):
-        raise InputError("The recipe rnn sees no photo. Leave out fine_tune= and augment=.")
-    return settings
-
-
-def _checked(settings: Settings) -> Settings:
+def checked(settings: PaperSettings) -> PaperSettings:
     values = dict(vars(settings))
     choices = {"encoder": ENCODERS, "optimizer": ("adam", "sgd")}
     for name, allowed in {**choices, "direction": DIRECTIONS, "choice": CHOICES}.items():
@@ -128,4 +101,6 @@ def _checked(settings: Settings) -> Settings:
             allowed_range = "from 0 to below 1" if name in shares else "0 or more"
             raise InputError(f"{name} must be a number, {allowed_range}, not {value!r}.")
         values[name] = float(value)
-    return Settings(**values)
+    if settings.fine_tune and settings.encoder not in ARCHITECTURES:
+        raise InputError(f"fine_tune=True needs encoder= one of {', '.join(ARCHITECTURES)}.")
+    return PaperSettings(**values)

@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmsearch.models.papers.vocabulary import UNKNOWN
+from mmsearch.papers.networks.vocabulary import UNKNOWN
 
 RANK, MOST_WORDS = 96, 4096
 
 
-class ReconstructionHead(nn.Module):
+class LinearReconstruction(nn.Module):
     """From a sentence's words to a point in a small projection of the visual space.
 
     I is minus half the squared distance from that point to the photo's.

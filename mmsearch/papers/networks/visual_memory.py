@@ -11,9 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmsearch.models.papers.max_entropy import MaxEntropySoftmax
-from mmsearch.models.papers.network import CaptionNetwork
-from mmsearch.models.papers.vocabulary import Steps
+from mmsearch.papers.networks.max_entropy import MaxEntropySoftmax
+from mmsearch.papers.networks.network import PaperNetwork
+from mmsearch.papers.networks.vocabulary import Steps
 
 CLIP = 50.0  # as in Mikolov's RNN code, on which the paper builds
 
@@ -58,7 +58,7 @@ class Rnn(nn.Module):
         return torch.cat(outputs)
 
 
-class VisualMemory(CaptionNetwork):
+class VisualMemory(PaperNetwork):
     directions = ("forward",)
 
     def __init__(self, config: VisualMemoryConfig) -> None:

@@ -11,13 +11,12 @@ from mmsearch.devices import choose_device
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import InputError, ModelError
 from mmsearch.models.captioner import DEFAULT_CAPTIONER
-from mmsearch.models.checkpoint import Checkpoint, read_checkpoint
+from mmsearch.models.checkpoint import SHIPPED, Checkpoint, read_checkpoint
+from mmsearch.models.default.scorer import DefaultScorer
 from mmsearch.models.model import Model
-from mmsearch.models.papers.loading import paper_scorer, tuned_encoder
 from mmsearch.models.scorer import Scorer
-
-SHIPPED = Path(__file__).parent / "default" / "weights"
-PAPER_RECIPES = ("bi-lstm", "bi-s-lstm", "bi-f-lstm", "visual-memory", "rnn", "rnn-if")
+from mmsearch.papers.loading import paper_encoder, paper_scorer
+from mmsearch.papers.recipes import RECIPES
 
 _loaded: WeakValueDictionary[tuple[str, torch.device, str], Model] = WeakValueDictionary()
 _loading = threading.Lock()
@@ -55,7 +54,7 @@ def _folder(source: object) -> Path:
     folder = Path(source).expanduser()
     if folder.is_dir():
         return folder
-    if source in PAPER_RECIPES:
+    if source in RECIPES:
         raise ModelError(
             f"No weights ship for {source}. Train them, then load the folder: "
             f"mmsearch train {source} DATASET_FOLDER --out runs/{source}"
@@ -65,22 +64,26 @@ def _folder(source: object) -> Path:
 
 def _build(checkpoint: Checkpoint, device: torch.device, captioner: str) -> Scorer:
     config = checkpoint.config
+    recipe = config["recipe"]
+    of_paper = recipe in RECIPES
+    if not of_paper and recipe != "default":
+        raise ModelError(f"Unknown recipe {recipe!r} in the checkpoint. Upgrade mmsearch.")
     try:
-        encoder = tuned_encoder(checkpoint, device) or load_encoder(config["encoder"], device)
+        encoder = (
+            paper_encoder(checkpoint, device)
+            if of_paper
+            else load_encoder(config["encoder"], device)
+        )
         if config["encoder_identity"] != encoder.identity:
             raise ModelError(
                 f"The checkpoint was trained on the encoder {config['encoder_identity']}, "
                 f"but this release has {encoder.identity}. Upgrade mmsearch or train it again."
             )
-        if config["recipe"] == "default":
-            from mmsearch.models.default.scorer import DefaultScorer
-
-            return DefaultScorer(checkpoint, encoder, captioner)
-        if config["recipe"] in PAPER_RECIPES:
+        if of_paper:
             return paper_scorer(checkpoint, encoder)
+        return DefaultScorer(checkpoint, encoder, captioner)
     except (KeyError, TypeError, RuntimeError) as error:
         raise ModelError(
             f"The checkpoint's config.json and weights do not fit together ({error}). "
             "Restore the folder from a copy, or train it again."
         ) from error
-    raise ModelError(f"Unknown recipe {config['recipe']!r} in the checkpoint. Upgrade mmsearch.")

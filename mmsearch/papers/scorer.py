@@ -3,7 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,52 +13,38 @@ from torch import Tensor
 from mmsearch.devices import choose_dtype
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import InputError
-from mmsearch.models.papers.bi_lstm import BiLstm
-from mmsearch.models.papers.generation import (
-    choose_direction,
-    lstm_beams,
-    rnn_beams,
-    sample_captions,
-)
-from mmsearch.models.papers.head import ReconstructionHead
-from mmsearch.models.papers.network import CaptionNetwork
-from mmsearch.models.papers.prefix_tree import every_log_likelihood
-from mmsearch.models.papers.visual_memory import VisualMemory
-from mmsearch.models.papers.vocabulary import Steps, Vocabulary
 from mmsearch.models.scorer import Direction, Likelihoods, Pairs, Reconstruction, Scorer, WordGains
+from mmsearch.papers.networks.generation import Usage
+from mmsearch.papers.networks.network import PaperNetwork
+from mmsearch.papers.networks.reconstruction import LinearReconstruction
+from mmsearch.papers.networks.visual_memory import VisualMemory
+from mmsearch.papers.networks.vocabulary import PaperVocabulary, Steps
+from mmsearch.papers.recipes import Network, Paper, Recipe
 
 TILE_PHOTOS, TILE_PAIRS = 256, 1024
 HALF_PRECISION_FROM = 20_000  # pairs: a search stays exact, a whole test set is faster
 SENTENCES_AT_ONCE, BEAMS_AT_ONCE = 1024, 256
 
 
-@dataclass(frozen=True)
-class Usage:
-    """What a checkpoint says about using its network."""
-
-    text_weight: float
-    beam_size: int | None  # None: Chen & Zitnick's sampling
-    choice: str  # between the two directions' captions
-    length_counts: Sequence[int]  # training sentences of 0, 1, 2... words
-
-
 class PaperScorer(Scorer):
-    """I comes from the visual memory where there is one, and else from `head`."""
+    """I comes from the visual memory where there is one, and else from `linear`."""
 
     rerank_depth = 100
 
     def __init__(
         self,
         identifier: str,
+        recipe: Recipe,
         encoder: ImageEncoder,
-        vocabulary: Vocabulary,
-        network: BiLstm | VisualMemory,
-        head: ReconstructionHead | None,
+        vocabulary: PaperVocabulary,
+        network: Network,
+        linear: LinearReconstruction | None,
         usage: Usage,
     ) -> None:
         self.id, self.encoder, self.vocabulary, self.usage = identifier, encoder, vocabulary, usage
+        self.recipe = recipe
         self.network = network.to(encoder.device).eval()
-        self.head = None if head is None else head.to(encoder.device)
+        self.linear = None if linear is None else linear.to(encoder.device)
 
     def standardise(self, vectors: np.ndarray) -> Tensor:
         tensor = torch.tensor(vectors, dtype=torch.float32, device=self.encoder.device)
@@ -71,15 +57,18 @@ class PaperScorer(Scorer):
             raise InputError(f"This model does not read {direction}. Leave direction= out.")
         return (direction,)
 
+    def split_words(self, sentence: str) -> list[str]:
+        return self.vocabulary.split(sentence)
+
     # Minus half a squared distance opens into a product, a sentence's bias and a photo's.
 
     @torch.inference_mode()
     def photo_bias(self, vectors: np.ndarray) -> np.ndarray:
-        if self.head is None:
+        if self.linear is None:
             # The plain error is least for ordinary photos, whatever the sentence. Leaving out
             # -|v|² / 2 measures it against the error of guessing the average photo.
             return np.zeros(len(vectors), np.float32)
-        projected = self.standardise(vectors) @ self.head.projection
+        projected = self.standardise(vectors) @ self.linear.projection
         return (-projected.square().sum(1) / 2).cpu().numpy()
 
     @torch.inference_mode()
@@ -97,16 +86,16 @@ class PaperScorer(Scorer):
         return Reconstruction(vectors, bias)
 
     def _recall(self, sentences: list[list[int]]) -> tuple[Tensor, Tensor]:
-        if self.head is not None:
-            target = self.head(sentences)
-            return target @ self.head.projection.T, target.square().sum(1)
+        if self.linear is not None:
+            target = self.linear(sentences)
+            return target @ self.linear.projection.T, target.square().sum(1)
         assert isinstance(self.network, VisualMemory) and self.network.u is not None
         steps = Steps.of(sentences, self.encoder.device)
         return self.network.recall(steps, self.network.u(steps.words, steps.sizes)[:, 0])
 
     @cached_property
-    def _half_precision_network(self) -> CaptionNetwork:
-        if isinstance(self.network, VisualMemory):  # too narrow to gain from it
+    def _half_precision_network(self) -> PaperNetwork:
+        if not self.recipe.paper.half_precision:
             return self.network
         return copy.deepcopy(self.network).to(choose_dtype(self.encoder.device))
 
@@ -120,12 +109,12 @@ class PaperScorer(Scorer):
         v = torch.nn.functional.pad(self.standardise(pairs.vectors), (0, 0, 0, 1))
         owners = np.r_[sentence_index, np.arange(len(used))]
         photos = np.r_[pairs.photo_index, np.full(len(used), len(v) - 1)]
-        blind = isinstance(network, VisualMemory) and network.image is None
+        blind = not self.recipe.sees_photo
         first = count if blind else 0  # a network that sees no photo has only its prior
-        totals = np.zeros(len(owners), np.float32)
+        totals, paper = np.zeros(len(owners), np.float32), self.recipe.paper
         for each in directions:
             seen = network.see(v.to(network.mean.dtype), each)
-            scores = _score(network, sentences, seen, owners[first:], photos[first:], each)
+            scores = _score(paper, network, sentences, seen, owners[first:], photos[first:], each)
             totals[first:] += scores / len(directions)
         prior = totals[count:][sentence_index]
         given = prior if blind else totals[:count]
@@ -150,20 +139,15 @@ class PaperScorer(Scorer):
         self, vectors: np.ndarray, *, beam_size: int | None, direction: Direction
     ) -> list[str]:
         directions, beam_size = self.directions(direction), beam_size or self.usage.beam_size
-        written: list[list[int]] = []
+        usage, written = replace(self.usage, beam_size=beam_size), []
         for v in self.standardise(vectors).split(max(1, BEAMS_AT_ONCE // (beam_size or 1))):
-            if isinstance(self.network, BiLstm):
-                beams = [lstm_beams(self.network, v, each, beam_size or 1) for each in directions]
-                written += choose_direction(beams, self.usage.choice)
-            elif beam_size is None:
-                written += sample_captions(self.network, v, self.usage.length_counts)
-            else:
-                written += [beam.words for beam in rnn_beams(self.network, v, beam_size)]
+            written += self.recipe.paper.write(self.network, v, directions, usage)
         return [self.vocabulary.decode(words) for words in written]
 
 
 def _score(
-    network: CaptionNetwork,
+    paper: Paper,
+    network: PaperNetwork,
     sentences: Sequence[Sequence[int]],
     seen: Tensor,
     owners: np.ndarray,
@@ -172,10 +156,8 @@ def _score(
 ) -> np.ndarray:
     """The log-likelihood of each pair of sentences[owner] and seen[photo]."""
     whole_matrix = len(sentences) > 1 and len(owners) >= len(sentences) * len(seen)
-    if isinstance(network, BiLstm) and whole_matrix:
-        return (
-            every_log_likelihood(network, sentences, seen, direction).cpu().numpy()[owners, photos]
-        )
+    if paper.score_matrix and whole_matrix:
+        return paper.score_matrix(network, sentences, seen, direction).cpu().numpy()[owners, photos]
     scores = np.empty(len(owners), np.float32)
     for tile in _tiles(owners, sentences):
         read = [sentences[owner] for owner in owners[tile[:, 0]]]

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,12 +11,22 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmsearch.models.beam_search import Beam, State, beam_search
-from mmsearch.models.papers.bi_lstm import BiLstm
-from mmsearch.models.papers.visual_memory import VisualMemory
-from mmsearch.models.papers.vocabulary import BOUNDARY, HISTORY, UNKNOWN
+from mmsearch.papers.networks.bi_lstm import BiLstm
+from mmsearch.papers.networks.visual_memory import VisualMemory
+from mmsearch.papers.networks.vocabulary import BOUNDARY, HISTORY, UNKNOWN
 
 MAX_CAPTION_WORDS = 30
 SAMPLES = 100
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a checkpoint says about using its network."""
+
+    text_weight: float
+    beam_size: int | None  # None: Chen & Zitnick's sampling
+    choice: str  # between the two directions' captions
+    length_counts: Sequence[int]  # training sentences of 0, 1, 2... words
 
 
 def summed_probability(beam: Beam) -> float:
@@ -54,6 +65,21 @@ def lstm_beams(network: BiLstm, v: Tensor, direction: str, beam_size: int) -> li
 def choose_direction(candidates: Sequence[Sequence[Beam]], choice: str) -> list[list[int]]:
     """For each photo, the better of the directions' sentences."""
     return [max(beams, key=CHOICES[choice]).words for beams in zip(*candidates, strict=True)]
+
+
+def lstm_captions(
+    network: BiLstm, v: Tensor, directions: Sequence[str], usage: Usage
+) -> list[list[int]]:
+    beams = [lstm_beams(network, v, each, usage.beam_size or 1) for each in directions]
+    return choose_direction(beams, usage.choice)
+
+
+def rnn_captions(
+    network: VisualMemory, v: Tensor, directions: Sequence[str], usage: Usage
+) -> list[list[int]]:
+    if usage.beam_size is None:
+        return sample_captions(network, v, usage.length_counts)
+    return [beam.words for beam in rnn_beams(network, v, usage.beam_size)]
 
 
 def rnn_beams(network: VisualMemory, v: Tensor, beam_size: int) -> list[Beam]:

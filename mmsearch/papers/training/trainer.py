@@ -10,21 +10,20 @@ from torch import Tensor, nn
 
 from mmsearch.datasets.dataset import Dataset, digest
 from mmsearch.encoders.base import ImageEncoder
-from mmsearch.encoders.cnn import Cnn
-from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import InputError
-from mmsearch.models.papers.bi_lstm import BiLstm, BiLstmConfig
-from mmsearch.models.papers.loading import save_scorer
-from mmsearch.models.papers.scorer import PaperScorer, Usage
-from mmsearch.models.papers.visual_memory import VisualMemory, VisualMemoryConfig
-from mmsearch.models.papers.vocabulary import Vocabulary
-from mmsearch.training.calibration import fit_head, fit_text_weight
+from mmsearch.papers.cnn import Cnn, load_any_encoder
+from mmsearch.papers.loading import save_scorer
+from mmsearch.papers.networks.bi_lstm import BiLstm
+from mmsearch.papers.networks.generation import Usage
+from mmsearch.papers.networks.vocabulary import PaperVocabulary
+from mmsearch.papers.recipes import RECIPES, Network, Paper
+from mmsearch.papers.scorer import PaperScorer
+from mmsearch.papers.settings import PaperSettings
+from mmsearch.papers.training.calibration import fit_reconstruction, fit_text_weight
+from mmsearch.papers.training.visual_input import VisualInput
 from mmsearch.training.epochs import Epoch, Schedule, run_epochs, seeded
 from mmsearch.training.run_folder import claim_folder
-from mmsearch.training.settings import Settings
-from mmsearch.training.visual_input import VisualInput
 
-Network = BiLstm | VisualMemory
 LITTLE_DATA = 1000  # sentences: below it, dropping rare words would leave hardly any
 FREE_TO_CHANGE = ("epochs", "patience", "beam_size", "choice")  # between a run and its resume
 
@@ -37,10 +36,10 @@ def train_paper_recipe(
     *,
     device: torch.device,
     seed: int,
-    settings: Settings,
+    settings: PaperSettings,
 ) -> None:
-    vocabulary = _vocabulary(recipe, training, settings)
-    encoder = load_encoder(settings.encoder, device)
+    vocabulary = _vocabulary(RECIPES[recipe].paper, training, settings)
+    encoder = load_any_encoder(settings.encoder, device)
     for data in (training, validation):  # an unreadable photo stops us before anything is written
         encoder.cached_images(data.images)
     fixed = {name: value for name, value in asdict(settings).items() if name not in FREE_TO_CHANGE}
@@ -48,60 +47,36 @@ def train_paper_recipe(
     with claim_folder(out, identity) as state_folder:
         trainer = _Trainer(training, validation, vocabulary, settings, seed, state_folder, {})
         network, encoder = trainer.run(recipe, encoder)
-        sentences, head = [vocabulary.encode(each) for each in training.sentences], None
-        if recipe != "visual-memory":
+        sentences, linear = [vocabulary.encode(each) for each in training.sentences], None
+        if not RECIPES[recipe].reconstructs:
             v = network.standardise(VisualInput(encoder, training.images).cached).cpu()
             with seeded(seed, device):
-                head = fit_head(len(vocabulary.words), sentences, v, training.image_index)
+                linear = fit_reconstruction(
+                    len(vocabulary.words), sentences, v, training.image_index
+                )
         lengths = np.bincount([len(each) for each in sentences if each]).tolist()
         usage = Usage(1.0, settings.beam_size, settings.choice, lengths)
-        scorer = PaperScorer(recipe, encoder, vocabulary, network, head, usage)
+        scorer = PaperScorer(recipe, RECIPES[recipe], encoder, vocabulary, network, linear, usage)
         scorer.usage = replace(usage, text_weight=fit_text_weight(scorer, validation))
         history = {stage: list(map(asdict, epochs)) for stage, epochs in trainer.history.items()}
-        save_scorer(scorer, out, recipe, {"seed": seed, **asdict(settings), "history": history})
+        save_scorer(scorer, out, {"seed": seed, **asdict(settings), "history": history})
 
 
-def _vocabulary(recipe: str, training: Dataset, settings: Settings) -> Vocabulary:
-    # Chen & Zitnick keep punctuation, and have 3,000 words or more: 3 gives that on Flickr8k.
-    wang = recipe.startswith("bi-")
-    usual = 1 if len(training.sentences) < LITTLE_DATA else 5 if wang else 3
+def _vocabulary(paper: Paper, training: Dataset, settings: PaperSettings) -> PaperVocabulary:
+    usual = 1 if len(training.sentences) < LITTLE_DATA else paper.min_count
     min_count = settings.min_count or usual
-    vocabulary = Vocabulary.of(training.sentences, min_count=min_count, punctuation=not wang)
+    vocabulary = PaperVocabulary.of(
+        training.sentences, min_count=min_count, punctuation=paper.punctuation
+    )
     if len(vocabulary.words) <= 2:
         raise InputError(f"No word occurs {min_count} times in the captions. Lower min_count=.")
     return vocabulary
 
 
-def build_network(recipe: str, words: int, features: int, settings: Settings) -> Network:
-    network: Network
-    if recipe.startswith("bi-"):
-        both = settings.direction == "both"
-        config = BiLstmConfig(
-            words,
-            features,
-            settings.units,
-            "stacked"
-            if recipe == "bi-s-lstm"
-            else "connected"
-            if recipe == "bi-f-lstm"
-            else "none",
-            ("forward", "backward") if both else (settings.direction,),
-            settings.dropout,
-        )
-        network = BiLstm(config)
-    else:
-        network = VisualMemory(
-            VisualMemoryConfig(
-                words,
-                features,
-                settings.units,
-                sees_image=recipe != "rnn",
-                has_memory=recipe == "visual-memory",
-                buckets=settings.buckets,
-                reconstruction_weight=settings.reconstruction_weight,
-                dropout=settings.dropout,
-            )
-        )
+def build_network(recipe: str, words: int, features: int, settings: PaperSettings) -> Network:
+    paper = RECIPES[recipe].paper
+    own = {**RECIPES[recipe].config, **paper.own_config(settings), "dropout": settings.dropout}
+    network = paper.network(paper.config(words, features, settings.units, **own))
     if settings.init_range is not None:
         for name, parameter in network.named_parameters():
             if name.endswith("weight"):
@@ -113,8 +88,8 @@ def build_network(recipe: str, words: int, features: int, settings: Settings) ->
 class _Trainer:
     training: Dataset
     validation: Dataset
-    vocabulary: Vocabulary
-    settings: Settings
+    vocabulary: PaperVocabulary
+    settings: PaperSettings
     seed: int
     state_folder: Path
     history: dict[str, list[Epoch]]  # by stage
@@ -123,7 +98,7 @@ class _Trainer:
         if not self.settings.fine_tune:
             return self.fit(recipe, self.new_network(recipe, encoder), encoder), encoder
         assert isinstance(encoder, Cnn)
-        if recipe.startswith("bi-"):
+        if not RECIPES[recipe].paper.tunes_in_stages:
             return self.fine_tune(recipe, self.new_network(recipe, encoder), encoder)
         # Chen & Zitnick, section 4.2: the language model alone; then with the CNN, from new
         # weights between v and s only; then the full model anew, on the tuned features.
@@ -131,7 +106,7 @@ class _Trainer:
         network = self.new_network("rnn-if", encoder)
         network.load_state_dict(language_model.state_dict(), strict=False)
         network, tuned = self.fine_tune("rnn-if", network, encoder)
-        if recipe == "visual-memory":
+        if RECIPES[recipe].reconstructs:
             network = self.fit(recipe, self.new_network(recipe, tuned), tuned)
         return network, tuned
 
@@ -140,8 +115,8 @@ class _Trainer:
             words = len(self.vocabulary.words)
             network = build_network(recipe, words, encoder.dimension, self.settings)
         network.to(encoder.device).fit_scale(VisualInput(encoder, self.training.images).cached)
-        if isinstance(network, BiLstm) and network.config.transition == "connected":
-            # Else it learns word frequencies by inflating the ReLUs, which saturate the M-LSTM.
+        if RECIPES[recipe].starts_from_frequencies:
+            assert isinstance(network, BiLstm)
             network.fit_word_bias([self.vocabulary.encode(s) for s in self.training.sentences])
         return network
 
@@ -199,7 +174,7 @@ class _Batches:
     def __init__(
         self,
         data: Dataset,
-        vocabulary: Vocabulary,
+        vocabulary: PaperVocabulary,
         encoder: ImageEncoder,
         cnn: nn.Module | None,
         *,
@@ -216,7 +191,7 @@ class _Batches:
 
 
 def _optimizer(
-    network: Network, cnn: nn.Module | None, settings: Settings
+    network: Network, cnn: nn.Module | None, settings: PaperSettings
 ) -> torch.optim.Optimizer:
     # Biases are not decayed: some mark the empty places of the last word class.
     named = list(network.named_parameters())

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmsearch.encoders.base import ImageEncoder
-from mmsearch.encoders.cnn import normalise
 from mmsearch.iteration import read_ahead
+from mmsearch.papers.cnn import normalise
+from mmsearch.papers.training.augmentation import VARIANTS
 from mmsearch.photos.decode import load_image
-from mmsearch.training.augmentation import VARIANTS
 
 
 class VisualInput:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from mmsearch.models.papers.bi_lstm import BiLstm, State
-from mmsearch.models.papers.vocabulary import BOUNDARY
+from mmsearch.papers.networks.bi_lstm import BiLstm, State
+from mmsearch.papers.networks.vocabulary import BOUNDARY
 
 SENTENCES_AT_ONCE, PHOTOS_AT_ONCE = 64, 40
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from mmsearch.models.papers.vocabulary import Steps
+from mmsearch.papers.networks.vocabulary import Steps
 
 VISUAL_NORM = 10.0
 
 
-class CaptionNetwork(nn.Module):
+class PaperNetwork(nn.Module):
     """P(sentence | photo), in each of its reading `directions`."""
 
     directions: tuple[str, ...]

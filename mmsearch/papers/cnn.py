@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +16,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from mmsearch.devices import choose_dtype
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.encoders.hub import hub_file
+from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import MissingExtraError, ModelError
 
 RESNET_REPOSITORY = "timm/resnet50.a1_in1k"
@@ -35,6 +36,7 @@ ARCHITECTURES = {
     "vgg16": Architecture("vgg16-397923af", 4096),
     "resnet50": Architecture("resnet50.a1_in1k-773525d5", 2048),
 }
+ENCODERS = ("siglip2", *ARCHITECTURES)  # that the papers' recipes train on
 
 
 class Cnn(ImageEncoder):
@@ -46,7 +48,7 @@ class Cnn(ImageEncoder):
         self, name: str, device: torch.device, tuned: Mapping[str, Tensor] | None = None
     ) -> None:
         self.architecture, self.device, self.tuned = name, device, tuned
-        self.name = f"{name}-tuned" if tuned else name  # which load_encoder cannot supply
+        self.name = f"{name}-tuned" if tuned else name  # which load_any_encoder cannot supply
         self.dimension = ARCHITECTURES[name].dimension
         weights = ARCHITECTURES[name].weights
         if tuned:
@@ -56,7 +58,7 @@ class Cnn(ImageEncoder):
 
     def network(self) -> nn.Module:
         """A new float32 copy without its last layer, with dropout and batch statistics frozen."""
-        network = headless(self.architecture)
+        network = without_classifier(self.architecture)
         weights = self.tuned or _pretrained(self.architecture)
         kept = {key: weights[key].clone() for key in network.state_dict()}
         network.load_state_dict(kept, assign=True)
@@ -73,13 +75,26 @@ class Cnn(ImageEncoder):
         return F.normalize(features.float()).cpu().numpy()
 
 
+@cache
+def load_any_encoder(name: str, device: torch.device) -> ImageEncoder:
+    """One of these CNNs, or else what `load_encoder` knows by that name."""
+    if name in ARCHITECTURES:
+        return Cnn(name, device)
+    if name.removesuffix("-tuned") in ARCHITECTURES:
+        raise ModelError(
+            f"The encoder {name} exists only in the checkpoint that it was fine-tuned with. "
+            "Pass that checkpoint as model=, and encode on this machine."
+        )
+    return load_encoder(name, device)
+
+
 def normalise(pixels: Tensor) -> Tensor:
     """uint8 [photos, side, side, 3] to what the networks take, [photos, 3, side, side]."""
     mean, deviation = torch.tensor([MEAN, DEVIATION], device=pixels.device)
     return ((pixels / 255 - mean) / deviation).permute(0, 3, 1, 2)
 
 
-def headless(name: str) -> nn.Module:
+def without_classifier(name: str) -> nn.Module:
     """torchvision's network up to the visual vector, on the meta device: it has no weights yet."""
     try:
         from torchvision.models import get_model

@@ -1,4 +1,4 @@
-"""What is fitted once a paper's network is trained: its reconstruction head and T's weight."""
+"""What is fitted once a paper's network is trained: its linear reconstruction and T's weight."""
 
 import math
 from collections.abc import Sequence
@@ -8,20 +8,20 @@ import torch
 from torch import Tensor
 
 from mmsearch.datasets.dataset import Dataset, first_sentences
-from mmsearch.models.papers.head import RANK, ReconstructionHead, bags_of_words
 from mmsearch.models.scorer import Pairs, Scorer
+from mmsearch.papers.networks.reconstruction import RANK, LinearReconstruction, bags_of_words
 
 WORD_RIDGE, VISUAL_RIDGE = 1.0, 1.0  # times the mean variance
 PHOTO_SPREAD = 0.5  # of photos' points, against sentences': words tell only part of a photo
 CHUNK, WEIGHT_PHOTOS = 2048, 160
 
 
-def fit_head(
+def fit_reconstruction(
     words: int, sentences: Sequence[Sequence[int]], v: Tensor, image_index: np.ndarray
-) -> ReconstructionHead:
+) -> LinearReconstruction:
     """Ridge canonical correlation between bags of words and standardised vectors."""
-    head = ReconstructionHead(words, v.shape[1])
-    known, count = len(head.words), len(sentences)
+    linear = LinearReconstruction(words, v.shape[1])
+    known, count = len(linear.words), len(sentences)
     xx, xv, mean = torch.zeros(known, known), torch.zeros(known, v.shape[1]), torch.zeros(known)
     for start in range(0, count, CHUNK):
         bags = bags_of_words(sentences[start : start + CHUNK], known)
@@ -35,12 +35,12 @@ def fit_head(
     whitened = solve(visual_root, solve(word_root, xv, upper=False).T, upper=False)
     left, correlations, right = torch.svd_lowrank(whitened, min(2 * RANK, *whitened.shape), 4)
     rank = min(RANK, len(correlations))
-    head.words[:, :rank] = solve(word_root.T, right * correlations, upper=True)[:, :rank]
-    head.offset[:] = mean @ head.words
-    head.projection[:, :rank] = solve(visual_root.T, left * correlations, upper=True)[:, :rank]
-    spread = (v @ head.projection).norm(dim=1).mean().clamp(min=1e-6)
-    head.projection *= PHOTO_SPREAD * math.sqrt(RANK) / spread
-    return head
+    linear.words[:, :rank] = solve(word_root.T, right * correlations, upper=True)[:, :rank]
+    linear.offset[:] = mean @ linear.words
+    linear.projection[:, :rank] = solve(visual_root.T, left * correlations, upper=True)[:, :rank]
+    spread = (v @ linear.projection).norm(dim=1).mean().clamp(min=1e-6)
+    linear.projection *= PHOTO_SPREAD * math.sqrt(RANK) / spread
+    return linear
 
 
 def _ridge_root(covariance: Tensor, ridge: float) -> Tensor:
