@@ -14,7 +14,8 @@ import mmsearch
 from mmsearch.datasets.dataset import Dataset, with_images
 from mmsearch.models.default.scorer import DefaultScorer
 from mmsearch.models.model import scorer_of
-from mmsearch.ranking.rerank import Plan, rerank_photos, shortlist
+from mmsearch.ranking.ranking import shortlist
+from mmsearch.ranking.rerank import Plan, rerank_photos
 from mmsearch.training.default.material import read_text_only
 from mmsearch.training.default.things import (
     CORPUS_LEAST,

@@ -9,7 +9,8 @@ import pandas as pd
 
 import mmsearch
 from mmsearch.models.model import scorer_of
-from mmsearch.ranking.rerank import Plan, rerank_sentences, shortlist
+from mmsearch.ranking.ranking import shortlist
+from mmsearch.ranking.rerank import Plan, rerank_sentences
 
 
 def main() -> None:

@@ -33,7 +33,8 @@ from mmsearch.index.nearest import Nearest
 from mmsearch.index.projection import extend_queries
 from mmsearch.index.searcher import FIRST_TIER
 from mmsearch.models.model import scorer_of
-from mmsearch.ranking.rerank import Plan, rerank_photos, shortlist
+from mmsearch.ranking.ranking import shortlist
+from mmsearch.ranking.rerank import Plan, rerank_photos
 
 SMALL = 10_000
 UNLIKE_CAPTIONS = (

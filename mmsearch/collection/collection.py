@@ -17,7 +17,8 @@ from mmsearch.errors import CollectionError, InputError
 from mmsearch.ingest.destination import Destination
 from mmsearch.ingest.report import AddReport, Summary, Tally, tallying
 from mmsearch.search.hits import Hit, Hits, SentenceHit
-from mmsearch.search.queries import Options, check_options, check_query, image_vector
+from mmsearch.search.options import Options, check_options, check_query
+from mmsearch.search.steering import image_vector
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mmsearch.arguments import check_count
-from mmsearch.display.grid import NOTEBOOK_HITS, Photo, name_of, tiles_html
+from mmsearch.display.grid import NOTEBOOK_HITS, ShownHit, name_of, tiles_html
 from mmsearch.display.text import block, escaped
 from mmsearch.errors import MissingExtraError, MMSearchError
 
@@ -14,7 +14,7 @@ try:
 except ImportError:
     raise MissingExtraError("browse()", "notebook") from None
 
-Search = Callable[..., Sequence[Photo]]
+Search = Callable[..., Sequence[ShownHit]]
 
 TYPING_PAUSE_SECONDS = 0.3
 
@@ -27,9 +27,9 @@ def browse(search: Search, *, query: str = "", k: int = 24) -> widgets.VBox:
 class _Browser:
     def __init__(self, search: Search, query: str, k: int) -> None:
         self._search, self._k = search, k
-        self._like: Photo | None = None
+        self._like: ShownHit | None = None
         self._offset = 0
-        self._hits: Sequence[Photo] = ()
+        self._hits: Sequence[ShownHit] = ()
         self._waiting: asyncio.TimerHandle | None = None
 
         self._query = self._text_box("Describe a photo", "2 1 280px", query)
@@ -89,7 +89,7 @@ class _Browser:
         self._previous.disabled, self._next.disabled = offset == 0, len(found) <= self._k
         self._status.value = block(escaped(status), "margin-left:6px")
 
-    def _find(self, offset: int) -> tuple[list[Photo], str]:
+    def _find(self, offset: int) -> tuple[list[ShownHit], str]:
         """A page and one hit more, which tells whether another page follows."""
         query = self._query.value.strip()
         if self._like is None and not query:

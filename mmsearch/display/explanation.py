@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmsearch.display.grid import Photo, name_of, picture_html
+from mmsearch.display.grid import ShownHit, name_of, picture_html
 from mmsearch.display.text import block, escaped, printable
 from mmsearch.models.scorer import WordGains
 
@@ -24,7 +24,7 @@ class Explanation:
     """
 
     query: str
-    hit: Photo
+    hit: ShownHit
     score: float
     visual_score: float
     text_score: float

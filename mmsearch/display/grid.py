@@ -23,7 +23,7 @@ _FRAME = (
 _LINE = "overflow:hidden;white-space:nowrap;text-overflow:ellipsis"
 
 
-class Photo(Protocol):
+class ShownHit(Protocol):
     """What is shown of a hit."""
 
     @property
@@ -36,7 +36,7 @@ class Photo(Protocol):
     def metadata(self) -> Mapping[str, Any]: ...
 
 
-def grid_html(hits: Sequence[Photo]) -> str:
+def grid_html(hits: Sequence[ShownHit]) -> str:
     """For a notebook. Thousands of hits would stall it, so only the first are drawn."""
     if not hits:
         return block("No photos match.")
@@ -46,7 +46,7 @@ def grid_html(hits: Sequence[Photo]) -> str:
     return block(_grid(tiles_html(shown)) + note)
 
 
-def contact_sheet(hits: Sequence[Photo], title: str) -> str:
+def contact_sheet(hits: Sequence[ShownHit], title: str) -> str:
     """A whole page that needs no other file. Each thumbnail links to its photo."""
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -61,12 +61,12 @@ def contact_sheet(hits: Sequence[Photo], title: str) -> str:
     )
 
 
-def tiles_html(hits: Sequence[Photo], *, linked: bool = False) -> list[str]:
+def tiles_html(hits: Sequence[ShownHit], *, linked: bool = False) -> list[str]:
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         return list(pool.map(lambda hit: _tile(hit, linked), hits))
 
 
-def picture_html(photo: Photo, *, linked: bool = False) -> str:
+def picture_html(photo: ShownHit, *, linked: bool = False) -> str:
     """The thumbnail in its frame, or a placeholder that says why there is none."""
     uri = thumbnail_uri(photo.path) if photo.path else None
     if photo.path is None or uri is None:
@@ -80,11 +80,11 @@ def picture_html(photo: Photo, *, linked: bool = False) -> str:
     return f'<a href="{address}">{picture}</a>' if linked else picture
 
 
-def name_of(photo: Photo) -> str:
+def name_of(photo: ShownHit) -> str:
     return photo.path.name if photo.path else photo.id
 
 
-def _tile(hit: Photo, linked: bool) -> str:
+def _tile(hit: ShownHit, linked: bool) -> str:
     date = str(hit.metadata.get("taken") or "")[:10]
     return (
         f'<div class="mmsearch-hit" title="{escaped(hit.path or hit.id)}" style="{_TILE}">'

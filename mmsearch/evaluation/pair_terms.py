@@ -7,6 +7,7 @@ import numpy as np
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.evaluation.ranks import twins_of
 from mmsearch.models.scorer import Direction, Pairs, Scorer
+from mmsearch.models.terms import TEXT, VISUAL, total
 from mmsearch.progress import progress_bar
 
 PAIRS_AT_ONCE = 500_000
@@ -76,4 +77,6 @@ def combine(
         text = normalise_over_retrieval_set(pooled(pairs.log_likelihood) * counts) / counts
     else:
         text = pooled(pairs.text_score)
-    return text if terms == "T" else pooled(pairs.visual_score) + pooled(pairs.weight) * text
+    if terms == "T":
+        return text
+    return total({VISUAL: pooled(pairs.visual_score), TEXT: pooled(pairs.weight) * text})

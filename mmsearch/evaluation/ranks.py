@@ -9,7 +9,8 @@ import pandas as pd
 
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.progress import progress_bar
-from mmsearch.ranking.rerank import Plan, Ranking, rerank_photos, rerank_sentences, shortlist
+from mmsearch.ranking.ranking import Ranking, shortlist
+from mmsearch.ranking.rerank import Plan, rerank_photos, rerank_sentences
 
 PAIRS_AT_ONCE = 1_000_000
 

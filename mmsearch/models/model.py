@@ -8,6 +8,7 @@ import numpy as np
 from mmsearch.arguments import as_list, check_choice, check_count, check_sentences
 from mmsearch.errors import InputError
 from mmsearch.models.scorer import Direction, Pairs, Scorer
+from mmsearch.models.terms import TEXT, VISUAL, total
 
 DIRECTIONS = ("both", "forward", "backward")
 
@@ -74,10 +75,13 @@ class Model:
         if 0 in shape:
             return Scores(*(np.zeros(shape, np.float32) for _ in range(4)))
         visual = self._scorer.visual_scores(vectors, self._scorer.reconstruct(texts))
-        terms = self._scorer.likelihoods(Pairs.every(vectors, texts), direction)
-        text = terms.text_score.reshape(shape)
-        total = visual + terms.weight.reshape(shape) * text
-        return Scores(total, text, visual, terms.log_likelihood.reshape(shape))
+        text = self._scorer.likelihoods(Pairs.every(vectors, texts), direction)
+        return Scores(
+            total({VISUAL: visual, TEXT: text.term.reshape(shape)}),
+            text.text_score.reshape(shape),
+            visual,
+            text.log_likelihood.reshape(shape),
+        )
 
     def caption(
         self,

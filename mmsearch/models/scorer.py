@@ -40,11 +40,16 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Likelihoods:
-    """Arrays of [pairs]. A score is I + weight * text_score."""
+    """Arrays of [pairs]."""
 
     log_likelihood: np.ndarray  # log P(sentence | photo), the mean over reading directions
     text_score: np.ndarray  # T: that, less the sentence's fixed prior
     weight: np.ndarray
+
+    @property
+    def term(self) -> np.ndarray:
+        """What the text score adds to the score."""
+        return self.weight * self.text_score
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,18 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from mmsearch.errors import PhotoError
 from mmsearch.models.captioner import Captioner
+from mmsearch.models.terms import DEEP
 from mmsearch.photos.decode import ImageSource
 from mmsearch.progress import progress_bar
+from mmsearch.ranking.ranking import Ranking
+from mmsearch.ranking.stage import Candidates, StageScores
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +29,22 @@ class Looks(NamedTuple):
     sentences: Sequence[str]
     photo_index: np.ndarray
     sentence_index: np.ndarray
+
+
+@dataclass(frozen=True)
+class DeepStage:
+    captioner: Captioner
+    most: int | None  # candidates that the stage before it scored; None for all
+    cache: bool
+    term = DEEP
+
+    def depth(self, ranking: Ranking) -> int:
+        return close_candidates(ranking.score[: self.most])
+
+    def score(self, pairs: Candidates) -> StageScores:
+        looks = Looks(pairs.images(), pairs.sentences, pairs.photo_index, pairs.sentence_index)
+        text = text_scores(*token_likelihoods(self.captioner, looks, self.cache))
+        return StageScores(WEIGHT * text, text)
 
 
 def close_candidates(scores: np.ndarray) -> int:

@@ -1,4 +1,4 @@
-"""One photo's score for one sentence, term by term."""
+"""One photo's score for one query, term by term."""
 
 from typing import Any
 
@@ -7,28 +7,31 @@ import numpy as np
 from mmsearch.catalog import photos
 from mmsearch.catalog.view import CatalogView
 from mmsearch.display.explanation import Explanation
-from mmsearch.models.scorer import Pairs, Scorer
-from mmsearch.search.hits import Hit
+from mmsearch.index.nearest import Nearest
+from mmsearch.models.scorer import Scorer
+from mmsearch.ranking.ranking import missing, unranked
+from mmsearch.ranking.rerank import Plan, rerank_photos
 from mmsearch.search.ids import check_id
-from mmsearch.search.keywords import match_keywords
-from mmsearch.search.queries import stored_vector
+from mmsearch.search.page import as_hits
+from mmsearch.search.query import understand
+from mmsearch.search.shortlist import cheap_terms
+from mmsearch.search.steering import stored_vector
 
 
 def explain(view: CatalogView, scorer: Scorer, sentence: str, hit: Any) -> Explanation:
-    vector = stored_vector(view, hit)
+    """The steps of a search, on a shortlist of this one photo."""
+    vectors = stored_vector(view, hit)[None]
     [photo] = photos.by_id(view.database, [check_id(hit)]).values()
-    reconstruction = scorer.reconstruct([sentence])
-    visual = float(scorer.visual_scores(vector[None], reconstruction)[0, 0])
-    matches = match_keywords(view, sentence, float(np.linalg.norm(reconstruction.vectors)))
-    terms = scorer.likelihoods(Pairs.every(vector[None], [sentence]))
-    text = float(terms.text_score[0])
-    score = visual + float(matches.bonus(np.array([photo.number]))[0] + terms.weight[0] * text)
-    path = view.roots_of([photo]).path_of(photo)
+    [query] = understand(view, scorer, [sentence], np.zeros_like(vectors[0]))
+    alone = Nearest(np.array([photo.number]), vectors @ query.vector + scorer.photo_bias(vectors))
+    ranking = unranked(alone.ids, cheap_terms(query, alone, lambda _: vectors))
+    [ranking] = rerank_photos(Plan(scorer), [sentence], [ranking], lambda _: vectors, list)
+    [[scored]] = as_hits(view, [(ranking, missing(1))])
     return Explanation(
         query=sentence,
-        hit=Hit(photo.id, path, photo.metadata, score, text, visual),
-        score=score,
-        visual_score=visual,
-        text_score=text,
-        gains=scorer.word_gains(vector, sentence),
+        hit=scored,
+        score=scored.score,
+        visual_score=scored.visual_score,
+        text_score=float(ranking.text_score[0]),
+        gains=scorer.word_gains(vectors[0], sentence),
     )

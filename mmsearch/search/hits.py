@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 SHOWN_IN_REPR = 20
+NOT_COLUMNS = ("metadata", "terms")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Hit:
     text_score: float | None  # T
     visual_score: float  # I; the cosine, in a search by image
     confidence: float | None = None  # from 0 to 1, that it really matches the sentence
+    terms: dict[str, float] = field(default_factory=dict, hash=False)  # they sum to the score
 
     def _repr_html_(self) -> str | None:
         return Hits([self])._repr_html_()
@@ -96,7 +98,7 @@ class Hits(Sequence[Found]):
 
         >>> photos.search("a dog").to_pandas()[["path", "score"]]
         """
-        names = [each.name for each in fields(self._kind) if each.name != "metadata"]
+        names = [each.name for each in fields(self._kind) if each.name not in NOT_COLUMNS]
         rows = [[getattr(hit, name) for name in names] for hit in self]
         return as_table(names, rows, [getattr(hit, "metadata", {}) for hit in self])
 

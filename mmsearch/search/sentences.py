@@ -9,11 +9,14 @@ from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
 from mmsearch.index.searcher import Searcher
 from mmsearch.models.scorer import Scorer
+from mmsearch.models.terms import VISUAL
 from mmsearch.photos.source import read_photo
 from mmsearch.ranking.rerank import Plan, rerank_sentences
 from mmsearch.search.hits import Hit, Hits, SentenceHit
-from mmsearch.search.photos import as_ranking, known, shortlist_length
-from mmsearch.search.queries import Options, image_vector
+from mmsearch.search.options import Options
+from mmsearch.search.page import known
+from mmsearch.search.shortlist import as_ranking, shortlist_length
+from mmsearch.search.steering import image_vector
 
 
 def search_sentences(
@@ -28,7 +31,7 @@ def search_sentences(
     plan, end = Plan(scorer, options.effort, options.rerank), options.offset + options.k
     length = shortlist_length(plan, end, searcher.count())
     [nearest] = searcher.search(np.append(vector, np.float32(0))[None], length)
-    ranking = as_ranking(nearest, float(scorer.photo_bias(vector[None])[0]))
+    ranking = as_ranking(nearest.ids, {VISUAL: nearest.scores + scorer.photo_bias(vector[None])})
     texts = sentences.texts_of(view.database, ranking.ids.tolist())
     ranking = ranking.take(np.flatnonzero([number in texts for number in ranking.ids.tolist()]))
     [ranking] = rerank_sentences(

@@ -38,6 +38,8 @@ def test_hits_have_the_models_own_scores(photos, cheap):
     for hit in hits:
         wanted = [each[int(hit.id), 0] for each in (scores.total, scores.text_score)]
         assert [hit.score, hit.text_score] == pytest.approx(wanted, abs=1e-5)
+        assert list(hit.terms) == ["visual", "text"]
+        assert sum(hit.terms.values()) == pytest.approx(hit.score, abs=1e-6)
 
 
 @pytest.mark.parametrize("options", [{}, {"group_by": "price"}, {"where": {"product": [1, 2, 3]}}])

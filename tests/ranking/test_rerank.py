@@ -6,7 +6,8 @@ from PIL import Image
 from mmsearch.models.captioner import REQUEST
 from mmsearch.models.model import scorer_of
 from mmsearch.ranking import deep
-from mmsearch.ranking.rerank import Plan, rerank_photos, rerank_sentences, shortlist
+from mmsearch.ranking.ranking import shortlist
+from mmsearch.ranking.rerank import Plan, rerank_photos, rerank_sentences
 
 CAT = "a close up of a cat with green eyes"
 

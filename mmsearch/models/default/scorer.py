@@ -88,7 +88,7 @@ class DefaultScorer(Scorer):
         self.familiarity = Familiarity(self.photo_bank)
 
     def photo_bias(self, vectors: np.ndarray) -> np.ndarray:
-        return -self.fusion.photo_bias * self.sentence_bank.nearness(vectors)
+        return -self.fusion.photo_bias * self.sentence_bank.hubness(vectors)
 
     def reconstruct(self, sentences: Sequence[str], *, cache: bool = False) -> Reconstruction:
         encode = self.encoder.cached_sentences if cache else self.encoder.encode_sentences
@@ -98,7 +98,7 @@ class DefaultScorer(Scorer):
         plain = torch.from_numpy(vectors[whole]).to(self.encoder.device)
         vectors[whole] = self.correction(plain).cpu().numpy()
         return Reconstruction(
-            vectors, -self.fusion.sentence_bias * self.photo_bank.nearness(vectors)
+            vectors, -self.fusion.sentence_bias * self.photo_bank.hubness(vectors)
         )
 
     def captioner(self) -> Captioner:

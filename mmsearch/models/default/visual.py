@@ -43,8 +43,8 @@ class Bank:
     def vectors(self) -> Tensor:
         return F.normalize(self.stored.float())
 
-    def nearness(self, vectors: np.ndarray) -> np.ndarray:
-        """A soft maximum of each vector's cosines to the bank, [vectors]."""
+    def hubness(self, vectors: np.ndarray) -> np.ndarray:
+        """How near each vector is to everything: a soft maximum of its cosines to the bank."""
         if not len(vectors):
             return np.zeros(0, np.float32)
         rows = torch.from_numpy(np.require(vectors, np.float32, ["C", "W"]))
@@ -56,7 +56,7 @@ class Bank:
 
 
 class Familiarity:
-    """A photo's nearness to the training photos, once what all of those share is taken away."""
+    """How much a photo resembles the training photos, compared after subtracting their mean."""
 
     def __init__(self, photos: Bank) -> None:
         rows = F.normalize(photos.stored[:FAMILIAR_ROWS].float())
@@ -64,4 +64,4 @@ class Familiarity:
         self.bank = Bank(rows - rows.mean(0), photos.device)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        return self.bank.nearness(F.normalize(torch.from_numpy(vectors - self.center)).numpy())
+        return self.bank.hubness(F.normalize(torch.from_numpy(vectors - self.center)).numpy())

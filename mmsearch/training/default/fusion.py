@@ -107,11 +107,11 @@ def _candidates(
         sentence = np.r_[sentence_numbers, visual.topk(depth).indices.flatten().numpy()]
         if with_text:
             text = scorer.likelihoods(Pairs(vectors, data.sentences, photo, sentence))
-            others = [text.weight * text.text_score]
+            others = [text.term]
         else:
             others = [
-                -scorer.sentence_bank.nearness(vectors)[photo],
-                -scorer.photo_bank.nearness(sentences.vectors)[sentence],
+                -scorer.sentence_bank.hubness(vectors)[photo],
+                -scorer.photo_bank.hubness(sentences.vectors)[sentence],
             ]
         columns = np.stack([visual.numpy()[photo, sentence], *others], -1)
         terms.append(columns.reshape(-1, depth, columns.shape[1]))

@@ -1,0 +1,39 @@
+"""What a stage of the rerank is: it adds one costly term to the scores of the best candidates."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mmsearch.photos.decode import ImageSource
+from mmsearch.ranking.ranking import Ranking
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Pairs of a photo and a sentence. A stage fetches the photos in the form that it needs."""
+
+    vectors: Callable[[], np.ndarray]
+    images: Callable[[], Sequence[ImageSource | None]]  # None where there is no file to look at
+    sentences: Sequence[str]
+    photo_index: np.ndarray  # [pairs]
+    sentence_index: np.ndarray  # [pairs]
+
+
+class StageScores(NamedTuple):
+    """Arrays of [pairs], NaN for a pair that could not be scored."""
+
+    term: np.ndarray
+    text_score: np.ndarray
+
+
+class Stage(Protocol):
+    @property
+    def term(self) -> str:
+        """The name of the term that it adds."""
+
+    def depth(self, ranking: Ranking) -> int:
+        """How many of the ranking's first candidates it scores and reorders."""
+
+    def score(self, pairs: Candidates) -> StageScores: ...
