@@ -117,7 +117,7 @@ class Recorder:
 
 
 def describe(file: File) -> dict[str, Any]:
-    return read_metadata(as_path(file.key), as_path(file.sidecar) if file.sidecar else None)
+    return read_metadata(as_path(file.key), *map(as_path, file.sidecars))
 
 
 def _skips(failures: list[Failure]) -> Iterable[Skip]:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.util import find_spec
 from itertools import chain
 from stat import S_ISREG
 from typing import NamedTuple
@@ -16,7 +15,8 @@ from mmsearch.catalog.photos import Listed
 from mmsearch.catalog.records import Skip, State
 from mmsearch.catalog.roots import Root, Roots, folders_above, is_online, parent_of
 from mmsearch.ingest.targets import Targets
-from mmsearch.photos.walk import Found, Walk
+from mmsearch.photos import formats
+from mmsearch.photos.files import PhotoFile, Walk
 
 
 class File(NamedTuple):
@@ -25,7 +25,7 @@ class File(NamedTuple):
     key: bytes
     size: int
     mtime_ns: int
-    sidecar: bytes | None
+    sidecars: tuple[bytes, ...]
     sidecar_stamp: str | None
     raw_twin: bytes | None  # its name
     photo: int | None  # the one that lay here
@@ -54,7 +54,7 @@ class Survey:
 
 def decoders() -> str:
     """When this changes, a file that was skipped gets another try."""
-    return __version__ + ("+raw" if find_spec("rawpy") else "")
+    return f"{__version__} {formats.decoders()}"
 
 
 def read_known(database: Database, roots: Roots, targets: Targets) -> Known:
@@ -88,15 +88,15 @@ def take_survey(
 ) -> Survey:
     survey, seen = Survey(), set()
     rows, skips = known.rows, photos.all_skips(database)
-    differing: list[tuple[bytes, Found]] = []
+    differing: list[tuple[bytes, PhotoFile]] = []
     for folder, walk in walks:
         for found in walk.files:  # the loop that a refresh spends its time in
-            path, size, mtime_ns, sidecar, twin = found
+            path, size, mtime_ns, stamp, twin, _, _ = found
             if (key := folder + path) in seen:
                 continue
             seen.add(key)
             row = rows.get(key)
-            now = (size, mtime_ns, sidecar and _stamp(found), twin and _name(twin), 0)
+            now = (size, mtime_ns, stamp, twin and _name(twin), 0)
             if row is None or row[:5] != now or (relocated and row[5] in relocated):
                 differing.append((folder, found))
         survey.skipped += [(folder + path, reason) for path, reason in walk.unreadable]
@@ -181,7 +181,7 @@ def _offline_test(
 
 
 def _classify(
-    survey: Survey, folder: bytes, found: Found, rows: dict[bytes, Listed], jpeg: Listed | None
+    survey: Survey, folder: bytes, found: PhotoFile, rows: dict[bytes, Listed], jpeg: Listed | None
 ) -> None:
     key = folder + found.path
     row = rows.get(key)
@@ -196,15 +196,11 @@ def _classify(
         row = raw or jpeg
     elif raw is not None and raw.state == State.PRESENT:
         survey.twinned.add(raw.number)
-    sidecar = folder + found.sidecar.path if found.sidecar else None
+    sidecars = tuple(folder + path for path in found.sidecars)
     twin = _name(found.raw_twin) if found.raw_twin else None
     photo = None if row is None else row.number
-    file = File(key, found.size, found.mtime_ns, sidecar, _stamp(found), twin, photo)
+    file = File(key, found.size, found.mtime_ns, sidecars, found.sidecar_stamp, twin, photo)
     (survey.intact if intact else survey.unknown).append(file)
-
-
-def _stamp(found: Found) -> str | None:
-    return f"{found.sidecar.size}:{found.sidecar.mtime_ns}" if found.sidecar else None
 
 
 def _name(path: bytes) -> bytes:

@@ -1,17 +1,18 @@
 """What `add` was given, and the photos that lie there now."""
 
 import os
-from collections.abc import Container
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from mmsearch.arguments import as_list, as_user_path
 from mmsearch.catalog.roots import Roots, as_path, file_key, folder_key, is_online, parent_of
-from mmsearch.errors import InputError, PhotoError
+from mmsearch.errors import InputError
 from mmsearch.photos import formats
-from mmsearch.photos.walk import Exclusions, Walk, find_file, walk
+from mmsearch.photos.exclusions import Exclusions
+from mmsearch.photos.files import Known, Recorded, Walk
+from mmsearch.photos.walk import find_files, walk
 
 
 @dataclass(frozen=True)
@@ -43,41 +44,28 @@ def check_targets(paths: Any, exclude: Any, roots: Roots, own_folder: Path) -> T
 
 
 def find_photos(
-    targets: Targets, own_folder: Path, known: Container[bytes]
+    targets: Targets, own_folder: Path, known: Mapping[bytes, Recorded]
 ) -> list[tuple[bytes, Walk]]:
     """Each walk, with the folder that its paths start from."""
     walks = []
     for folder in targets.folders:
         if os.path.isdir(folder):
-            within = _Within(folder, known)
+            within = _within(folder, known)
             found = walk(as_path(folder), exclude=targets.exclude, skip=[own_folder], known=within)
             walks.append((folder, found))
-    named: dict[bytes, Walk] = {}
-    raw_names = cache(lambda folder: _by_stem(folder, formats.RAW))
-    exclusions = cache(lambda folder: Exclusions(targets.exclude, as_path(folder)))
+    named: dict[bytes, list[bytes]] = {}
     for key in targets.files:
-        folder = parent_of(key)
-        name, result = key[len(folder) :], named.setdefault(folder, Walk())
-        if name in exclusions(folder):
-            continue
-        try:
-            file = find_file(as_path(key))
-        except PhotoError as error:
-            result.unreadable.append((name, error.reason))
-            continue
-        if formats.suffix_of(name) in formats.DEVELOPED:
-            file = file._replace(raw_twin=raw_names(folder).get(_stem(name)))
-        result.files.append(file)
-    return [*walks, *named.items()]
+        named.setdefault(folder := parent_of(key), []).append(key[len(folder) :])
+    for folder, names in named.items():
+        found = find_files(
+            as_path(folder), names, exclude=targets.exclude, known=_within(folder, known)
+        )
+        walks.append((folder, found))
+    return walks
 
 
-@dataclass(frozen=True)
-class _Within:
-    folder: bytes
-    keys: Container[bytes]
-
-    def __contains__(self, path: Any) -> bool:
-        return self.folder + path in self.keys
+def _within(folder: bytes, known: Mapping[bytes, Recorded]) -> Known:
+    return lambda path: known.get(folder + path)
 
 
 def _may_be_offline(key: bytes, roots: Roots) -> bool:
@@ -89,24 +77,12 @@ def _may_be_offline(key: bytes, roots: Roots) -> bool:
 
 def _with_developed_twins(files: set[bytes]) -> set[bytes]:
     """Naming a RAW file names its JPEG, since the two are one photo."""
-    developed = cache(lambda folder: _by_stem(folder, formats.DEVELOPED))
-
-    def shown(key: bytes) -> bytes:
-        folder = parent_of(key)
-        is_raw = formats.suffix_of(key) in formats.RAW
-        twin = is_raw and developed(folder).get(_stem(key[len(folder) :]))
-        return folder + twin if twin else key
-
-    return set(map(shown, files))
-
-
-def _by_stem(folder: bytes, suffixes: frozenset[bytes]) -> dict[bytes, bytes]:
-    try:
-        names = sorted(os.listdir(folder))
-    except OSError:
-        return {}
-    return {_stem(name): name for name in names if formats.suffix_of(name) in suffixes}
-
-
-def _stem(name: bytes) -> bytes:
-    return os.path.splitext(name)[0].lower()
+    folders: dict[bytes, list[bytes]] = {}
+    for key in files:
+        if formats.suffix_of(key) in formats.RAW:
+            folders.setdefault(folder := parent_of(key), []).append(key[len(folder) :])
+    return files | {
+        folder + file.path
+        for folder, names in folders.items()
+        for file in find_files(as_path(folder), names).files
+    }

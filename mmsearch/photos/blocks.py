@@ -9,6 +9,8 @@ from PIL.ExifTags import IFD, Base
 
 from mmsearch.photos.containers import png_chunks
 from mmsearch.photos.exif import Exif, Tags, number
+from mmsearch.photos.opening import open_image
+from mmsearch.photos.raw import is_raw
 
 _HEAD_BYTES = 1 << 19
 _PNG_XMP = b"XML:com.adobe.xmp\0\0"
@@ -49,6 +51,10 @@ def blocks_of(image: Image.Image, stream: BinaryIO | None = None) -> Blocks:
     if not exif and (profile := info.get("Raw profile type exif")):  # ImageMagick's
         exif = bytes.fromhex("".join(re.findall("[0-9a-f]{2}", profile.split("\n", 3)[-1])))
     return _blocks(Exif(exif), xmp, info.get("photoshop", {}).get(0x0404, b""))
+
+
+def file_blocks(stream: BinaryIO) -> Blocks:
+    return raw_blocks(stream) if is_raw(stream) else blocks_of(open_image(stream), stream)
 
 
 def raw_blocks(stream: BinaryIO) -> Blocks:

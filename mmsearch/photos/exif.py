@@ -81,3 +81,12 @@ def number(tags: Tags, tag: int) -> Any:
     """A tag's first number, or None."""
     value = tags.get(tag)
     return value[0] if isinstance(value, tuple) else None
+
+
+def text(value: object) -> str:
+    """EXIF is meant to be ASCII. In practice it is UTF-8, or else Windows' Latin."""
+    data = value.partition(b"\0")[0].strip() if isinstance(value, bytes) else b""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")

@@ -10,7 +10,7 @@ from defusedxml.ElementTree import fromstring
 from PIL.ExifTags import GPS, Base
 
 from mmsearch.photos.blocks import Blocks
-from mmsearch.photos.exif import Tags, number
+from mmsearch.photos.exif import Tags, number, text
 
 Fields = Iterator[tuple[str, Any]]
 
@@ -26,11 +26,11 @@ _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 def exif_shot(blocks: Blocks) -> Fields:
     """What the camera wrote."""
     main, shot, gps = blocks.main, blocks.shot, blocks.gps
-    yield "taken", _text(shot.get(Base.DateTimeOriginal) or main.get(Base.DateTimeOriginal))
-    yield "camera", (_text(main.get(Base.Make)), _text(main.get(Base.Model)))
-    yield "digitised", _text(shot.get(Base.DateTimeDigitized))
-    latitude = _degrees(gps.get(GPS.GPSLatitude), _text(gps.get(GPS.GPSLatitudeRef)))
-    longitude = _degrees(gps.get(GPS.GPSLongitude), _text(gps.get(GPS.GPSLongitudeRef)))
+    yield "taken", text(shot.get(Base.DateTimeOriginal) or main.get(Base.DateTimeOriginal))
+    yield "camera", (text(main.get(Base.Make)), text(main.get(Base.Model)))
+    yield "digitised", text(shot.get(Base.DateTimeDigitized))
+    latitude = _degrees(gps.get(GPS.GPSLatitude), text(gps.get(GPS.GPSLatitudeRef)))
+    longitude = _degrees(gps.get(GPS.GPSLongitude), text(gps.get(GPS.GPSLongitudeRef)))
     yield "place", (latitude, longitude)
 
 
@@ -40,7 +40,7 @@ def exif_notes(blocks: Blocks) -> Fields:
     yield "title", _windows_text(main, Base.XPTitle)
     yield "keywords", _windows_text(main, Base.XPKeywords).split(";")
     yield "rating", number(main, Base.Rating)
-    description, model = _text(main.get(Base.ImageDescription)), _text(main.get(Base.Model))
+    description, model = text(main.get(Base.ImageDescription)), text(main.get(Base.Model))
     if description != model and not re.search(r"DIGITAL CAMERA|SONY DSC|DCIM[\\/\d]", description):
         yield "description", description
 
@@ -52,7 +52,7 @@ def iptc_fields(blocks: Blocks) -> Fields:
         record, dataset, length = struct.unpack_from(">xBBH", data, offset)
         offset += 5 + length
         if record == 2:
-            records.setdefault(dataset, []).append(_text(data[offset - length : offset]))
+            records.setdefault(dataset, []).append(text(data[offset - length : offset]))
     first = {dataset: values[0] for dataset, values in records.items()}
     yield "title", first.get(5) or first.get(105)
     yield "description", first.get(120)
@@ -61,13 +61,13 @@ def iptc_fields(blocks: Blocks) -> Fields:
 
 
 def xmp_fields(packet: bytes | str) -> Fields:
-    text = packet.decode(errors="replace") if isinstance(packet, bytes) else packet
+    xml = packet.decode(errors="replace") if isinstance(packet, bytes) else packet
     # Writers pad the packet, and some leave rubbish around it.
-    found = re.search(r"<(\w+:x[am]pmeta|rdf:RDF)\b", text)
-    if not found or (end := text.rfind(f"</{found[1]}>")) < 0:
+    found = re.search(r"<(\w+:x[am]pmeta|rdf:RDF)\b", xml)
+    if not found or (end := xml.rfind(f"</{found[1]}>")) < 0:
         return
     values: dict[str, list[str]] = {}
-    root = fromstring(f"{text[found.start() : end]}</{found[1]}>")
+    root = fromstring(f"{xml[found.start() : end]}</{found[1]}>")
     for rdf in root.iter(_RDF + "RDF"):
         for description in rdf:
             values |= {name: [value] for name, value in description.attrib.items()}
@@ -88,15 +88,6 @@ def xmp_fields(packet: bytes | str) -> Fields:
 def _items(element: Element) -> list[str]:
     items = sorted(element.iter(_RDF + "li"), key=lambda item: item.get(_LANGUAGE) != "x-default")
     return [(item.text or "").strip() for item in items or [element]]
-
-
-def _text(value: object) -> str:
-    """EXIF is meant to be ASCII. In practice it is UTF-8, or else Windows' Latin."""
-    data = value.partition(b"\0")[0].strip() if isinstance(value, bytes) else b""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
 
 
 def _windows_text(tags: Tags, tag: int) -> str:

@@ -1,6 +1,7 @@
 """Which files are photos, by their names or their first bytes."""
 
 import re
+from importlib.util import find_spec
 
 
 def _suffixes(names: str) -> frozenset[bytes]:
@@ -13,13 +14,43 @@ RAW = _suffixes(
     "3fr arw cr2 cr3 crw dcr dng erf fff iiq k25 kdc mef mos mrw nef nrw orf pef raf raw rw2 rwl "
     "sr2 srf srw x3f"
 )
-PHOTOS = DEVELOPED | RAW | _suffixes("apng avif bmp dib gif jif mpo png tif tiff webp")
+PHOTOS = DEVELOPED | RAW | _suffixes("apng avif bmp dib gif jif jxl mpo png psd tif tiff webp")
 
-# Never opened: common neighbours of photos, and images that are only a program's working copies.
+VIDEO = "video"
+# The kind of each video or picture that is counted and not read, by its extension.
+UNREAD = {
+    suffix: kind
+    for kind, suffixes in {
+        VIDEO: "3g2 3gp asf avi divx dv flv insv m2t m2ts m4v mkv mov mp mp4 mpe mpeg mpg mts mxf "
+        "ogv qt vob webm wmv",
+        "Affinity": "afdesign afphoto",
+        "DDS": "dds",
+        "DICOM": "dcm",
+        "EPS": "eps",
+        "FITS": "fits",
+        "GIMP": "xcf",
+        "HDR": "hdr",
+        "icon": "icns ico",
+        "Illustrator": "ai",
+        "JPEG 2000": "j2c j2k jp2 jpf jpx",
+        "JPEG XR": "jxr wdp",
+        "Krita": "kra",
+        "Netpbm": "pam pbm pfm pgm pnm ppm",
+        "OpenEXR": "exr",
+        "PCX": "pcx",
+        "PSB": "psb",
+        "QOI": "qoi",
+        "SVG": "svg svgz",
+        "TGA": "tga",
+    }.items()
+    for suffix in _suffixes(suffixes)
+}
+
+# Never opened: common neighbours of photos, and files that are only a program's working copies.
 NOT_PHOTOS = _suffixes(
-    "3gp 7z aae avi bak c crdownload css csv db doc docx dop flac gpx gz h htm html ini "
-    "jpg_original js json lock log lrcat lrprev lrv m2ts m4a m4v md mkv mov mp3 mp4 mpg mts npy "
-    "part pdf pp3 psd py pyc sqlite svg tar thm tmp ts txt wav webm wmv xls xlsx xml xmp yaml zip"
+    "7z aae bak c crdownload css csv db doc docx dop flac gpx gz h htm html ini jpg_original js "
+    "json lock log lrcat lrprev lrv m4a md mp3 npy part pdf pp3 py pyc sqlite tar thm tmp ts txt "
+    "wav xls xlsx xml xmp yaml zip"
 )
 
 SIGNATURE_BYTES = 16
@@ -38,6 +69,19 @@ _RAW_SIGNATURE = re.compile(
 def suffix_of(name: bytes) -> bytes:
     _, dot, suffix = name.rpartition(b".")
     return suffix.lower() if dot else b""
+
+
+def how_to_include(kind: str) -> str:
+    """What a user can do about files of a kind in UNREAD."""
+    if kind == VIDEO:
+        return "Videos cannot be added yet. To find one, save a frame of it as a JPEG."
+    return "Save them as JPEG, PNG or TIFF to add them."
+
+
+def decoders() -> str:
+    """What can be decoded here. When this changes, a file that was skipped deserves another try."""
+    extras = {"raw": "rawpy", "jxl": "pillow_jxl"}
+    return "+".join(["decoders 2", *(name for name, module in extras.items() if find_spec(module))])
 
 
 def starts_as_photo(head: bytes) -> bool:

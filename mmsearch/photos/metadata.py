@@ -5,12 +5,12 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from typing import Any, BinaryIO
 
 from PIL import Image
 
 from mmsearch.photos.blocks import Blocks, blocks_of, raw_blocks
+from mmsearch.photos.dates import parse_time
 from mmsearch.photos.fields import Fields, exif_notes, exif_shot, iptc_fields, xmp_fields
 from mmsearch.photos.maker_dates import maker_fields
 from mmsearch.photos.opening import open_image
@@ -21,6 +21,7 @@ FIELDS = (
     *("taken", "camera", "width", "height", "latitude", "longitude"),
     *("title", "description", "keywords", "rating"),
 )
+METADATA_VERSION = 2  # raise it when files would read differently, and `add` reads them again
 MAX_SIDECAR_BYTES = 20_000_000
 MAX_TEXT_CHARACTERS = 2_000
 MAX_KEYWORDS = 500
@@ -29,7 +30,9 @@ logger = logging.getLogger(__name__)
 
 
 def read_metadata(
-    source: ImageSource, sidecar: str | os.PathLike[str] | None = None
+    source: ImageSource,
+    *sidecars: str | os.PathLike[str],
+    raw_twin: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Those of FIELDS that the photo has, as JSON values. Never raises.
 
@@ -37,7 +40,7 @@ def read_metadata(
     A sidecar overrides the file, since that is where editors put corrections.
     """
     found: dict[str, Any] = {}
-    if sidecar is not None:
+    for sidecar in sidecars:
         with _tolerating(), open_source(sidecar) as file:
             _take(found, xmp_fields(file.read(MAX_SIDECAR_BYTES)))
     with _tolerating():
@@ -106,15 +109,7 @@ def _text(value: str) -> str | None:
 
 
 def _time(value: str) -> str | None:
-    """From EXIF's, XMP's or IPTC's spelling. The zone is dropped; unset clocks give zeros."""
-    parts = re.match(
-        r"\s*(\d{4})(?:\D?(\d\d)(?:\D?(\d\d)(?:[T ]+(\d\d):?(\d\d)(?::?(\d\d))?)?)?)?", value
-    )
-    if not parts or int(parts[1]) < 1800:
-        return None
-    year, month, day = (int(part or 1) for part in parts.groups()[:3])
-    hour, minute, second = (int(part or 0) for part in parts.groups()[3:])
-    return datetime(year, month, day, hour % 24, minute, min(second, 59)).isoformat()
+    return time.isoformat() if (time := parse_time(value)) else None
 
 
 def _camera(value: tuple[str, str]) -> str | None:

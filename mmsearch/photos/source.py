@@ -2,14 +2,28 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from stat import S_ISREG
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from PIL import Image
 
 from mmsearch.errors import PhotoError
+
+
+@dataclass(frozen=True)
+class Turned(os.PathLike[str]):
+    """The path of a file that its sidecar turns. It is decoded as usual, and then turned."""
+
+    path: str
+    turn: int  # as EXIF's orientations, from 2 to 8
+
+    def __fspath__(self) -> str:
+        return self.path
+
 
 ImageSource = str | os.PathLike[str] | bytes | BinaryIO | Image.Image
 
@@ -41,6 +55,12 @@ def open_source(source: ImageSource) -> Iterator[BinaryIO]:
         yield _checked(source)
 
 
+def as_shown(path: Path, metadata: Mapping[str, Any]) -> Path | Turned:
+    """What to decode for the photo at `path`, given what `read_metadata` said of it."""
+    turn = metadata.get("sidecar_turn")
+    return Turned(os.fspath(path), turn) if turn else path
+
+
 def read_photo(source: ImageSource) -> bytes:
     """The bytes of a file or a stream. One over the size limit is refused unread."""
     with blaming(source), open_source(source) as stream:
@@ -58,6 +78,13 @@ def blaming(source: ImageSource) -> Iterator[None]:
             name = os.fspath(source)
         named = isinstance(name, str) and name
         raise PhotoError(reason_of(error), name=name if named else "the image") from error
+
+
+def may_pass(error: BaseException | None) -> bool:
+    """Whether the system failed and not the file: as with too little memory or no permission."""
+    while error and not isinstance(error, MemoryError) and not getattr(error, "errno", None):
+        error = error.__cause__
+    return error is not None
 
 
 def reason_of(error: Exception) -> str:

@@ -1,23 +1,22 @@
 """Find the photos beneath a folder, at about the cost of scandir and stat."""
 
-import fnmatch
 import os
 import re
 from collections import deque
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
 from stat import S_ISREG
-from typing import NamedTuple
 
-from mmsearch.errors import InputError, PhotoError
-from mmsearch.photos import formats
+from mmsearch.photos import apple, formats
+from mmsearch.photos.exclusions import Exclusions, Patterns
+from mmsearch.photos.files import Known, Walk, nothing_known
+from mmsearch.photos.pairing import Entry, Listing, pair, stem_of
 from mmsearch.photos.source import reason_of
 
-# Bins and programs' thumbnails. Names that start with a dot are passed over too.
-PASSED_OVER = re.compile(
+# Bins and programs' thumbnails. Names that start with a dot are left out too.
+LITTER = re.compile(
     rb"@eaDir|@Recycle|@Recently-Snapshot|#recycle|#snapshot|\$RECYCLE\.BIN|RECYCLE[RD]|__MACOSX"
     rb"|System Volume Information|lost\+found|Network Trash Folder|.*\.lrdata",
     re.IGNORECASE | re.DOTALL,
@@ -25,189 +24,138 @@ PASSED_OVER = re.compile(
 _COMMONEST = (b".jpg", b".JPG", b".jpeg", b".heic", b".HEIC", b".png", b".PNG")
 
 
-class Sidecar(NamedTuple):
-    path: bytes
-    size: int
-    mtime_ns: int
-
-
-class Found(NamedTuple):
-    """One photo. Its paths are relative to the folder walked, with / between their parts."""
-
-    path: bytes
-    size: int
-    mtime_ns: int
-    sidecar: Sidecar | None = None
-    raw_twin: bytes | None = None  # the same shot as a RAW file, which is not listed itself
-
-
-@dataclass(frozen=True)
-class Walk:
-    """What lies at or beneath an unreadable path is unknown, not gone. b"" is the folder itself."""
-
-    files: list[Found] = field(default_factory=list)  # by folder, then by name
-    unreadable: list[tuple[bytes, str]] = field(default_factory=list)  # (path, reason)
-
-
-class Exclusions:
-    """Shell patterns, in any letter case. Each is tried on every tail of a file's or folder's path.
-
-    So `Screenshots`, `*.gif` and `2019/scans` match at any depth, and `/scans` only at the top.
-    """
-
-    def __init__(self, patterns: Iterable[str | os.PathLike[str]], folder: Path) -> None:
-        expressions = []
-        for given in patterns:
-            if not isinstance(given, str | os.PathLike) or not os.fspath(given).strip("/"):
-                raise InputError(f"exclude= takes patterns such as '*.gif', not {given!r}.")
-            pattern = Path(os.path.expanduser(given)).as_posix().removeprefix("**/")
-            if os.fspath(given).startswith("./"):
-                pattern = "/" + pattern
-            # The folder's own name is plain text, whatever brackets it has.
-            for base in {folder.absolute().as_posix(), folder.resolve().as_posix()}:
-                if pattern.startswith(base + "/"):
-                    pattern = pattern.removeprefix(base)
-            depth = "" if pattern.startswith("/") else "(?s:.*/)"
-            expressions += [depth + fnmatch.translate(pattern), f"{depth}{re.escape(pattern)}\\Z"]
-        self._pattern = re.compile("|".join(expressions), re.IGNORECASE) if expressions else None
-
-    def __bool__(self) -> bool:
-        return self._pattern is not None
-
-    def __contains__(self, path: bytes) -> bool:
-        return bool(self._pattern and self._pattern.match("/" + os.fsdecode(path)))
-
-
 def walk(
     folder: Path,
     *,
-    exclude: Iterable[str | os.PathLike[str]] = (),
+    exclude: Patterns = (),
     skip: Iterable[Path] = (),
-    known: Container[bytes] = (),
+    known: Known = nothing_known,
 ) -> Walk:
     """Every photo beneath `folder`, but for those in the folders `skip`.
 
-    A file with an unfamiliar extension is told by its first bytes, unless it is a `known` photo.
-    No other file is opened. Links are followed, and no folder is entered twice.
+    Unless they are `known`, files with an unfamiliar extension are opened to see what they are,
+    and so are a JPEG and a RAW file of one name. Links are followed; no folder is entered twice.
     """
-    root = os.fsencode(folder)
+    root = os.path.join(os.fsencode(folder), b"")
+    absolute = os.fsencode(folder.absolute().as_posix()) + b"/"
     excluded = Exclusions(exclude, folder)
-    result = Walk()
+    result, videos, has_library = Walk(), [], False
     # A link to a parent would bring in everything beside the folder.
     entered = set(_identities([*skip, *folder.resolve().parents])) - set(_identities([folder]))
     pending = deque([b""])
     while pending:
         path = pending.popleft()
-        location = os.path.join(root, path)
+        if path and apple.is_working_folder(absolute + path):
+            continue
         try:
-            if (identity := _identity(location)) in entered:
+            if (identity := _identity(root + path)) in entered:
                 continue
             entered.add(identity)
-            with os.scandir(location) as listing:
-                entries = sorted(listing, key=attrgetter("name"))
+            entries = _entries(root + path)
         except OSError as error:
             result.unreadable.append((path, reason_of(error)))
             continue
-        folders, links = _visit(entries, path + b"/" if path else b"", excluded, known, result)
-        pending.extendleft(reversed(folders))
-        pending.extend(links)  # last, so that a folder goes by its own name and not by a link's
+        listing = Listing(root, path + b"/" if path else b"")
+        folders, others = _sort_out(entries, listing, excluded, known, result)
+        result.files.extend(pair(listing, known, result.unreadable))
+        result.passed_over.update(formats.UNREAD[formats.suffix_of(name)] for name in others)
+        if apple.BUNDLE in absolute + path:
+            has_library = True
+            videos += [listing.prefix + name for name in others]
+        for entry in reversed(folders):
+            if not entry.is_symlink():
+                pending.appendleft(listing.prefix + entry.name)
+        # Links come last, so that a folder goes by its own name and not by a link's.
+        pending.extend(listing.prefix + entry.name for entry in folders if entry.is_symlink())
+    if has_library:
+        result.files[:] = apple.without_previews(absolute, result.files, videos)
     return result
 
 
-def find_file(path: Path) -> Found:
-    """A file that was named outright, whatever its extension. Paths are relative to its folder."""
-    name = os.fsencode(path.name)
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise PhotoError(reason_of(error), name=str(path)) from error
-    if not S_ISREG(status.st_mode):
-        raise PhotoError("it is not a regular file. Name a photo's file.", name=str(path))
-    for stem in (path.name, path.stem):
-        for sidecar in (f"{stem}.xmp", f"{stem}.XMP"):
-            with suppress(OSError):
-                if S_ISREG((beside := path.with_name(sidecar).stat()).st_mode):
-                    found = Sidecar(os.fsencode(sidecar), beside.st_size, beside.st_mtime_ns)
-                    return Found(name, status.st_size, status.st_mtime_ns, found)
-    return Found(name, status.st_size, status.st_mtime_ns)
+def find_files(
+    folder: Path, names: Iterable[bytes], *, exclude: Patterns = (), known: Known = nothing_known
+) -> Walk:
+    """Files in `folder` that were named outright, paired as a walk would pair them.
+
+    A named file counts whatever its extension. Naming a RAW file names its JPEG twin.
+    """
+    root = os.path.join(os.fsencode(folder), b"")
+    excluded = Exclusions(exclude, folder)
+    result, listing, statuses = Walk(), Listing(root, b""), {}
+    for name in sorted(name for name in set(names) if name not in excluded):
+        try:
+            status = os.stat(root + name)
+        except OSError as error:
+            result.unreadable.append((name, reason_of(error)))
+            continue
+        if kind := formats.UNREAD.get(formats.suffix_of(name)):
+            result.passed_over[kind] += 1
+        elif S_ISREG(status.st_mode):
+            statuses[name] = status
+        else:
+            result.unreadable.append((name, "it is not a regular file. Name a photo's file."))
+    named, stems = set(statuses), set(map(stem_of, statuses))
+    with suppress(OSError):  # a folder may let its files be read, and not be listed
+        for entry in _entries(root):
+            suffix = formats.suffix_of(entry.name)
+            if entry.name in excluded:
+                continue
+            listing.add_if_sidecar(entry, suffix)
+            is_pairable = suffix in formats.RAW or suffix in formats.DEVELOPED
+            if is_pairable and stem_of(entry.name) in stems and entry.is_file():
+                statuses[entry.name] = entry.stat()
+    for name in sorted(statuses):
+        listing.add_photo(name, statuses[name])
+    files = pair(listing, known, result.unreadable)
+    folded = {stem_of(name) for name in named - {file.path for file in files}}
+    result.files.extend(
+        file
+        for file in files
+        if file.path in named or (file.raw_twin and stem_of(file.path) in folded)
+    )
+    return result
 
 
-def _visit(
-    entries: list[os.DirEntry[bytes]],
-    prefix: bytes,
-    excluded: Exclusions,
-    known: Container[bytes],
-    result: Walk,
-) -> tuple[list[bytes], list[bytes]]:
-    """Add one folder's photos to `result`. Returns its subfolders, and its links to folders."""
-    folders: list[bytes] = []
-    links: list[bytes] = []
-    photos: list[Found] = []
-    sidecars: dict[bytes, Sidecar] = {}
-    has_raw, has_exclusions = False, bool(excluded)
+def _entries(folder: bytes) -> list[Entry]:
+    with os.scandir(folder) as entries:
+        return sorted(entries, key=attrgetter("name"))
+
+
+def _sort_out(
+    entries: list[Entry], listing: Listing, excluded: Exclusions, known: Known, result: Walk
+) -> tuple[list[Entry], list[bytes]]:
+    """Fill `listing`. Returns the subfolders, and the videos and pictures that cannot be read."""
+    folders, others = [], []
+    prefix, photos, jsons, has_exclusions = (
+        listing.prefix,
+        listing.photos,
+        listing.jsons,
+        bool(excluded),
+    )
     for entry in entries:
         name = entry.name
-        path = prefix + name
-        if name[:1] == b"." or (has_exclusions and path in excluded):
+        if name[0] == 0x2E or (has_exclusions and prefix + name in excluded):  # a dot
             continue
         try:
-            # Nearly every entry is a plain photo, and a refresh is little but this loop.
+            # Nearly every entry is one of these two, and a refresh is little but this loop.
             if name.endswith(_COMMONEST) and entry.is_file():
-                status = entry.stat()
-                photos.append(Found._make((path, status.st_size, status.st_mtime_ns, None, None)))
-                continue
-            suffix = formats.suffix_of(name)
-            if entry.is_dir():
-                if not PASSED_OVER.fullmatch(name):
-                    (links if entry.is_symlink() else folders).append(path)
-                continue
-            if suffix in formats.NOT_PHOTOS and suffix != b"xmp":
-                continue
-            status = entry.stat()
-            if not S_ISREG(status.st_mode):  # opening a named pipe would wait for ever
-                continue
-            if suffix == b"xmp":
-                sidecars[path[:-4].lower()] = Sidecar(path, status.st_size, status.st_mtime_ns)
-            elif suffix in formats.PHOTOS or path in known or _starts_as_photo(entry.path):
-                photos.append(Found(path, status.st_size, status.st_mtime_ns))
-                has_raw = has_raw or suffix in formats.RAW
+                photos[name] = entry.stat()
+            elif name.endswith(b".json") and entry.is_file():
+                jsons[name] = entry
+            elif entry.is_dir():
+                if not LITTER.fullmatch(name):
+                    folders.append(entry)
+            elif (suffix := formats.suffix_of(name)) in formats.UNREAD:
+                others.append(name)
+            elif suffix in formats.NOT_PHOTOS:
+                listing.add_if_sidecar(entry, suffix)
+            elif S_ISREG((status := entry.stat()).st_mode) and (  # a named pipe would never open
+                suffix in formats.PHOTOS or known(prefix + name) or _starts_as_photo(entry.path)
+            ):
+                listing.add_photo(name, status)
         except OSError as error:
-            result.unreadable.append((path, reason_of(error)))
-    if has_raw:
-        photos = _with_twins(photos)
-    if sidecars:
-        photos = [_with_sidecar(photo, sidecars) for photo in photos]
-    result.files.extend(photos)
-    return folders, links
-
-
-def _with_twins(photos: list[Found]) -> list[Found]:
-    """Fold each RAW file into the JPEG or HEIC of the same name."""
-    raw = {_stem(p.path): p.path for p in photos if formats.suffix_of(p.path) in formats.RAW}
-    paired = [
-        photo._replace(raw_twin=raw.get(_stem(photo.path)))
-        if photo.size and formats.suffix_of(photo.path) in formats.DEVELOPED
-        else photo
-        for photo in photos
-    ]
-    twinned = {_stem(photo.path) for photo in paired if photo.raw_twin}
-    return [
-        photo
-        for photo in paired
-        if not (formats.suffix_of(photo.path) in formats.RAW and _stem(photo.path) in twinned)
-    ]
-
-
-def _with_sidecar(photo: Found, sidecars: dict[bytes, Sidecar]) -> Found:
-    """darktable and digiKam write a.jpg.xmp, Lightroom a.xmp."""
-    for name in (photo.path.lower(), (photo.raw_twin or b"").lower(), _stem(photo.path)):
-        if name in sidecars:
-            return photo._replace(sidecar=sidecars[name])
-    return photo
-
-
-def _stem(path: bytes) -> bytes:
-    return os.path.splitext(path)[0].lower()
+            result.unreadable.append((prefix + name, reason_of(error)))
+    return folders, others
 
 
 def _starts_as_photo(path: bytes) -> bool:

@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
-from mmsearch.errors import InputError, PhotoError
-from mmsearch.photos.walk import find_file, walk
+from mmsearch.errors import InputError
+from mmsearch.photos.files import PhotoFile
+from mmsearch.photos.walk import find_files, walk
 
 JPEG = b"\xff\xd8\xff\xe0"
 
@@ -31,7 +32,7 @@ def test_photos_are_found_in_any_letter_case_and_under_any_name(tmp_path):
 
 def test_a_known_photo_is_not_opened(tmp_path):
     make(tmp_path, "export", content=b"would not pass for a photo")
-    assert found(tmp_path, known={b"export"}) == ["export"]
+    assert found(tmp_path, known={b"export": PhotoFile(b"export", 26, 0)}.get) == ["export"]
 
 
 def test_litter_is_passed_over_but_a_hidden_folder_given_by_name_is_not(tmp_path):
@@ -109,7 +110,9 @@ print(walk(pathlib.Path(".")))
 def test_a_raw_file_and_its_jpeg_are_one_photo_with_their_sidecar(tmp_path):
     make(tmp_path, "a.CR2", "A.jpg", "a.CR2.xmp", "b.nef", "b.XMP", "b.png", "x/b.jpg")
     make(tmp_path, "c.jpg", "c.jpg.xmp", "c.xmp")
-    files = {f.path: (f.raw_twin, f.sidecar and f.sidecar.path) for f in walk(tmp_path).files}
+    files = {
+        f.path: (f.raw_twin, f.sidecars[0] if f.sidecars else None) for f in walk(tmp_path).files
+    }
     assert files == {
         b"A.jpg": (b"a.CR2", b"a.CR2.xmp"),
         b"b.nef": (None, b"b.XMP"),
@@ -123,6 +126,6 @@ def test_an_edited_sidecar_shows_in_a_walk_and_in_a_file_named_outright(tmp_path
     make(tmp_path, "a.jpg", "a.xmp")
     before = walk(tmp_path).files
     make(tmp_path, "a.xmp", content=b"edited")
-    assert before != walk(tmp_path).files == [find_file(tmp_path / "a.jpg")]
-    with pytest.raises(PhotoError, match="b.jpg: it does not exist"):
-        find_file(tmp_path / "b.jpg")
+    assert before != walk(tmp_path).files == find_files(tmp_path, [b"a.jpg"]).files
+    [(name, reason)] = find_files(tmp_path, [b"b.jpg"]).unreadable
+    assert (name, reason[:17]) == (b"b.jpg", "it does not exist")

@@ -1,0 +1,27 @@
+"""Whether a JPEG and a RAW file of the same name are the same shot."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from PIL.ExifTags import Base
+
+from mmsearch.photos.blocks import file_blocks
+from mmsearch.photos.dates import is_same_moment, parse_time
+from mmsearch.photos.exif import text
+from mmsearch.photos.source import open_source
+
+
+def is_same_shot(developed: str, raw: str) -> bool:
+    """True unless their EXIF gives different cameras or different moments."""
+    (model, time), (raw_model, raw_time) = _model_and_time(developed), _model_and_time(raw)
+    if model not in raw_model and raw_model not in model:
+        return False
+    return time is None or raw_time is None or is_same_moment(time, raw_time)
+
+
+def _model_and_time(path: str) -> tuple[str, datetime | None]:
+    with suppress(Exception), open_source(path) as stream:  # decoding reports what is wrong
+        blocks = file_blocks(stream)
+        time = blocks.shot.get(Base.DateTimeOriginal) or blocks.main.get(Base.DateTimeOriginal)
+        return text(blocks.main.get(Base.Model)).lower(), parse_time(text(time))
+    return "", None

@@ -1,0 +1,118 @@
+"""Which JSON file of a Google Takeout export describes which photo.
+
+Google names it `IMG.JPG.json` or `IMG.JPG.supplemental-metadata.json`, and cuts what comes before
+`.json` to about 46 characters. A second photo of one name is `IMG(1).JPG`, and its number goes at
+the end: `IMG.JPG(1).json`. An edited copy, `IMG-edited.JPG`, has no file of its own.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Generic, TypeVar
+from unicodedata import normalize
+
+Sidecar = TypeVar("Sidecar")
+
+_TAIL = ".supplemental-metadata"
+_USUAL_TAIL, _USUAL_LENGTH = _TAIL.encode(), 46
+_LONG = 30  # only so long a name was cut short: IMG_1.json is not IMG_12.jpg's
+_NUMBER = re.compile(r"\(\d+\)$")
+_EDITED = (
+    *("edited", "effects", "smile", "mix", "bearbeitet", "bewerkt", "modifié", "modificato"),
+    *("modificata", "editado", "editada", "ha editado", "editat", "edytowane", "redigerad"),
+    *("redigeret", "redigert", "muokattu", "upraveno", "upravené", "szerkesztve", "düzenlendi"),
+    *("измененный", "изменено", "編集済み", "수정됨", "已修改", "已編輯", "编辑"),
+)
+
+
+class TakeoutNames(Generic[Sidecar]):
+    """The JSON files of one folder, by name."""
+
+    def __init__(self, files: Mapping[bytes, Sidecar]) -> None:
+        self._files = files
+
+    def sidecars_of(self, photo: bytes) -> tuple[Sidecar, ...]:
+        """Several where long names were cut to the same text, and only their titles can tell."""
+        files = self._files
+        if len(photo) <= _USUAL_LENGTH:  # nearly every photo, so it is kept quick
+            usual = (photo + _USUAL_TAIL)[:_USUAL_LENGTH] + b".json"
+            if (found := files.get(usual) or files.get(photo + b".json")) is not None:
+                return (found,)
+        stem, suffix = os.path.splitext(_folded(photo))
+        for original, number in _readings(stem):
+            if several := self._cut_from(original, suffix, number):
+                return several
+            if original + number != stem and (found := self._by_stem.get((original, number))):
+                return (found,)  # editing a HEIC gives a JPEG
+        return ()
+
+    def _cut_from(self, stem: str, suffix: str, number: str) -> tuple[Sidecar, ...]:
+        whole = stem + suffix + _TAIL
+        for length in self._lengths:
+            if length <= len(whole) and number in (group := self._by_base.get(whole[:length], ())):
+                if length >= len(stem) or (number and _is_long(whole[:length])):
+                    return (group[number],)
+                if _is_long(whole[:length]):
+                    return tuple(group[each] for each in sorted(group))
+        return ()
+
+    @cached_property
+    def _by_base(self) -> dict[str, dict[str, Sidecar]]:
+        """By the name without its number and `.json`, and then by that number."""
+        groups: dict[str, dict[str, Sidecar]] = {}
+        for name, file in self._files.items():
+            base, number = _numbered(_folded(name[:-5]))
+            groups.setdefault(base, {})[number] = file
+        return groups
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        return sorted(set(map(len, self._by_base)), reverse=True)
+
+    @cached_property
+    def _by_stem(self) -> dict[tuple[str, str], Sidecar]:
+        files = {}
+        for base, group in self._by_base.items():
+            name, dot, tail = base.rpartition(".")
+            stem = os.path.splitext(name if dot and _TAIL.startswith(dot + tail) else base)[0]
+            files.update({(stem, number): file for number, file in group.items()})
+        return files
+
+
+def title_agrees(photo: str, sidecar: str, title: str) -> bool:
+    """Whether a sidecar whose name was cut short is this photo's. Its title is the whole name."""
+    *_, (stem, _) = _readings(os.path.splitext(_folded(photo))[0])
+    if not title or _folded(sidecar).startswith(stem):
+        return True
+    # The photo's name may be cut too, and has _ for what a file's name cannot hold.
+    ours, theirs = (re.sub(r"[\W_]", "", name) for name in (stem, _folded(title)))
+    return theirs.startswith(ours)
+
+
+def _readings(stem: str) -> Iterator[tuple[str, str]]:
+    """The (stem, number) that Google may have made this stem from, the most literal first."""
+    yield stem, ""
+    stem, number = _numbered(stem)
+    if number:
+        yield stem, number
+    original, dash, word = stem.rpartition("-")
+    if dash and (
+        word in _EDITED or (_is_long(stem) and any(each.startswith(word) for each in _EDITED))
+    ):
+        yield original, number
+        if not number and (both := _numbered(original))[1]:
+            yield both
+
+
+def _numbered(name: str) -> tuple[str, str]:
+    found = _NUMBER.search(name) if name[-1:] == ")" else None
+    return (name[: found.start()], found[0]) if found else (name, "")
+
+
+def _is_long(name: str) -> bool:
+    return len(os.fsencode(name)) >= _LONG
+
+
+def _folded(name: bytes | str) -> str:
+    return normalize("NFC", os.fsdecode(name)).lower()
