@@ -18,6 +18,7 @@ from mmsearch.datasets.dataset import Dataset, sentences_by_image
 from mmsearch.datasets.loading import find_splits
 from mmsearch.models.model import scorer_of
 from mmsearch.papers.scorer import PaperScorer
+from mmsearch.training.splits import training_splits
 
 LONG = {"epochs": 12}
 SHORT = {"epochs": 3}  # the variants are compared with bi-lstm-short, at equal training
@@ -71,7 +72,7 @@ class Runs:
 
     @cached_property
     def training(self) -> Dataset:
-        return mmsearch.load_dataset(self.dataset, split="train")
+        return training_splits(self.dataset)[0]
 
     def model(self, name: str) -> mmsearch.Model:
         """Trains it, unless its folder already holds a checkpoint."""

@@ -51,7 +51,7 @@ def _setting(text: str) -> tuple[str, Any]:
     name = name.replace("-", "_")
     if not equals or not name:
         raise click.BadParameter(f"{text!r} is not like epochs=5.")
-    if name in ("recipe", "dataset_folder", "out", "seed", "device"):
+    if name in ("recipe", "dataset_folder", "out", "split", "seed", "device"):
         raise click.BadParameter(
             f"{name} is not a setting; it has an option or argument of its own."
         )
@@ -63,6 +63,7 @@ def _setting(text: str) -> tuple[str, Any]:
 @click.argument("dataset")
 @click.argument("settings", nargs=-1, type=_setting, metavar="[NAME=VALUE]...")
 @click.option("--out", required=True, metavar="FOLDER", help="Where the checkpoint goes.")
+@click.option("--split", metavar="NAME", help="What to train on. By default, train and restval.")
 @click.option("--seed", type=int, default=0, show_default=True, help="For repeatable runs.")
 @device_option
 def train(
@@ -87,6 +88,9 @@ def train(
 @click.argument("dataset")
 @click.option("--split", metavar="NAME", help="Required where the data set has several.")
 @click.option("--captions", is_flag=True, help="Measure the model's captions, not its ranking.")
+@click.option(
+    "-k", "ks", type=int, multiple=True, default=(1, 5, 10), help="Report R@K; repeat it."
+)
 @effort_option
 @rerank_option
 @click.option("--terms", default="T+I", show_default=True, help="Or T, I or cosine.")
@@ -112,7 +116,10 @@ def evaluate(
     source = click.get_current_context().get_parameter_source
     given = {name for name in options if source(name) is click.core.ParameterSource.COMMANDLINE}
     if captions and (unused := given - {"direction"}):
-        raise click.UsageError(f"--{min(unused)} is about ranking. Leave it or --captions out.")
+        flags = {each.name: each.opts[0] for each in evaluate.params}
+        raise click.UsageError(
+            f"{flags[min(unused)]} is about ranking. Leave it or --captions out."
+        )
     data = mmsearch.load_dataset(dataset, split=split)
     loaded = mmsearch.load_model(model, device=device)
     if captions:

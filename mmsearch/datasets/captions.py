@@ -2,18 +2,17 @@
 
 import json
 import re
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from mmsearch.errors import DatasetError
 
 UNSPLIT = ""
-# Only one legacy code page: a few accents are too little to tell them apart.
-OTHER_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SPLIT_SPELLINGS = {"dev": "val", "valid": "val", "validation": "val"}
 _SPLIT_SPELLINGS |= {"training": "train", "testing": "test"}
 
@@ -48,14 +47,18 @@ def group_by_split(
 def read_lines(path: Path) -> list[str]:
     """Lines as an editor numbers them, whatever the encoding and the line ends."""
     content = path.read_bytes()
-    # Left to guess, the detector takes some valid UTF-8, such as "€5", for a code page.
-    is_utf_8 = b"\0" not in content[:8] and content.decode(errors="ignore").encode() == content
-    text = (
-        content.decode() if is_utf_8 else from_bytes(content, cp_isolation=OTHER_ENCODINGS).best()
-    )
-    if text is None:
+    # Only one legacy code page: a few accents are too little to tell them apart.
+    read = UnicodeDammit(content, user_encodings=[json.detect_encoding(content), "cp1252"])
+    text, encoding = read.unicode_markup or "", str(read.original_encoding)
+    if "\0" in text or not encoding.startswith(("utf", "cp1252")):
         raise DatasetError(f"{path} is not text in a common encoding. Save it as UTF-8.")
-    return re.split(r"\r*\n|\r", str(text).lstrip("\ufeff").rstrip("\x1a"))
+    if encoding == "cp1252":
+        warnings.warn(
+            f"{path} is not Unicode, so it is read as Windows-1252, which suits Western European "
+            "languages only. For any other, save it as UTF-8.",
+            stacklevel=1,
+        )
+    return re.split(r"\r*\n|\r", text.lstrip("\ufeff").rstrip("\x1a"))
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:

@@ -57,7 +57,8 @@ def check_dataset(data: object) -> Dataset:
         index = np.asarray(data.image_index)  # type: ignore[attr-defined]
     except (AttributeError, TypeError):
         raise InputError(
-            f"data must come from mmsearch.load_dataset(folder), not be a {type(data).__name__}."
+            "data must come from mmsearch.load_dataset(folder), or be a DataFrame of image and "
+            f"caption, not a {type(data).__name__}."
         ) from None
     covered = np.array_equal(np.unique(index), np.arange(len(images)))
     if (

@@ -20,28 +20,45 @@ from mmsearch.datasets.tables import read_table
 from mmsearch.errors import DatasetError
 
 FLICKR8K_PHANTOM = "2258277193_586949ec62.jpg.1"  # has captions, but was never distributed
+FLICKR8K_LISTS = {
+    "train": "Flickr_8k.trainImages.txt",
+    "val": "Flickr_8k.devImages.txt",
+    "test": "Flickr_8k.testImages.txt",
+}
+# Flickr30k comes without splits; these are the lists of Flickr30k Entities.
+FLICKR30K_LISTS = {split: f"{split}.txt" for split in ("train", "val", "test")}
+TOKEN = re.compile(r".+\.\w+#\d+")  # photo.jpg#0 names that photo's first caption
 COCO_FILE = re.compile(r"captions_([a-z]+)(\d*)\.json")
 
 
 def flickr8k(folder: Path) -> dict[str, Split]:
-    lists = {"train": "train", "val": "dev", "test": "test"}
-    names = {split: f"Flickr_8k.{name}Images.txt" for split, name in lists.items()}
-    return _flickr(folder, "Flickr8k.token.txt", names)
+    return _flickr(folder, _find(folder, "Flickr8k.token.txt"), FLICKR8K_LISTS)
 
 
 def flickr30k(folder: Path) -> dict[str, Split]:
-    """It comes without splits; the lists are those of Flickr30k Entities."""
-    names = {split: f"{split}.txt" for split in ("train", "val", "test")}
-    return _flickr(folder, "results_20130124.token", names)
+    return _flickr(folder, _find(folder, "results_20130124.token"), FLICKR30K_LISTS)
 
 
-def _flickr(folder: Path, token_name: str, list_names: Mapping[str, str]) -> dict[str, Split]:
-    def find(name: str) -> Path | None:
-        return next((p for p in (folder / name, *folder.glob(f"*/{name}")) if p.is_file()), None)
+def token_file(path: Path) -> dict[str, Split]:
+    """Flickr's captions under any name: all of them, and the splits that are listed beside them."""
+    # The text and the photos are separate archives, which often unpack side by side.
+    folders = [*folders_near(path.parent), *folders_near(path.parent.parent)]
+    splits = _flickr(path.parent, path, FLICKR30K_LISTS) | _flickr(
+        path.parent, path, FLICKR8K_LISTS
+    )
+    reads = {name: split.read for name, split in splits.items()}
+    reads[UNSPLIT] = partial(_token_file, path)
+    return {name: Split(read, folders) for name, read in reads.items()}
 
-    if (tokens := find(token_name)) is None:
+
+def _find(folder: Path, name: str) -> Path | None:
+    return next((p for p in (folder / name, *folder.glob(f"*/{name}")) if p.is_file()), None)
+
+
+def _flickr(folder: Path, tokens: Path | None, list_names: Mapping[str, str]) -> dict[str, Split]:
+    if tokens is None:
         return {}
-    lists = {split: path for split, name in list_names.items() if (path := find(name))}
+    lists = {split: path for split, name in list_names.items() if (path := _find(folder, name))}
     folders = folders_near(folder)
     splits = {name: Split(partial(_listed, tokens, path), folders) for name, path in lists.items()}
     return splits or {UNSPLIT: Split(partial(_token_file, tokens), folders)}
@@ -50,7 +67,7 @@ def _flickr(folder: Path, token_name: str, list_names: Mapping[str, str]) -> dic
 def _token_file(path: Path) -> Iterator[Caption]:
     """Rows of photo.jpg#0 and a caption."""
     for _, caption in read_table(path):
-        if (image := caption.image.partition("#")[0]) != FLICKR8K_PHANTOM:
+        if (image := re.sub(r"#\d+$", "", caption.image)) != FLICKR8K_PHANTOM:
             yield Caption(image, caption.text, caption.where)
 
 

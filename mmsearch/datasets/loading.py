@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from mmsearch.arguments import as_list
 from mmsearch.datasets import layouts
 from mmsearch.datasets.captions import (
     UNSPLIT,
@@ -18,35 +20,60 @@ from mmsearch.datasets.captions import (
     read_json,
     split_name,
 )
-from mmsearch.datasets.dataset import Dataset
-from mmsearch.datasets.tables import read_table
+from mmsearch.datasets.dataset import Dataset, check_dataset
+from mmsearch.datasets.tables import read_frame, read_table
 from mmsearch.errors import DatasetError, InputError
+
+Source = str | os.PathLike[str] | pd.DataFrame
+SplitNames = str | Sequence[str]
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt", ".json")
 SPLIT_FILE = re.compile(r"(?:captions[_.-])?(train|val|dev|valid|validation|test)")
 
 
-def load_dataset(folder: str | os.PathLike[str], *, split: str | None = None) -> Dataset:
-    """Photos and captions from a data set's folder, or from its captions file.
+def load_dataset(folder: Source, *, split: SplitNames | None = None) -> Dataset:
+    """Photos and captions from a data set's folder, its captions file, or a DataFrame.
 
     Reads Flickr8k, Flickr30k, COCO, Karpathy's splits, PASCAL sentences, and any CSV, TSV or
-    JSON Lines of image and caption. `split` is required where there are several.
+    JSON Lines of image and caption. `split` is required where there are several, and may join
+    some, as in "train+restval".
 
     >>> data = mmsearch.load_dataset("flickr8k", split="test")
     >>> data = mmsearch.load_dataset("shop/captions.csv")
     """
     splits = find_splits(folder)
-    if split is None and len(splits) == 1:
-        return read_split(*splits.values())
-    if isinstance(split, str) and split and (name := split_name(split)) in splits:
-        return read_split(splits[name])
-    if UNSPLIT in splits:
-        raise DatasetError(f"{folder} is not divided into splits. Leave split= out.")
-    problem = "has several splits" if split is None else f"has no split {split!r}"
-    raise DatasetError(f"{folder} {problem}. Pass split= one of {', '.join(map(repr, splits))}.")
+    return read_splits(choose_splits(splits, split, source_name(folder)))
 
 
-def find_splits(folder: str | os.PathLike[str]) -> dict[str, Split]:
+def as_dataset(data: object) -> Dataset:
+    """What a user gave to be measured on. Of a DataFrame, that is every row."""
+    if isinstance(data, pd.DataFrame):
+        return read_splits([Split(lambda: (row for _, row in read_frame(data)), [Path.cwd()])])
+    return check_dataset(data)
+
+
+def source_name(source: Source) -> str:
+    return "The DataFrame" if isinstance(source, pd.DataFrame) else str(source)
+
+
+def choose_splits(splits: dict[str, Split], wanted: SplitNames | None, source: str) -> list[Split]:
+    if wanted is None and (UNSPLIT in splits or len(splits) == 1):
+        return [splits.get(UNSPLIT) or next(iter(splits.values()))]
+    named = [name for name in splits if name != UNSPLIT]
+    given = [str(each) for each in as_list(wanted)]
+    parts = (part for each in given for part in ([each] if each in named else each.split("+")))
+    names = list(dict.fromkeys(map(split_name, parts)))
+    if wanted is not None and names and set(names) <= set(named):
+        return [splits[name] for name in names]
+    if not named:
+        raise DatasetError(f"{source} is not divided into splits. Leave split= out.")
+    problem = "has several splits" if wanted is None else f"has no split {wanted!r}"
+    raise DatasetError(f"{source} {problem}. Pass split= one of {', '.join(map(repr, named))}.")
+
+
+def find_splits(folder: Source) -> dict[str, Split]:
+    if isinstance(folder, pd.DataFrame):
+        return group_by_split(read_frame(folder), [Path.cwd()])
     if not isinstance(folder, str | os.PathLike):
         raise InputError(f"A data set is named by its folder, not by {folder!r}.")
     path = Path(folder).expanduser().absolute()
@@ -64,24 +91,31 @@ def find_splits(folder: str | os.PathLike[str]) -> dict[str, Split]:
     return splits
 
 
-def read_split(split: Split) -> Dataset:
-    try:
-        captions = list(split.read())
-    except OSError as error:
-        raise DatasetError(f"Cannot read the captions ({error}). Check that file.") from error
-    if not captions:
-        raise DatasetError(f"The split in {split.image_folders[0]} has no captions. Add some.")
-    paths: dict[str, Path] = {}
-    for caption in captions:
-        if not caption.text.strip():
-            raise DatasetError(f"{caption.where}: the caption is empty. Fill it in, or remove it.")
-        if caption.image not in paths:
-            paths[caption.image] = _find_photo(caption, split.image_folders)
-    numbers = {path: number for number, path in enumerate(dict.fromkeys(paths.values()))}
+def read_splits(splits: Sequence[Split]) -> Dataset:
+    """As one data set. Each split looks for its photos in its own folders."""
+    captions, paths = list[Caption](), list[Path]()
+    for split in splits:
+        try:
+            own = list(split.read())
+        except OSError as error:
+            raise DatasetError(f"Cannot read the captions ({error}). Check that file.") from error
+        if not own:
+            raise DatasetError(f"The split in {split.image_folders[0]} has no captions. Add some.")
+        found: dict[str, Path] = {}
+        for caption in own:
+            if not caption.text.strip():
+                raise DatasetError(
+                    f"{caption.where}: the caption is empty. Fill it in, or remove it."
+                )
+            if caption.image not in found:
+                found[caption.image] = _find_photo(caption, split.image_folders)
+        captions += own
+        paths += [found[caption.image] for caption in own]
+    numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
     return Dataset(
         images=list(numbers),
         sentences=[unicodedata.normalize("NFC", " ".join(each.text.split())) for each in captions],
-        image_index=np.array([numbers[paths[caption.image]] for caption in captions]),
+        image_index=np.array([numbers[path] for path in paths]),
     )
 
 
@@ -99,7 +133,10 @@ def _in_file(path: Path) -> dict[str, Split]:
             return {UNSPLIT: layouts.coco_file(path)}
         if "images" in content:
             return layouts.karpathy_file(path)
-    return group_by_split(read_table(path), folders_near(path.parent))
+    rows = list(read_table(path))
+    if rows and all(not name and layouts.TOKEN.fullmatch(row.image) for name, row in rows):
+        return layouts.token_file(path)
+    return group_by_split(rows, folders_near(path.parent))
 
 
 def _own_tables(folder: Path) -> dict[str, Split]:
@@ -126,7 +163,7 @@ def _find_photo(caption: Caption, folders: Sequence[Path]) -> Path:
     composed, decomposed = (unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))
     for name in dict.fromkeys([caption.image, slashed, composed, decomposed]):
         for folder in folders:
-            if os.path.isfile(path := folder / name):
+            if os.path.isfile(path := folder / os.path.expanduser(name)):
                 return path
     places = ", ".join(str(folder) for folder in folders if folder.is_dir()) or folders[0]
     raise DatasetError(

@@ -1,13 +1,23 @@
-"""A user's own CSV, TSV or JSON Lines of image and caption."""
+"""A user's own CSV, TSV, JSON Lines or DataFrame of image and caption."""
 
 import csv
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from mmsearch.datasets.captions import UNSPLIT, Caption, parse_json, read_json, read_lines
+from mmsearch.datasets.captions import (
+    UNSPLIT,
+    Caption,
+    folders_near,
+    parse_json,
+    read_json,
+    read_lines,
+)
 from mmsearch.errors import DatasetError
+from mmsearch.photos.formats import PHOTOS
 
 SEPARATORS = ("\t", ",", ";", "|")
 IMAGE_HEADER = re.compile(r"(image|img|photo|picture)s?(file)?(name|path)?|file(name|path)?s?|path")
@@ -16,9 +26,8 @@ CAPTION_HEADER = re.compile(
     r"(?:image|photo)?(caption|sentence|text|description|comment|alttext)s?(?:text)?\d*"
 )
 SPLIT_HEADER = re.compile(r"split|set|subset|partition")
-IMAGE_FILE = re.compile(
-    r".+\.(jpe?g|png|webp|gif|bmp|tiff?|hei[cf]|avif)(\.1)?(#\d+)?", re.IGNORECASE
-)
+_SUFFIXES = "|".join(sorted(suffix.decode() for suffix in PHOTOS))
+IMAGE_FILE = re.compile(rf".+\.({_SUFFIXES})(\.1)?(#\d+)?", re.IGNORECASE)
 _EXPECTED = "Name one column 'image' and one 'caption'."
 
 
@@ -44,6 +53,22 @@ def read_table(path: Path) -> Iterator[tuple[str, Caption]]:
                 yield from _from_record(parse_json(line, path, number), f"{path}, line {number}")
     else:
         yield from _from_delimited(lines, path)
+
+
+def read_frame(frame: Any) -> Iterator[tuple[str, Caption]]:
+    """As `read_table`, of a pandas DataFrame."""
+    if not (columns := _find_columns([str(name) for name in frame.columns], "The DataFrame")):
+        raise DatasetError(f"The DataFrame's columns are {list(frame.columns)}. {_EXPECTED}")
+    if frame.empty:
+        raise DatasetError("The DataFrame is empty. Give it a row for each caption.")
+    for label, *cells in frame.astype(object).where(frame.notna(), "").itertuples():
+        plain = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
+        if isinstance(image := plain[columns.image], os.PathLike):
+            plain[columns.image] = os.fspath(image)
+        where = f"The DataFrame, row {label!r}"
+        if not isinstance(plain[columns.image], str):
+            raise DatasetError(f"{where}: the image must be a file's path. Save it first.")
+        yield from _from_cells(plain, columns, where)
 
 
 def _find_columns(header: Sequence[str], where: str) -> Columns | None:
@@ -76,7 +101,9 @@ def _from_cells(
 ) -> Iterator[tuple[str, Caption]]:
     image = cells[columns.image]
     texts = [cells[n] for n in columns.captions]
-    texts = [text for cell in texts for text in (cell if isinstance(cell, list) else [cell])]
+    texts = [
+        text for cell in texts for text in (cell if isinstance(cell, list | tuple) else [cell])
+    ]
     if not isinstance(image, str) or not all(isinstance(text, str | None) for text in texts):
         raise DatasetError(f"{where}: the image and its captions must be text. Put them in quotes.")
     written = [text for text in texts if isinstance(text, str) and text.strip()]
@@ -91,15 +118,23 @@ def _from_cells(
 
 def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, Columns]:
     """Where the rows start, past any title, and how they are laid out."""
+    folders = folders_near(path.parent)
+
+    def names_photo(cell: str) -> bool:
+        return bool(IMAGE_FILE.fullmatch(cell)) or any(os.path.isfile(f / cell) for f in folders)
+
+    first_row = None  # a row that starts with a photo is never a title, however malformed
     for number, line in enumerate(lines[:100]):
         for separator in SEPARATORS:
             cells = next(
                 csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []
             )
-            if columns := _find_columns(cells, f"{path}, line {number + 1}"):
+            if cells and names_photo(cells[0].strip()) and cells[0].strip() != path.name:
+                first_row = number if first_row is None else first_row
+                if len(cells) > 1:
+                    return first_row, separator, Columns(0, [1], None, 2)  # no header at all
+            elif columns := _find_columns(cells, f"{path}, line {number + 1}"):
                 return number + 1, separator, columns
-            if len(cells) == 2 and IMAGE_FILE.fullmatch(cells[0].strip()):
-                return number, separator, Columns(0, [1], None, 2)  # no header at all
     raise DatasetError(f"{path}, line 1: found no header from here on. {_EXPECTED}")
 
 

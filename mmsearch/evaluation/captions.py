@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from mmsearch.arguments import as_list, check_choice, check_count
-from mmsearch.datasets.dataset import Dataset, check_dataset, sentences_by_image
+from mmsearch.datasets.dataset import Dataset, sentences_by_image
+from mmsearch.datasets.loading import as_dataset
 from mmsearch.errors import InputError
 from mmsearch.evaluation.caption_metrics import CaptionMetrics, plain_tokens
 from mmsearch.models.model import DIRECTIONS, Model, scorer_of
@@ -15,11 +16,11 @@ from mmsearch.models.scorer import Direction, Pairs, Scorer
 
 def evaluate_captions(
     model: Model | Sequence[str],
-    data: Dataset,
+    data: Dataset | pd.DataFrame,
     *,
     beam_size: int | None = None,
     direction: Direction = "both",
-    training: Dataset | None = None,
+    training: Dataset | pd.DataFrame | None = None,
     human: bool = False,
 ) -> pd.Series:
     """BLEU-1 to 4, METEOR and CIDEr, times 100, of a model or of one caption for each image.
@@ -32,11 +33,11 @@ def evaluate_captions(
     >>> data = mmsearch.load_dataset("flickr8k", split="test")
     >>> mmsearch.evaluate_captions(mmsearch.load_model(), data)["CIDEr"]
     """
-    data = check_dataset(data)
+    data = as_dataset(data)
     check_choice("direction", direction, DIRECTIONS)
     if beam_size is not None:
         check_count("beam_size", beam_size, most=100)
-    seen = None if training is None else check_dataset(training).sentences
+    seen = None if training is None else as_dataset(training).sentences
     references = sentences_by_image(data)
     if human and max(map(len, references)) < 2:
         raise InputError("human=True needs photos with two or more captions. Leave it out.")

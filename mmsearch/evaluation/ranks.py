@@ -22,9 +22,9 @@ class Ranks:
     text_to_image: np.ndarray
     image_to_text: np.ndarray
 
-    def table(self) -> pd.DataFrame:
+    def table(self, ks: Sequence[int] = (1, 5, 10)) -> pd.DataFrame:
         rows = {
-            name: {f"R@{k}": 100 * np.mean(ranks <= k) for k in (1, 5, 10)}
+            name: {f"R@{k}": 100 * np.mean(ranks <= k) for k in ks}
             | {"Med r": np.median(ranks), "Mean r": np.mean(ranks)}
             for name, ranks in vars(self).items()
             if len(ranks)

@@ -1,12 +1,14 @@
 """Recall and rank, from sentence to photo and from photo to sentence."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mmsearch.arguments import Depth, Effort, check_choice
-from mmsearch.datasets.dataset import Dataset, check_dataset, first_sentences
+from mmsearch.arguments import Depth, Effort, as_list, check_choice, check_count
+from mmsearch.datasets.dataset import Dataset, first_sentences
+from mmsearch.datasets.loading import as_dataset
 from mmsearch.encoders.siglip import Siglip
 from mmsearch.errors import InputError
 from mmsearch.evaluation.pair_terms import (
@@ -26,8 +28,9 @@ PROTOCOLS = ("single", "first", "concatenated")
 
 def evaluate(
     model: Model | Any,
-    data: Dataset,
+    data: Dataset | pd.DataFrame,
     *,
+    ks: int | Iterable[int] = (1, 5, 10),
     effort: Effort = "standard",
     rerank: Depth = None,
     terms: str = "T+I",
@@ -37,8 +40,10 @@ def evaluate(
 ) -> pd.DataFrame:
     """R@1, R@5 and R@10 in per cent, Med r and Mean r, of a model or an [images, sentences] matrix.
 
-    The rows are text_to_image and image_to_text. A tie counts against the right answer.
+    The rows are text_to_image and image_to_text. A tie counts against the right answer. `data` is
+    from `load_dataset`, or a DataFrame with the columns image and caption.
 
+    ks: the ranks to report recall at.
     effort, rerank: as in `Collection.search`.
     terms: "T+I", "I", "cosine" (plain SigLIP2), or "T", which scores every pair unless `rerank`
         limits it to a shortlist on I.
@@ -51,14 +56,15 @@ def evaluate(
     >>> data = mmsearch.load_dataset("flickr8k", split="test")
     >>> mmsearch.evaluate(mmsearch.load_model(), data).loc["text_to_image", "R@1"]
     """
-    data = check_dataset(data)
+    data = as_dataset(data)
     check_choice("protocol", protocol, PROTOCOLS)
+    cutoffs = [check_count("Each of ks", k) for k in as_list(_plain(ks)) or [ks]]
     if isinstance(model, Model):
         plan = Plan(scorer_of(model), effort, rerank, direction, cache=True)
-        return query_ranks(plan, data, terms=terms, protocol=protocol, prior=prior).table()
+        return query_ranks(plan, data, terms=terms, protocol=protocol, prior=prior).table(cutoffs)
     if (effort, rerank, terms, direction, prior) != ("standard", None, "T+I", "both", "fixed"):
         raise InputError("A matrix is ranked as it is. Leave out every option but protocol=.")
-    return protocol_ranks(_check_matrix(model, data), data, protocol).table()
+    return protocol_ranks(_check_matrix(model, data), data, protocol).table(cutoffs)
 
 
 def query_ranks(
@@ -127,12 +133,22 @@ def _cosines(scorer: Scorer, data: Dataset) -> np.ndarray:
     return tie_twins(vectors @ encoder.cached_sentences(data.sentences).T, data, vectors)
 
 
+def _plain(numbers: Any) -> Any:
+    """Without tensors, of any device or precision, and without pandas's own types."""
+    if hasattr(numbers, "detach"):
+        tensor = numbers.detach().cpu()
+        return (tensor.double() if tensor.is_floating_point() else tensor).numpy()[()]
+    if isinstance(numbers, pd.DataFrame):
+        return numbers.apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
+    if isinstance(numbers, list | tuple | pd.Series) and not all(map(np.isscalar, numbers)):
+        return [_plain(each) for each in numbers]
+    return numbers
+
+
 def _check_matrix(matrix: Any, data: Dataset) -> np.ndarray:
-    if hasattr(matrix, "detach"):  # a torch tensor, on any device and of any precision
-        matrix = matrix.detach().cpu().double()
     shape = (len(data.images), len(data.sentences))
     try:
-        scores = np.asarray(matrix)
+        scores = np.asarray(_plain(matrix))
     except ValueError:  # rows of unequal lengths
         scores = np.asarray(None)
     if scores.dtype.kind not in "fiub":

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from mmsearch.arguments import check_choice, check_count
+from mmsearch.datasets.loading import Source, SplitNames
 from mmsearch.devices import choose_device
 from mmsearch.errors import InputError
 from mmsearch.models.model import Model
@@ -20,9 +21,10 @@ from mmsearch.training.splits import training_splits
 
 def train(
     recipe: str,
-    dataset_folder: str | os.PathLike[str],
+    dataset_folder: Source,
     *,
     out: str | os.PathLike[str],
+    split: SplitNames | None = None,
     device: str | torch.device | None = None,
     seed: int = 0,
     **settings: Any,
@@ -38,18 +40,19 @@ def train(
     """
     check_choice("recipe", recipe, ("default", *RECIPES))
     seed, chosen = check_count("seed", seed, least=0), choose_device(device)
-    for name, path in {"dataset_folder": dataset_folder, "out": out}.items():
-        if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-            raise InputError(f"{name} must be a folder's path, not {path!r}.")
-    source, folder = Path(dataset_folder).expanduser(), Path(out).expanduser().absolute()
+    if not isinstance(out, str | os.PathLike) or not os.fspath(out):
+        raise InputError(f"out must be a folder's path, not {out!r}.")
+    if isinstance(dataset_folder, str) and not dataset_folder:
+        raise InputError("dataset_folder must be a folder's path, not ''.")
+    source, folder = dataset_folder, Path(out).expanduser().absolute()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"out={str(out)!r} is a file. Name a folder for the checkpoint.")
     if recipe == "default":
         known = check_settings(settings)
-        splits = training_splits(source)
+        splits = training_splits(source, split)
         train_default(source, *splits, folder, device=chosen, seed=seed, settings=known)
     else:
         checked = choose_settings(recipe, settings)
-        splits = training_splits(source)
+        splits = training_splits(source, split)
         train_paper_recipe(recipe, *splits, folder, device=chosen, seed=seed, settings=checked)
     return load_model(folder, device=chosen)

@@ -1,30 +1,39 @@
 """Which photos train a model, and which validate it."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
 
 from mmsearch.datasets.captions import UNSPLIT
 from mmsearch.datasets.dataset import Dataset, with_images
-from mmsearch.datasets.loading import find_splits, read_split
+from mmsearch.datasets.loading import (
+    Source,
+    SplitNames,
+    choose_splits,
+    find_splits,
+    read_splits,
+    source_name,
+)
 from mmsearch.errors import DatasetError
 
 logger = logging.getLogger(__name__)
 FEWEST_TO_HOLD_OUT, MOST_HELD_OUT = 50, 1000  # photos
 
 
-def training_splits(folder: Path) -> tuple[Dataset, Dataset]:
+def training_splits(source: Source, split: SplitNames | None = None) -> tuple[Dataset, Dataset]:
     """The training and validation data. Without a validation split, a tenth is held out."""
-    splits = find_splits(folder)
-    if (split := splits.get("train") or splits.get(UNSPLIT)) is None:
+    splits = find_splits(source)
+    if split is None and "train" in splits:
+        split = [name for name in ("train", "restval") if name in splits]  # Karpathy's custom
+    elif split is None and UNSPLIT not in splits:
         raise DatasetError(
-            f"{folder} has no split 'train', only {', '.join(map(repr, splits))}. "
-            "Give a folder that has one, or the captions file to train on."
+            f"{source_name(source)} has no split 'train', only {', '.join(map(repr, splits))}. "
+            "Name the one to train on with split=."
         )
-    data = read_split(split)
-    if "val" in splits:
-        return data, read_split(splits["val"])
+    chosen = choose_splits(splits, split, source_name(source))
+    data = read_splits(chosen)
+    if "val" in splits and splits["val"] not in chosen:
+        return data, read_splits([splits["val"]])
     if len(data.images) < FEWEST_TO_HOLD_OUT:
         logger.warning("Too few photos to hold any out: validating on the training pairs.")
         return data, data

@@ -1,9 +1,11 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from mmsearch import MMSearchError, load_dataset
+from mmsearch.training.splits import training_splits
 
 PAIRS = [("a.jpg", "A dog, wet."), ("a.jpg", 'A café called "Rex"'), ("b.jpg", "Two crêpes")]
 CLEAN = 'image,caption\na.jpg,"A dog, wet."\na.jpg,"A café called ""Rex"""\nb.jpg,Two crêpes\n'
@@ -38,7 +40,10 @@ def separated(separator):
         ("captions.csv", CLEAN),
         ("captions.csv", CLEAN.encode("utf-8-sig")),
         ("captions.csv", CLEAN.encode("utf-16")),
+        ("captions.csv", CLEAN.encode("utf-16-be")),
+        ("captions.csv", CLEAN.encode("utf-32")),
         ("captions.csv", CLEAN.encode("cp1252")),
+        ("captions.csv", "captions.csv, from example.com\n" + BODY),
         ("captions.csv", CLEAN.replace("\n", "\r\n")),
         ("captions.csv", CLEAN.replace("\n", "\r")),
         ("captions.csv", CLEAN.replace("\n", "\n\n,\n")),
@@ -52,6 +57,7 @@ def separated(separator):
         ("captions.json", json.dumps([{"file": i, "captions": [c]} for i, c in PAIRS])),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, content):
     write(tmp_path, {name: content, **photos("images")})
     assert pairs(load_dataset(tmp_path)) == pairs(load_dataset(tmp_path / name)) == PAIRS
@@ -63,6 +69,9 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, content):
         ("c.csv", "title\nimage,caption\n\nz.jpg,a dog\n", "line 4: the photo 'z.jpg' is not in"),
         ("c.csv", 'image,caption\na.jpg,"two\nlines"\nz.jpg,x\n', "line 4: the photo"),
         ("c.csv", "image,caption\na.jpg,a dog, wet\n", "line 2: 3 fields"),
+        ("c.csv", "a.jpg,a dog, wet\nb.jpg,a cat\n", "line 1: 3 fields"),
+        ("c.csv", "Title\na.jpg\nb.jpg,a cat\n", "line 2: the caption is empty"),
+        ("c.csv", "z.cr2,a dog\nb.jpg,a cat\n", "line 1: the photo 'z.cr2'"),
         ("c.csv", 'image,caption\na.jpg,"a dog\nb.jpg,a cat\n', "line 2: a quote"),
         ("c.csv", "image,caption\na.jpg,\n", "line 2: the caption is empty"),
         ("c.csv", "image,text,description\na.jpg,x,y\n", "line 1: cannot tell which"),
@@ -81,6 +90,34 @@ def test_a_bad_table_names_the_file_and_line(tmp_path, name, content, message):
 def test_utf_8_is_never_taken_for_another_encoding(tmp_path, caption):
     write(tmp_path, {"captions.csv": f"image,caption\na.jpg,{caption}\n", **photos("images")})
     assert load_dataset(tmp_path).sentences == [caption]
+
+
+def test_a_code_page_is_named_and_other_bytes_are_refused(tmp_path):
+    write(
+        tmp_path, {"a.csv": CLEAN.encode("cp1252"), "b.csv": b"PK\3\4\0\0\x81", **photos("images")}
+    )
+    with pytest.warns(UserWarning, match="a.csv .* read as Windows-1252"):
+        load_dataset(tmp_path / "a.csv")
+    with pytest.raises(MMSearchError, match="b.csv is not text"):
+        load_dataset(tmp_path / "b.csv")
+
+
+@pytest.mark.parametrize("first", ["c.jfif", "c.NEF", "scan 7", "c.ppm", "photo"])
+def test_a_first_row_without_a_header_is_never_a_title(tmp_path, first):
+    write(tmp_path, {"c.csv": f"{first},text\n{BODY}", first: b"", **photos("images")})
+    assert pairs(load_dataset(tmp_path)) == [(first, "text"), *PAIRS]
+
+
+def test_a_dataframe_reads_as_its_file_does(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, photos(".")))
+    frame = pd.DataFrame(PAIRS, columns=["File name", "caption"], index=[7, 3, 5])
+    assert pairs(load_dataset(frame)) == pairs(load_dataset(frame.convert_dtypes())) == PAIRS
+    texts = [np.array([PAIRS[0][1], PAIRS[1][1]]), (PAIRS[2][1],)]
+    grouped = pd.DataFrame({"image": [tmp_path / "a.jpg", "b.jpg"], "captions": texts})
+    assert pairs(load_dataset(grouped)) == PAIRS
+    frame.loc[3, "caption"] = None
+    with pytest.raises(MMSearchError, match="row 3: the caption is empty"):
+        load_dataset(frame)
 
 
 def test_quotes_in_a_plain_tsv_swallow_no_row(tmp_path):
@@ -164,6 +201,29 @@ LAYOUTS = {
 def test_official_layouts(tmp_path, layout):
     split, files = LAYOUTS[layout]
     assert pairs(load_dataset(write(tmp_path, files), split=split)) == PAIRS
+
+
+@pytest.mark.parametrize("name", ["Flickr8k.token.txt", "Flickr8k.lemma.token.txt", "mine.token"])
+def test_a_token_file_given_by_name(tmp_path, name):
+    files = {f"text/{name}": PHANTOM + TOKENS, "text/Flickr_8k.testImages.txt": "b.jpg"}
+    path = write(tmp_path, files | photos("Flicker8k_Dataset")) / "text" / name
+    assert pairs(load_dataset(path)) == PAIRS
+    assert pairs(load_dataset(path, split="test")) == PAIRS[2:]
+
+
+def test_karpathys_restval_trains_with_train(tmp_path):
+    images = [
+        {"filename": f"{split}.jpg", "split": split, "sentences": [{"raw": split}]}
+        for split in ("train", "restval", "val", "test")
+    ]
+    write(
+        tmp_path, {"dataset_coco.json": {"images": images}} | {i["filename"]: b"" for i in images}
+    )
+    for both in ("train+restval", ["train", "restval"]):
+        assert load_dataset(tmp_path, split=both).sentences == ["train", "restval"]
+    training, validation = training_splits(tmp_path)
+    assert (training.sentences, validation.sentences) == (["train", "restval"], ["val"])
+    assert training_splits(tmp_path, "train")[0].sentences == ["train"]
 
 
 def test_a_photo_missing_from_an_official_layout_names_its_line(tmp_path):

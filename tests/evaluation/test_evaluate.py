@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -23,6 +24,27 @@ def test_a_matrix_worked_by_hand():
     assert table.loc["text_to_image"].tolist() == [50, 100, 100, 1.5, 1.5]
     assert table.loc["image_to_text"].tolist() == [50, 100, 100, 1.5, 1.5]
     assert evaluate(torch.tensor(SCORES).bfloat16(), TWO_PHOTOS).equals(table)
+
+
+def test_numbers_come_in_any_container():
+    tensor = torch.tensor(SCORES, dtype=torch.float32, requires_grad=True)
+    frame = pd.DataFrame(SCORES).convert_dtypes()
+    for matrix in (tensor, list(tensor), pd.Series(list(SCORES)), frame):
+        assert evaluate(matrix, TWO_PHOTOS).equals(evaluate(SCORES, TWO_PHOTOS))
+
+
+def test_recall_at_other_ranks_of_a_dataframe(sample_photos):
+    images = [sample_photos[name] for name in ("cat", "cat", "rocket", "rocket")]
+    frame = pd.DataFrame({"image": images, "caption": list("wxyz"), "split": list("abab")})
+    for ks in ([2, 1], pd.Series([2, 1]), torch.tensor([2, 1])):
+        table = evaluate(SCORES, frame, ks=ks)
+        assert table.loc["text_to_image"].to_dict() == {
+            "R@2": 100,
+            "R@1": 50,
+            "Med r": 1.5,
+            "Mean r": 1.5,
+        }
+    assert evaluate(SCORES, frame, ks=3).columns[0] == "R@3"
 
 
 def test_the_other_protocols_worked_by_hand():
@@ -51,6 +73,8 @@ def test_normalising_divides_by_the_sum_over_photos():
         ([[1, 2], [3]], {}, "matrix of numbers"),
         ("runs/bi-lstm", {}, "load_model"),
         (SCORES, {"terms": "T"}, "ranked as it is"),
+        (SCORES, {"ks": [1, 0]}, "ks must be"),
+        (SCORES, {"ks": []}, "ks must be"),
         (SCORES, {"protocol": "all"}, "protocol must be"),
     ],
 )

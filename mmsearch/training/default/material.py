@@ -1,6 +1,7 @@
 """What the shipped model learns from: captioned photos, and captions whose photos are absent."""
 
 import json
+import os
 import warnings
 from collections import Counter
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmsearch.datasets.dataset import Dataset, sentences_by_image
+from mmsearch.datasets.loading import Source
 from mmsearch.encoders.siglip import Siglip
 from mmsearch.errors import DatasetError
 from mmsearch.models.default.vocabulary import split_words
@@ -29,9 +31,11 @@ class StandIns:
     misses: Tensor  # [photos, features]: real vectors, less what their captions led one to expect
 
 
-def read_text_only(folder: Path) -> list[list[str]]:
+def read_text_only(folder: Source) -> list[list[str]]:
     """The optional file of captions without photos: a JSON object with "captions" on each line."""
-    path, groups = folder / TEXT_ONLY, []
+    if not isinstance(folder, str | os.PathLike):
+        return []
+    path, groups = Path(folder).expanduser() / TEXT_ONLY, []
     for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
         try:
             captions = json.loads(line)["captions"] if line.strip() else []

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from mmsearch.datasets.dataset import Dataset, digest
-from mmsearch.datasets.loading import load_dataset
+from mmsearch.datasets.loading import Source, load_dataset
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.encoders.siglip import Siglip
 from mmsearch.evaluation.caption_metrics import check_installed
@@ -24,7 +24,7 @@ from mmsearch.training.run_folder import claim_folder
 
 
 def train_default(
-    folder: Path,
+    source: Source,
     training: Dataset,
     validation: Dataset,
     out: Path,
@@ -36,7 +36,7 @@ def train_default(
     check_installed("Training the default recipe")
     encoder = load_encoder(Siglip.name, device)
     assert isinstance(encoder, Siglip)
-    text_only = read_text_only(folder)
+    text_only = read_text_only(source)
     tuning = [validation]
     if settings.tune_on:
         tuning.append(load_dataset(settings.tune_on, split="val"))
