@@ -7,6 +7,15 @@ import torch
 from torch import Tensor
 
 from mmsearch.errors import InputError, ModelError
+from mmsearch.precision import Precision, cpu_precision, requested_precision
+
+# In int8, all but the layers' products stays in fp32.
+DTYPES = {
+    "fp32": torch.float32,
+    "bf16": torch.bfloat16,
+    "fp16": torch.float16,
+    "int8": torch.float32,
+}
 
 
 def choose_device(device: str | torch.device | None = None) -> torch.device:
@@ -30,14 +39,23 @@ def choose_device(device: str | torch.device | None = None) -> torch.device:
     return chosen
 
 
+def choose_precision(device: torch.device) -> Precision:
+    """The encoder's. A GPU has no int8 path."""
+    if device.type == "cpu":
+        return cpu_precision()
+    if (requested := requested_precision()) and requested != "int8":
+        return requested
+    # Before Ampere, bf16 is emulated.
+    native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return "bf16" if native else "fp16"
+
+
 def choose_dtype(device: torch.device) -> torch.dtype:
-    """Half precision where the hardware has instructions for it; emulating it is slower."""
-    if device.type == "cuda":
-        native = torch.cuda.get_device_capability(device)[0] >= 8
-        return torch.bfloat16 if native else torch.float16
-    if device.type == "mps":
-        return torch.float16
-    return torch.bfloat16 if _cpu_is_faster_in_bf16() else torch.float32
+    """For networks that have no int8 form: half precision where the hardware is faster in it."""
+    precision = choose_precision(device)
+    if device.type == "cpu" and precision == "int8" and _cpu_is_faster_in_bf16():
+        return torch.bfloat16
+    return DTYPES[precision]
 
 
 def _cpu_is_faster_in_bf16() -> bool:

@@ -1,4 +1,4 @@
-"""What every image encoder offers."""
+"""What encoders offer: pixels to vectors, and for some of them words to the same space."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from PIL import Image
 from mmsearch.encoders.cache import cached_vectors
 from mmsearch.iteration import read_ahead
 from mmsearch.photos.decode import ImageSource, load_image
+from mmsearch.precision import Precision
 from mmsearch.progress import progress_bar
 
 
@@ -23,6 +24,7 @@ class ImageEncoder(ABC):
     dimension: int
     side: int  # of the square that the network sees
     device: torch.device
+    precision: Precision = "fp32"
 
     @abstractmethod
     def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
@@ -55,4 +57,26 @@ class ImageEncoder(ABC):
 
     def cached_images(self, paths: Sequence[Path]) -> np.ndarray:
         """`encode_images` through the feature cache."""
-        return cached_vectors(self.identity, paths, self.encode_images)
+        return cached_vectors(self.cache_key, paths, self.encode_images)
+
+    @property
+    def cache_key(self) -> str:
+        """With the precision, so that a benchmark measures what it says."""
+        return f"{self.identity}:{self.precision}"
+
+
+class DualEncoder(ImageEncoder):
+    """An image encoder that also reads text."""
+
+    @abstractmethod
+    def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:
+        """float32 [sentences, dimension], of unit length."""
+
+    def cached_sentences(self, sentences: Sequence[str]) -> np.ndarray:
+        """`encode_sentences` through the feature cache."""
+        return cached_vectors(self.cache_key, [*map(plain_text, sentences)], self.encode_sentences)
+
+
+def plain_text(sentence: str) -> str:
+    """Neither letter case nor spacing counts in a query."""
+    return " ".join(sentence.lower().split())

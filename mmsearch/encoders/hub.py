@@ -1,6 +1,7 @@
 """Pinned model files, from the Hugging Face hub or from a user's folder."""
 
 import hashlib
+import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,44 +10,72 @@ from huggingface_hub import constants
 from mmsearch.cache_folder import cache_folder
 from mmsearch.errors import ModelError
 
+logger = logging.getLogger(__name__)
 
-def hub_file(repository: str, revision: str, name: str, *, otherwise: str = "") -> Path:
-    """The cached file if there is one, with no request made; else a download."""
+
+def hub_file(
+    repository: str, revision: str, name: str, *, sha256: str | None = None, otherwise: str = ""
+) -> Path:
+    """The cached file, with no request made; or a download, if that is absent or damaged."""
     # The cache's documented layout. Asking the client would import it, which slows every start.
     folder = Path(constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")]))
-    if (cached := folder / "snapshots" / revision / name).is_file():
-        return cached
+    cached = folder / "snapshots" / revision / name
+    if damaged := cached.is_file():
+        if _is_whole(cached, sha256):
+            return cached
+        logger.warning("%s is damaged, so it is downloaded again.", cached)
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(repository, name, revision=revision))
+        path = Path(hf_hub_download(repository, name, revision=revision, force_download=damaged))
     except Exception as error:  # the hub's client raises many unrelated types
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        cause = f"{cached} is damaged. " if damaged else ""
         raise ModelError(
-            f"Could not download {name} of {repository} from huggingface.co ({reason}). "
+            f"{cause}Could not download {name} of {repository} from huggingface.co ({reason}). "
             f"Check the connection, the free disk space and HF_HUB_OFFLINE, then try again. "
             f"{otherwise}".strip()
         ) from error
+    if not _is_whole(path, sha256):
+        raise ModelError(f"{path} is damaged as soon as it is downloaded. Check that disk.")
+    return path
 
 
 def checked_file(path: Path, sha256: str, repository: str) -> Path:
-    """`path`, once its content is known to be the pinned one. An unchanged file is read once."""
+    """A file of the user's own copy of `repository`, once it is known to be the pinned one."""
     fix = f"Copy it again from huggingface.co/{repository}, or unset MMSEARCH_ENCODER."
     try:
-        status = path.stat()
-        seen = repr((path.resolve(), status.st_size, status.st_mtime_ns, sha256))
-        receipt = cache_folder() / f"checked-{hashlib.sha256(seen.encode()).hexdigest()[:32]}"
-        if receipt.exists():
-            return path
-    except OSError:
-        receipt = None  # the file is absent, which is reported below, or nothing can be cached
-    try:
-        with path.open("rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
-                raise ModelError(f"{path} is not the file of {repository}. {fix}")
+        if not has_digest(path, sha256):
+            raise ModelError(f"{path} is not the file of {repository}. {fix}")
     except OSError as error:
         raise ModelError(f"Cannot read {path} ({error.strerror}). {fix}") from error
-    if receipt:
-        with suppress(OSError):
-            receipt.touch()
     return path
+
+
+def has_digest(path: Path, sha256: str) -> bool:
+    """A file that passed is not read again until its size or time changes. Raises OSError."""
+    status = path.stat()
+    seen = repr((path.resolve(), status.st_size, status.st_mtime_ns, sha256))
+    receipt = f"checked-{hashlib.sha256(seen.encode()).hexdigest()[:32]}"
+    with suppress(OSError):  # nothing can be cached
+        if (cache_folder() / receipt).exists():
+            return True
+    if sha256_of(path) != sha256:
+        return False
+    with suppress(OSError):
+        (cache_folder() / receipt).touch()
+    return True
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_whole(path: Path, sha256: str | None) -> bool:
+    try:
+        return sha256 is None or has_digest(path, sha256)
+    except OSError as error:
+        raise ModelError(
+            f"Cannot read {path} ({error.strerror}). Check its disk and its permissions."
+        ) from error

@@ -5,14 +5,14 @@ from functools import cache
 import torch
 
 from mmsearch.encoders.base import ImageEncoder
-from mmsearch.encoders.siglip import Siglip
+from mmsearch.encoders.siglip import DEFAULT, Siglip
 from mmsearch.errors import ModelError
 
-ENCODERS = (Siglip.name,)
+ENCODERS = (DEFAULT.name,)
 
 
 @cache
 def load_encoder(name: str, device: torch.device) -> ImageEncoder:
-    if name == Siglip.name:
+    if name == DEFAULT.name:
         return Siglip(device)
     raise ModelError(f"Unknown encoder {name!r}. Use one of {', '.join(ENCODERS)}.")

@@ -1,9 +1,11 @@
-"""SigLIP2 B/16: photos and sentences to unit vectors in one space."""
+"""SigLIP: photos and sentences to unit vectors in one space."""
 
 import os
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +15,16 @@ from safetensors.torch import load_file
 from sentencepiece import SentencePieceProcessor
 from torch import Tensor
 
-from mmsearch.devices import choose_dtype, in_batches
-from mmsearch.encoders.base import ImageEncoder
-from mmsearch.encoders.cache import cached_vectors
+from mmsearch.devices import DTYPES, choose_precision, in_batches
+from mmsearch.encoders import calibration, towers
+from mmsearch.encoders.base import DualEncoder, plain_text
 from mmsearch.encoders.hub import checked_file, hub_file
-from mmsearch.encoders.towers import ImageTower, TextTower, Weights
+from mmsearch.encoders.int8_files import int8_layers
+from mmsearch.encoders.threads import one_at_a_time
+from mmsearch.encoders.towers import Layer, Tower, TowerShape
+from mmsearch.encoders.weights import Weights
 from mmsearch.errors import ModelError
+from mmsearch.precision import Precision
 
 REPOSITORY = "google/siglip2-base-patch16-224"
 REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
@@ -26,87 +32,144 @@ SHA256 = {
     "model.safetensors": "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
     "tokenizer.model": "61a7b147390c64585d6c3543dd6fc636906c9af3865a5548f27f31aee1d4c8e2",
 }
-TOKENS, END = 64, 1
+END = 1
 
 
-class Siglip(ImageEncoder):
-    name = "siglip2"
-    identity = f"siglip2-base-patch16-224:{SHA256['model.safetensors'][:16]}:squash-bilinear"
-    dimension = 768
-    side = 224
+@dataclass(frozen=True)
+class SiglipConfig:
+    name: str
+    identity: str
+    dimension: int
+    side: int
+    vision: TowerShape
+    text: TowerShape
+    file: Callable[[str], Path]  # finds model.safetensors and tokenizer.model
 
-    def __init__(self, device: torch.device, dtype: torch.dtype | None = None) -> None:
-        self.device, self.dtype = device, dtype or choose_dtype(device)
-        self._image_tower: ImageTower | None = None
-        self._text: tuple[SentencePieceProcessor, TextTower] | None = None
+
+def model_file(name: str) -> Path:
+    """The default encoder's: from the folder that MMSEARCH_ENCODER names, or else from the hub."""
+    if folder := os.environ.get("MMSEARCH_ENCODER"):
+        return checked_file(Path(folder).expanduser() / name, SHA256[name], REPOSITORY)
+    otherwise = f"Or copy {' and '.join(SHA256)} to a folder and name it in MMSEARCH_ENCODER."
+    return hub_file(REPOSITORY, REVISION, name, sha256=SHA256[name], otherwise=otherwise)
+
+
+DEFAULT = SiglipConfig(
+    name="siglip2",
+    identity=f"siglip2-base-patch16-224:{SHA256['model.safetensors'][:16]}:squash-bilinear",
+    dimension=768,
+    side=224,
+    vision=TowerShape(layers=12, heads=12, tokens=196),
+    text=TowerShape(layers=12, heads=12, tokens=64),
+    file=model_file,
+)
+
+
+class Siglip(DualEncoder):
+    def __init__(
+        self,
+        device: torch.device,
+        precision: Precision | None = None,
+        config: SiglipConfig = DEFAULT,
+    ) -> None:
+        self.device, self.config = device, config
+        self.precision = precision or choose_precision(device)
+        self.name, self.identity = config.name, config.identity
+        self.dimension, self.side = config.dimension, config.side
+        self._image_tower: Tower | None = None
+        self._text: tuple[SentencePieceProcessor, Tower] | None = None
         self._loading = threading.Lock()
+
+    @property
+    def batch_size(self) -> int:
+        """In int8 each core takes a photo, and the last ones of a batch leave some idle."""
+        busy = 4 * torch.get_num_threads() if self.precision == "int8" else 0
+        return max(super().batch_size, busy)
 
     @torch.inference_mode()
     def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
         with self._loading:
-            tower = self._image_tower = self._image_tower or ImageTower(self._weights("vision"))
+            tower = self._image_tower = self._image_tower or self._load_image_tower()
         batch = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
         if self.device.type == "cuda":
             batch = batch.pin_memory()
-        return in_batches(
+        return self._run(
             lambda part: tower(part.to(self.device, non_blocking=part.is_pinned())),
             batch,
             self.batch_size,
-        ).numpy()
+        )
 
     @torch.inference_mode()
     def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:
-        """float32 [sentences, dimension], of unit length."""
         if not sentences:
             return np.zeros((0, self.dimension), np.float32)
         with self._loading:
             tokenizer, tower = self._text = self._text or self._load_text()
-        return in_batches(tower, tokenize(tokenizer, sentences), 2 * self.batch_size).numpy()
+        tokens = tokenize(tokenizer, sentences, self.config.text.tokens)
+        return self._run(tower, tokens, 2 * self.batch_size)
 
-    def cached_sentences(self, sentences: Sequence[str]) -> np.ndarray:
-        """`encode_sentences` through the feature cache."""
-        return cached_vectors(self.identity, [*map(_plain, sentences)], self.encode_sentences)
+    def _run(self, tower: Callable[[Tensor], Tensor], rows: Tensor, batch_size: int) -> np.ndarray:
+        if self.precision == "int8":
+            return one_at_a_time(tower, rows).numpy()
+        return in_batches(tower, rows, batch_size).numpy()
 
-    def _load_text(self) -> tuple[SentencePieceProcessor, TextTower]:
-        tokenizer = SentencePieceProcessor(model_proto=model_file("tokenizer.model").read_bytes())
+    def _load_image_tower(self) -> Tower:
+        shape, embed = self.config.vision, towers.patch_embedding(self._weights("vision"))
+
+        def samples() -> Tensor:
+            return embed(torch.from_numpy(calibration.pictures(self.side)))
+
+        layers = self._layers("vision", shape, samples)
+        return Tower(embed, layers, towers.attention_pooling(self._weights("vision"), shape.heads))
+
+    def _load_text(self) -> tuple[SentencePieceProcessor, Tower]:
+        shape, path = self.config.text, self.config.file("tokenizer.model")
+        try:
+            tokenizer = SentencePieceProcessor(model_proto=path.read_bytes())
+        except (OSError, RuntimeError) as error:
+            raise _damaged(path, error) from error
         # The table gets a mapping of its own, so that the layers' pages are freed after loading.
         table = self._weights("text").stored("embeddings.token_embedding.weight")
-        return tokenizer, TextTower(self._weights("text"), table)
+        embed = towers.token_embedding(self._weights("text"), table)
+
+        def samples() -> Tensor:
+            return embed(tokenize(tokenizer, calibration.SENTENCES, shape.tokens))
+
+        layers = self._layers("text", shape, samples)
+        pool = towers.last_token_pooling(self._weights("text"))
+        return tokenizer, Tower(embed, layers, pool, pools_last_token=True)
+
+    def _layers(self, tower: str, shape: TowerShape, samples: Callable[[], Tensor]) -> list[Layer]:
+        if self.precision == "int8":
+            weights = partial(self._weights, tower)
+            return int8_layers(f"{self.identity} {tower}", weights, shape, samples)
+        stored = self._weights(tower)
+        return [towers.float_layer(stored.of_layer(n), shape.heads) for n in range(shape.layers)]
 
     def _weights(self, tower: str) -> Weights:
-        path = model_file("model.safetensors")
+        path = self.config.file("model.safetensors")
         try:
-            return Weights(load_file(path), f"{tower}_model", self.device, self.dtype)
+            tensors = load_file(path)
         except (OSError, SafetensorError) as error:
-            raise ModelError(
-                f"The encoder's weights are damaged ({error}). "
-                f"Delete {path.resolve()} and they will be downloaded again."
-            ) from error
+            raise _damaged(path, error) from error
+        return Weights(tensors, f"{tower}_model", self.device, DTYPES[self.precision])
 
 
-def model_file(name: str) -> Path:
-    """From the folder that MMSEARCH_ENCODER names, or else from the hub."""
-    if folder := os.environ.get("MMSEARCH_ENCODER"):
-        return checked_file(Path(folder).expanduser() / name, SHA256[name], REPOSITORY)
-    otherwise = f"Or copy {' and '.join(SHA256)} to a folder and name it in MMSEARCH_ENCODER."
-    return hub_file(REPOSITORY, REVISION, name, otherwise=otherwise)
-
-
-def tokenize(tokenizer: SentencePieceProcessor, sentences: Sequence[str]) -> Tensor:
-    """As in SigLIP2's training: lower case, padded to exactly 64 tokens, and no mask."""
-    tokens = np.zeros((len(sentences), TOKENS), np.int64)
+def tokenize(tokenizer: SentencePieceProcessor, sentences: Sequence[str], length: int) -> Tensor:
+    """As in SigLIP2's training: lower case, padded to exactly `length` tokens, and no mask."""
+    tokens = np.zeros((len(sentences), length), np.int64)
     for row, sentence in zip(tokens, sentences, strict=True):
-        pieces = tokenizer.encode(_plain(sentence))
-        if len(pieces) >= TOKENS:
+        pieces = tokenizer.encode(plain_text(sentence))
+        if len(pieces) >= length:
             warnings.warn(
-                f"A sentence was shortened: the encoder reads only its first {TOKENS - 1} word "
-                "pieces, about 50 words. Put what matters first.",
+                f"A sentence was shortened: the encoder reads only its first {length - 1} word "
+                f"pieces, about {0.8 * (length - 1):.0f} words. Put what matters first.",
                 stacklevel=2,
             )
-        pieces = [*pieces[: TOKENS - 1], END]
+        pieces = [*pieces[: length - 1], END]
         row[: len(pieces)] = pieces
     return torch.from_numpy(tokens)
 
 
-def _plain(sentence: str) -> str:
-    return " ".join(sentence.lower().split())
+def _damaged(path: Path, error: Exception) -> ModelError:
+    return ModelError(f"{path.resolve()} is damaged ({error}). Delete it, and download it again.")

@@ -9,7 +9,7 @@ import pandas as pd
 from mmsearch.arguments import Depth, Effort, as_list, check_choice, check_count
 from mmsearch.datasets.dataset import Dataset, first_sentences
 from mmsearch.datasets.loading import as_dataset
-from mmsearch.encoders.siglip import Siglip
+from mmsearch.encoders.base import DualEncoder
 from mmsearch.errors import InputError
 from mmsearch.evaluation.pair_terms import (
     combine,
@@ -125,9 +125,9 @@ def _needs_every_pair(plan: Plan, terms: str, protocol: str, prior: str) -> bool
 
 
 def _cosines(scorer: Scorer, data: Dataset) -> np.ndarray:
-    if not isinstance(encoder := scorer.encoder, Siglip):
+    if not isinstance(encoder := scorer.encoder, DualEncoder):
         raise InputError(
-            f"terms='cosine' needs a model on SigLIP2: {encoder.name} reads no text. Use terms='I'."
+            f"terms='cosine' needs an encoder of text too: {encoder.name} is none. Use terms='I'."
         )
     vectors = encoder.cached_images(data.images)
     return tie_twins(vectors @ encoder.cached_sentences(data.sentences).T, data, vectors)

@@ -16,7 +16,8 @@ from torch import Tensor
 
 from mmsearch.devices import choose_dtype
 from mmsearch.encoders.cache import cached_vectors
-from mmsearch.encoders.towers import Layer, Weights
+from mmsearch.encoders.towers import float_layer
+from mmsearch.encoders.weights import Weights
 from mmsearch.errors import MissingExtraError, ModelError
 from mmsearch.photos.decode import ImageSource, load_image
 from mmsearch.progress import progress_bar
@@ -41,7 +42,8 @@ class Captioner:
         # Its image tower is a SigLIP, which our own layers run nearly twice as fast on a CPU.
         weights = Weights(vision.state_dict(prefix="vision."), "vision", device, self.network.dtype)
         self.layers = [
-            Layer(weights, n, config.num_attention_heads) for n in range(config.num_hidden_layers)
+            float_layer(weights.of_layer(n), config.num_attention_heads)
+            for n in range(config.num_hidden_layers)
         ]
         del vision.encoder
         self.blank = self.view(Image.new("RGB", (self.side, self.side), "gray"))

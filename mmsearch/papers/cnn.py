@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from mmsearch.devices import choose_dtype
+from mmsearch.devices import DTYPES, choose_dtype
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.encoders.hub import hub_file
 from mmsearch.encoders.loading import load_encoder
@@ -55,6 +55,8 @@ class Cnn(ImageEncoder):
             stored = save({key: tensor.contiguous() for key, tensor in tuned.items()})
             weights = f"{self.name}-{hashlib.sha256(stored).hexdigest()[:16]}"
         self.identity = f"{weights}:squash-bilinear"
+        dtype = choose_dtype(device)
+        self.precision = next(name for name, each in DTYPES.items() if each == dtype)
 
     def network(self) -> nn.Module:
         """A new float32 copy without its last layer, with dropout and batch statistics frozen."""
@@ -66,12 +68,12 @@ class Cnn(ImageEncoder):
 
     @cached_property
     def _fast_network(self) -> nn.Module:
-        return _fold_batch_norms(self.network()).to(choose_dtype(self.device))
+        return _fold_batch_norms(self.network()).to(DTYPES[self.precision])
 
     @torch.inference_mode()
     def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
         inputs = normalise(torch.from_numpy(pixels).to(self.device))
-        features = self._fast_network(inputs.to(choose_dtype(self.device)))
+        features = self._fast_network(inputs.to(DTYPES[self.precision]))
         return F.normalize(features.float()).cpu().numpy()
 
 

@@ -41,7 +41,7 @@ def reference(sample_photos):
 @pytest.mark.parametrize("precision", ["this machine's", "fp32"])
 def test_both_towers_equal_transformers(encoder, reference, sample_photos, precision):
     if precision == "fp32":
-        encoder = Siglip(torch.device("cpu"), torch.float32)
+        encoder = Siglip(torch.device("cpu"), "fp32")
     ours = encoder.encode_images([*sample_photos.values()]), encoder.encode_sentences(SENTENCES)
     for vectors, expected in zip(ours, reference, strict=True):
         assert (vectors * expected).sum(1).min() >= 0.999

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mmsearch.encoders.base import ImageEncoder
-from mmsearch.encoders.siglip import Siglip
+from mmsearch.encoders.base import DualEncoder, ImageEncoder
 from mmsearch.errors import ModelError
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, Captioner, load_captioner
 from mmsearch.models.checkpoint import Checkpoint
@@ -62,14 +61,16 @@ class Drafts:
 
 
 class DefaultScorer(Scorer):
-    encoder: Siglip
+    encoder: DualEncoder
     rerank_depth = 16
 
     def __init__(
         self, checkpoint: Checkpoint, encoder: ImageEncoder, captioner: str = DEFAULT_CAPTIONER
     ) -> None:
-        if not isinstance(encoder, Siglip):
-            raise ModelError(f"The default recipe stands on siglip2, not on {encoder.name}.")
+        if not isinstance(encoder, DualEncoder):
+            raise ModelError(
+                f"The default recipe needs an encoder that reads text, not {encoder.name}."
+            )
         config, tensors, device = checkpoint.config, checkpoint.tensors, encoder.device
         self.id, self.encoder = checkpoint.id, encoder
         self.captioner_name = captioner

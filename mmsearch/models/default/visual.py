@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmsearch.encoders.towers import fixed_linear
+from mmsearch.encoders.weights import fixed_linear
 
 SHARPNESS = 50  # exp(50) fits in a float32
 ROWS_AT_ONCE = 512

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmsearch.datasets.dataset import Dataset
-from mmsearch.encoders.siglip import Siglip
+from mmsearch.encoders.base import DualEncoder
 from mmsearch.models.default.network import BACKWARD, FORWARD, CaptionNetwork, NetworkShape
 from mmsearch.models.default.vocabulary import MARKS, Vocabulary
 from mmsearch.training.default.material import (
@@ -27,7 +27,7 @@ WITHOUT_PHOTO = 0.05  # the share of captioned examples that train the prior ins
 
 
 def new_network(
-    encoder: Siglip, sentences: list[str], photos: Tensor, settings: DefaultSettings
+    encoder: DualEncoder, sentences: list[str], photos: Tensor, settings: DefaultSettings
 ) -> tuple[Vocabulary, CaptionNetwork]:
     """A network that starts from what SigLIP2 knows of each word."""
     words = frequent_words(sentences, settings.min_count) or frequent_words(sentences, 1)
@@ -49,7 +49,7 @@ def new_network(
 
 
 def fit_language(
-    encoder: Siglip,
+    encoder: DualEncoder,
     data: Dataset,
     validation: Dataset,
     text_only: list[list[str]],

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from mmsearch.datasets.dataset import Dataset, sentences_by_image
 from mmsearch.datasets.loading import Source
-from mmsearch.encoders.siglip import Siglip
+from mmsearch.encoders.base import DualEncoder
 from mmsearch.errors import DatasetError
 from mmsearch.models.default.vocabulary import split_words
 
@@ -54,7 +54,7 @@ def frequent_words(sentences: list[str], least: int) -> list[str]:
     return [word for word, count in counts.most_common() if count >= least]
 
 
-def stand_ins(encoder: Siglip, data: Dataset, groups: list[list[str]]) -> StandIns:
+def stand_ins(encoder: DualEncoder, data: Dataset, groups: list[list[str]]) -> StandIns:
     """A ridge regression from a photo's captions, read as one text, to its vector."""
     captioned = sentences_by_image(data)
     rich = [n for n, group in enumerate(captioned) if len(group) >= CAPTIONS_A_STAND_IN]
@@ -95,7 +95,7 @@ def words_in_classes(vectors: Tensor, marks: int, size: int) -> list[int]:
     return order(torch.arange(len(vectors)), marks)
 
 
-def _encode_joined(encoder: Siglip, groups: list[list[str]]) -> Tensor:
+def _encode_joined(encoder: DualEncoder, groups: list[list[str]]) -> Tensor:
     texts = [" ".join(f"{each.strip().rstrip('. ')}." for each in group) for group in groups]
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # some run over 64 tokens
         return torch.from_numpy(encoder.cached_sentences(texts))

@@ -8,8 +8,9 @@ import torch
 
 from mmsearch.datasets.dataset import Dataset, digest
 from mmsearch.datasets.loading import Source, load_dataset
+from mmsearch.encoders.base import DualEncoder
 from mmsearch.encoders.loading import load_encoder
-from mmsearch.encoders.siglip import Siglip
+from mmsearch.encoders.siglip import DEFAULT
 from mmsearch.evaluation.caption_metrics import check_installed
 from mmsearch.models.checkpoint import Checkpoint, write_checkpoint
 from mmsearch.models.default.scorer import DefaultScorer
@@ -34,8 +35,8 @@ def train_default(
     settings: DefaultSettings,
 ) -> None:
     check_installed("Training the default recipe")
-    encoder = load_encoder(Siglip.name, device)
-    assert isinstance(encoder, Siglip)
+    encoder = load_encoder(DEFAULT.name, device)
+    assert isinstance(encoder, DualEncoder)
     text_only = read_text_only(source)
     tuning = [validation]
     if settings.tune_on:

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmsearch.datasets.dataset import Dataset
-from mmsearch.encoders.siglip import Siglip
+from mmsearch.encoders.base import DualEncoder
 from mmsearch.models.default.visual import Correction, as_bytes
 from mmsearch.training.epochs import mixed_precision, seeded
 
@@ -16,7 +16,7 @@ RIVAL_PHOTOS = 8192
 BANK = 4096
 
 
-def fit_visual(encoder: Siglip, data: Dataset, seed: int) -> dict[str, Tensor]:
+def fit_visual(encoder: DualEncoder, data: Dataset, seed: int) -> dict[str, Tensor]:
     """The checkpoint's tensors for I."""
     device = encoder.device
     photos = torch.from_numpy(encoder.cached_images(data.images)).to(device)
