@@ -4,7 +4,7 @@ import secrets
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -41,19 +41,26 @@ class Catalog:
 
     def exists(self) -> bool:
         """Also refuses one that is damaged or too new, and upgrades an old one."""
-        if not self._opened and self.database.exists():
-            if self._format() < tables.FORMAT:
-                with self.writer_lock(), self.database.transaction() as connection:
-                    _upgrade(connection)
-            self.revision()
-            self._opened = True
-        return self._opened
+        return self._current() is not None
 
-    def create(self, encoder: str, identity: str, dimension: int, checkpoint: bytes | None) -> None:
+    def create(
+        self, encoder: str, identity: str, dimension: int, model: str, checkpoint: bytes | None
+    ) -> None:
         """Does nothing if another writer got there first."""
         token = secrets.token_hex(8)
         first = Revision(
-            uuid.uuid4().hex, 0, token, encoder, identity, dimension, checkpoint, None, 1, 0
+            uuid=uuid.uuid4().hex,
+            number=0,
+            token=token,
+            encoder=encoder,
+            encoder_identity=identity,
+            dimension=dimension,
+            checkpoint=checkpoint,
+            index_factory=None,
+            next_number=1,
+            photo_count=0,
+            model=model,
+            unchecked_below=0,
         )
 
         def fill(connection: Connection) -> None:
@@ -64,25 +71,22 @@ class Catalog:
         with self.writer_lock():
             if not self.exists():
                 self.database.create(fill)
-                self._opened = True
 
     def revision(self) -> Revision:
-        rows = self.database.rows(_head)
-        if len(rows) != 1:
-            raise self.database.damaged("its table 'head' does not have one row")
-        return Revision(*rows[0])
-
-    def require(self) -> None:
-        """For calls that make no sense before the first write."""
-        if not self.exists():
+        """The latest, of a catalogue that must exist."""
+        if (revision := self._current()) is None:
             raise CollectionError(
                 f"There is no collection at {self.folder}: nothing was ever added to it. "
                 "Check the path and database=, or add photos first."
             )
+        return revision
+
+    def require(self) -> None:
+        """For calls that make no sense before the first write."""
+        self.revision()
 
     def view(self) -> CatalogView:
         """The state now, of a catalogue that must exist."""
-        self.require()
         revision, view = self.revision(), self._view
         if view is None or view.revision.token != revision.token:
             view = self._view = CatalogView(self.database, revision)
@@ -130,6 +134,29 @@ class Catalog:
     def close(self) -> None:
         self.database.close()
         self._opened, self._view = False, None
+
+    def _current(self) -> Revision | None:
+        if self._opened:
+            with suppress(CollectionError):  # it may be deleted, or restored in an older format
+                return self._read_head()
+            self._opened = False
+        if not self.database.exists():
+            return None
+        if self._format() < tables.FORMAT:
+            try:
+                with self.writer_lock(), self.database.transaction() as connection:
+                    _upgrade(connection)
+            except databases.ReadOnlyError:
+                self.database.read_from_copy(_upgrade)
+        revision = self._read_head()
+        self._opened = True
+        return revision
+
+    def _read_head(self) -> Revision:
+        rows = self.database.rows(_head)
+        if len(rows) != 1:
+            raise self.database.damaged("its table 'head' does not have one row")
+        return Revision(*rows[0])
 
     def _format(self) -> int:
         rows = self.database.rows(text("SELECT version_num FROM alembic_version"))

@@ -31,6 +31,10 @@ WAIT_SECONDS = 30.0  # for another writer
 CHUNK = 10_000  # values in one statement
 
 
+class ReadOnlyError(CollectionError):
+    """The catalogue cannot be written by this user."""
+
+
 def gather(numbers: ColumnElement[int]) -> Select[Any]:
     """Select a column as one value for `Database.numbers`: ten times faster than as rows."""
     return select(func.aggregate_strings(cast(numbers, Text), ","))
@@ -53,6 +57,10 @@ class Database(ABC):
     @abstractmethod
     def create(self, fill: Callable[[Connection], None]) -> None:
         """Make the catalogue whole, or not at all. The caller holds the writer's lock."""
+
+    @abstractmethod
+    def read_from_copy(self, upgrade: Callable[[Connection], None]) -> None:
+        """Serve reads from an upgraded copy of an older format that cannot be written."""
 
     @abstractmethod
     def writer_lock(self) -> AbstractContextManager[None]:

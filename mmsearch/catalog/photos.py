@@ -21,10 +21,10 @@ _whole = select(*(column for column in photos.c if column.name not in COLUMN_FIE
 _by_number = _whole.where(photos.c.number.in_(_among))
 _present = photos.c.state == int(State.PRESENT)
 _not_present = text("state <> 0")  # as the partial index has it, or SQLite would not use that
-_file = ("size", "mtime_ns", "sidecar", "raw_twin", "state", "number", "path")
+_file = ("size", "mtime_ns", "sidecar", "raw_twin", "state", "number", "path", "metadata_version")
 _listing = select(*(photos.c[name] for name in _file))
 
-# A row of size, mtime_ns, sidecar, raw_twin, state, number, path within the root
+# A row of size, mtime_ns, sidecar, raw_twin, state, number, path within the root, metadata_version
 Listed = Any
 
 
@@ -157,10 +157,10 @@ def _within(root: Root, start: bytes) -> ColumnElement[bool]:
 
 
 def _photo(database: Database, row: Any) -> Photo:
-    place = None if row[4] is None else Place(*row[4:10])
+    place = None if row[4] is None else Place(*row[4:11])
     try:
         return Photo(
-            row[0], row[1], row[2], row[3], place, json.loads(row[10]), json.loads(row[11])
+            row[0], row[1], row[2], row[3], place, json.loads(row[11]), json.loads(row[12])
         )
     except (ValueError, TypeError):
         raise database.damaged(f"the metadata of {row[1]!r} is not JSON") from None

@@ -70,6 +70,12 @@ class PostgresDatabase(database.Database):
             connection.exec_driver_sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
             fill(connection)
 
+    def read_from_copy(self, upgrade: Callable[[Connection], None]) -> None:
+        raise CollectionError(
+            f"The catalogue {self.name} is from an earlier release, and this login may not upgrade "
+            "it. Open it once as the owner of its tables, on the primary server."
+        ) from None
+
     @contextmanager
     def writer_lock(self) -> Iterator[None]:
         deadline = time.monotonic() + database.WAIT_SECONDS
@@ -120,7 +126,8 @@ class PostgresDatabase(database.Database):
         state = getattr(error, "sqlstate", None) or ""
         if state in ("42P01", "42703") or state.startswith("XX"):  # no such table or column
             return self.damaged(detail)
-        return CollectionError(
+        denied = state in ("25006", "42501")  # a read-only transaction, or no privilege
+        return (database.ReadOnlyError if denied else CollectionError)(
             f"Cannot use the catalogue {self.name} ({detail}). What was saved is safe. "
             "Check database=, the server and its disk, then run the same call again."
         )

@@ -17,6 +17,8 @@ class Revision(NamedTuple):
     index_factory: str | None
     next_number: int
     photo_count: int  # of those present
+    model: str | None  # that it was created with: "default", or its id; None if only `checkpoint`
+    unchecked_below: int  # contents numbered below this were stored with no check of their vectors
 
     @property
     def id_prefix(self) -> str:
@@ -39,6 +41,7 @@ class Place(NamedTuple):
     mtime_ns: int
     sidecar: str | None  # its size and time
     raw_twin: bytes | None  # its name
+    metadata_version: int = 1  # of the reader that made the photo's `file_metadata`
 
 
 class Photo(NamedTuple):

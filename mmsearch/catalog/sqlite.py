@@ -1,6 +1,7 @@
 """A catalogue in one SQLite file. It has a rollback journal, as WAL fails on network drives."""
 
 import errno
+import logging
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,8 +23,10 @@ from sqlalchemy import (
 )
 
 from mmsearch.catalog import database
+from mmsearch.catalog.sqlite_file import CatalogFile, open_file
 from mmsearch.errors import CollectionError
 
+logger = logging.getLogger(__name__)
 CATALOG, LOCK = "catalog.sqlite", "writer.lock"
 
 
@@ -34,7 +37,19 @@ class SqliteDatabase(database.Database):
     def __init__(self, folder: Path) -> None:
         self._file = folder / CATALOG
         self.name = str(self._file)
-        super().__init__(_engine(self._file))
+        self._source = CatalogFile(self._file)
+        super().__init__(_engine(self._source.open))
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        # A connection would go on reading a file that was deleted, or pages that were replaced.
+        with self.explaining():
+            state = self._source.state()
+        with super().connect() as connection:
+            if connection.info.setdefault("file", state) != state:
+                connection.invalidate()
+                connection.info["file"] = state
+            yield connection
 
     def exists(self) -> bool:
         with self.explaining():
@@ -43,22 +58,24 @@ class SqliteDatabase(database.Database):
     def create(self, fill: Callable[[Connection], None]) -> None:
         # By rename, so that a catalogue without tables is always a damaged one.
         partial_file = self._file.with_suffix(".partial")
-        engine = _engine(partial_file)
         with self.explaining():
             try:
                 partial_file.write_bytes(b"")
-                with engine.connect() as connection:
-                    connection.exec_driver_sql("PRAGMA journal_mode = MEMORY")
-                    connection.exec_driver_sql(self.begin)
-                    fill(connection)
-                    connection.exec_driver_sql("COMMIT")
-                engine.dispose()
+                _write_private(partial_file, fill)
                 # The journal of a deleted catalogue would be played back into this one.
                 self._file.with_name(f"{CATALOG}-journal").unlink(missing_ok=True)
                 partial_file.replace(self._file)
             finally:
-                engine.dispose()
                 partial_file.unlink(missing_ok=True)
+
+    def read_from_copy(self, upgrade: Callable[[Connection], None]) -> None:
+        logger.info("%s is read-only and of an older format, so a copy is read.", self.name)
+        with self.explaining():
+            self._source.switch_to_copy(lambda copy: _write_private(copy, upgrade))
+
+    def close(self) -> None:
+        super().close()
+        self._source.drop_copy()
 
     @contextmanager
     def writer_lock(self) -> Iterator[None]:
@@ -98,27 +115,31 @@ class SqliteDatabase(database.Database):
             )
         denied = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM)
         if isinstance(error, OSError) or code in denied:
-            return CollectionError(
+            return database.ReadOnlyError(
                 f"Cannot use {self.name} ({error}). Check the path, and that this user may "
                 "write to its folder."
             )
         return self.damaged(error)
 
 
-def _engine(file: Path) -> Engine:
+def _write_private(file: Path, change: Callable[[Connection], None]) -> None:
+    """One transaction on a file that nobody else reads, and that is thrown away if it fails."""
+    engine = _engine(partial(open_file, file))
+    try:
+        with engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode = MEMORY")
+            connection.exec_driver_sql(SqliteDatabase.begin)
+            change(connection)
+            connection.exec_driver_sql("COMMIT")
+    finally:
+        engine.dispose()
+
+
+def _engine(connect: Callable[[], sqlite3.Connection]) -> Engine:
     return create_engine(
         "sqlite://",
-        creator=partial(_open, file),
+        creator=connect,
         poolclass=QueuePool,
         max_overflow=-1,
         isolation_level="AUTOCOMMIT",
     )
-
-
-def _open(file: Path) -> sqlite3.Connection:
-    file.stat()  # or SQLite would make an empty one
-    connection = sqlite3.connect(file, timeout=2 * database.WAIT_SECONDS, check_same_thread=False)
-    connection.execute("PRAGMA foreign_keys = ON")
-    # Spilling would shut readers out for the rest of a transaction, not only for its commit.
-    connection.execute("PRAGMA cache_spill = OFF")
-    return connection

@@ -3,6 +3,7 @@
 from sqlalchemy import (
     BigInteger,
     Column,
+    Double,
     ForeignKey,
     Index,
     Integer,
@@ -16,7 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-FORMAT = 1  # the newest migration
+FORMAT = 2  # the newest migration
 
 # Only INTEGER makes a SQLite key the row's own address.
 Number = BigInteger().with_variant(Integer, "sqlite")
@@ -25,6 +26,10 @@ schema = MetaData()
 
 def _numbered(name: str) -> Column[int]:
     return Column(name, Number, primary_key=True, autoincrement=False)
+
+
+def _owner() -> ForeignKey:
+    return ForeignKey("contents.number", ondelete="CASCADE")
 
 
 def _index(name: str, *columns: str, where: str | None = None) -> Index:
@@ -46,6 +51,8 @@ head = Table(
     Column("index_factory", Text),
     Column("next_number", BigInteger, nullable=False),
     Column("photo_count", BigInteger, nullable=False),
+    Column("model", Text),
+    Column("unchecked_below", BigInteger, nullable=False),
 )
 
 revisions = Table(
@@ -78,6 +85,24 @@ contents = Table(
     _index("contents_probe", "probe"),
 )
 
+# A content's further vectors. The one of the whole picture is in `contents`.
+parts = Table(
+    "parts",
+    schema,
+    _numbered("number"),
+    Column("content", Number, _owner(), nullable=False),
+    Column("seconds", Double),
+    Column("vector", LargeBinary, nullable=False),
+    Index("parts_content", "content"),
+)
+
+thumbnails = Table(
+    "thumbnails",
+    schema,
+    Column("content", Number, _owner(), primary_key=True, autoincrement=False),
+    Column("image", LargeBinary, nullable=False),
+)
+
 # Nearly every file has these fields, and a column is several times cheaper to write than a row.
 COLUMN_FIELDS = ("taken", "camera", "rating", "width", "height", "latitude", "longitude")
 
@@ -94,6 +119,7 @@ photos = Table(
     Column("mtime_ns", BigInteger),
     Column("sidecar", Text),
     Column("raw_twin", LargeBinary),
+    Column("metadata_version", SmallInteger),
     *(Column(name, LargeBinary) for name in COLUMN_FIELDS),
     Column("file_metadata", Text, nullable=False),
     Column("user_metadata", Text, nullable=False),

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,14 @@ from mmsearch.catalog.database import CHUNK, Database
 from mmsearch.catalog.fields import split_keys
 from mmsearch.catalog.fingerprint import Fingerprint
 from mmsearch.catalog.photos import VECTOR
-from mmsearch.catalog.records import Photo, Revision, Skip, State
+from mmsearch.catalog.records import Photo, Place, Revision, Skip, State
 from mmsearch.catalog.roots import Kind, Roots, machine
 from mmsearch.catalog.sentences import digest_of
 from mmsearch.catalog.words import words_of
 from mmsearch.iteration import chunks
 
 NUMBER = np.dtype("<i8")
-_NO_PLACE = (None,) * 6
+_NO_PLACE = (None,) * len(Place._fields)
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _unused = ~exists().where(tables.photos.c.content == tables.contents.c.number)
 
@@ -60,6 +60,11 @@ class Writer:
         ]
         self._database.insert(self._connection, tables.contents, rows)
         return [row[0] for row in rows]
+
+    def save_thumbnails(self, images: Mapping[int, bytes]) -> None:
+        """By content. A thumbnail goes when its content does."""
+        self._delete_among(tables.thumbnails.c.content, images)
+        self._database.insert(self._connection, tables.thumbnails, list(images.items()))
 
     def save_photos(self, photos: Sequence[Photo], roots: Roots) -> None:
         """Insert them, each in place of any photo of its number."""
@@ -116,6 +121,9 @@ class Writer:
 
     def set_index_factory(self, factory: str | None) -> None:
         self._connection.execute(update(tables.head).values(index_factory=factory))
+
+    def set_unchecked_below(self, number: int) -> None:
+        self._connection.execute(update(tables.head).values(unchecked_below=number))
 
     def finish(self) -> None:
         revision, token = self.revision.number + 1, secrets.token_hex(8)

@@ -328,8 +328,8 @@ class Collection:
         """Make the collection unless it exists, once `model=` and `index=` are known to suit it."""
         self._indexes.check_factory()
         if not self._catalog.exists():
-            encoder, checkpoint = self._model.scorer().encoder, self._model.checkpoint()
-            self._catalog.create(encoder.name, encoder.identity, encoder.dimension, checkpoint)
+            encoder, model = self._model.scorer().encoder, self._model.record()
+            self._catalog.create(encoder.name, encoder.identity, encoder.dimension, *model)
         if self._model.is_explicit or self._model.is_loaded:
             self._model.check(self._catalog.revision())  # another process may have made it
         self._indexes.save_factory()

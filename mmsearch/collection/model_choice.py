@@ -55,11 +55,15 @@ class ModelChoice:
         """Refuse a model whose encoder did not make the catalogue's vectors."""
         self._check(revision, self.scorer())
 
-    def checkpoint(self) -> bytes | None:
-        """The model's folder, for a new catalogue to record."""
-        named = isinstance(self._wanted, Path)
-        folder = self._wanted if named else getattr(self.scorer(), "folder", None)
-        return os.fsencode(folder) if folder else None
+    def record(self) -> tuple[str, bytes | None]:
+        """The model's name and its folder, for a new catalogue."""
+        from mmsearch.models.checkpoint import SHIPPED, read_checkpoint
+
+        scorer = self.scorer()
+        if self._wanted is None or scorer.id == read_checkpoint(SHIPPED).id:
+            return "default", None
+        folder = self._wanted if isinstance(self._wanted, Path) else getattr(scorer, "folder", None)
+        return scorer.id, os.fsencode(folder) if folder else None
 
     def close(self) -> None:
         self._model = None

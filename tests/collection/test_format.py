@@ -1,26 +1,141 @@
 """Every release must open the collections that earlier ones wrote."""
 
+import os
 import shutil
+import signal
 import sqlite3
+import subprocess
+import sys
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import MetaData, Table, insert
 
 import mmsearch
 from benchmarks.cheap_model import random_vectors
-from mmsearch.catalog import tables
+from mmsearch.catalog import tables, thumbnails
+from mmsearch.catalog.catalog import Catalog
+from mmsearch.catalog.migrations.upgrade import upgrade
 from mmsearch.errors import CollectionError
 from tests.collection.looking import counts, ids
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
 
+TABLES_1 = "head revisions roots locations contents photos fields skips sentences reconstructions"
+
+
 @pytest.fixture
-def old(tmp_path):
-    return mmsearch.Collection(shutil.copytree(FORMAT_1 / "collection", tmp_path / "collection"))
+def format_1(folder, database):
+    """The sample, not yet opened. On a server, it is the same rows in format 1's tables."""
+    if database is None:
+        return shutil.copytree(FORMAT_1 / "collection", folder)
+
+    def fill(connection):
+        upgrade(connection, "1")
+        sample = f"file:{FORMAT_1 / 'collection/catalog.sqlite'}?immutable=1"
+        with closing(sqlite3.connect(sample, uri=True)) as source:
+            for name in [*TABLES_1.split(), "words"]:
+                table = Table(name, MetaData(), autoload_with=connection)
+                query = f"SELECT {', '.join(table.c.keys())} FROM {name}"
+                if rows := source.execute(query).fetchall():
+                    connection.execute(insert(table).values(rows))
+
+    with closing(Catalog(folder, database)) as catalog:
+        catalog.database.create(fill)
+    return folder
+
+
+@pytest.fixture
+def old(format_1, database):
+    with mmsearch.Collection(format_1, database=database) as collection:
+        yield collection
+
+
+def stored(folder, database):
+    """The format, and every row of what cannot be made again."""
+    with closing(Catalog(folder, database)) as catalog, catalog.database.connect() as connection:
+        return {
+            name: sorted(connection.exec_driver_sql(f"SELECT * FROM {name}").all())
+            for name in ["alembic_version", "head", "locations", "contents", "photos", "sentences"]
+        }
+
+
+def test_the_migration_keeps_every_value(format_1, database):
+    before = stored(format_1, database)
+    with closing(Catalog(format_1, database)) as catalog:
+        revision = catalog.revision()
+    after = stored(format_1, database)
+    assert (before.pop("alembic_version"), after["alembic_version"]) == ([("1",)], [("2",)])
+    for name, rows in before.items():
+        assert [row[: len(rows[0])] for row in after[name]] == [tuple(row) for row in rows]
+    assert (revision.model, revision.unchecked_below) == ("default", revision.next_number)
+    assert {row.metadata_version for row in after["photos"]} == {1}
+
+
+KILLED = """
+import os, signal, sys
+from sqlalchemy import Engine, event
+import mmsearch
+
+@event.listens_for(Engine, "before_cursor_execute")
+def kill(connection, cursor, statement, *_):
+    if statement == "COMMIT":
+        os.kill(os.getpid(), signal.SIGKILL)
+
+mmsearch.Collection(sys.argv[1], database=sys.argv[2] or None)
+"""
+
+
+def test_a_killed_migration_leaves_format_1_intact(format_1, database):
+    before = stored(format_1, database)
+    killed = subprocess.run([sys.executable, "-c", KILLED, format_1, database or ""])
+    assert killed.returncode == -signal.SIGKILL
+    assert stored(format_1, database) == before
+    with mmsearch.Collection(format_1, database=database) as photos:
+        assert len(photos) == 4
+
+
+@pytest.mark.parametrize("folder_mode", [0o555, 0o777])
+def test_a_read_only_format_1_is_searched_and_left_as_it_is(model, tmp_path, folder_mode):
+    writable = shutil.copytree(FORMAT_1 / "collection", tmp_path / "writable")
+    expected = ids(mmsearch.Collection(writable).search("IMG_0002"))  # also imports all it needs
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chmod(scratch, 0o755)
+        folder = shutil.copytree(FORMAT_1 / "collection", Path(scratch) / "collection")
+        (file := folder / "catalog.sqlite").chmod(0o444)
+        folder.chmod(folder_mode)
+        before, user = file.read_bytes(), os.geteuid()
+        os.seteuid(user or 65534)  # root may write anywhere
+        try:
+            with mmsearch.Collection(folder, model=model) as photos:
+                assert ids(photos.search("IMG_0002")) == expected
+                assert ids(photos.search("a shape", where={"tags": "sale"})) == ["sku-1"]
+                with pytest.raises(CollectionError, match="may write"):
+                    photos.remove(ids="sku-1")
+        finally:
+            os.seteuid(user)
+        assert file.read_bytes() == before
+
+
+def test_parts_and_thumbnails_go_with_their_content(photos):
+    photos.add_vectors(random_vectors(2), ids=["a", "b"])
+    catalog = photos._catalog
+    contents = [row.number for row in catalog.database.rows(tables.contents.select())]
+    with catalog.write() as writer:
+        writer.save_thumbnails(dict.fromkeys(contents, b"image"))
+    with catalog.database.transaction() as connection:
+        parts = [(100 + n, content, 1.5, b"") for n, content in enumerate(contents * 2)]
+        catalog.database.insert(connection, tables.parts, parts)
+    photos.remove(ids="a")
+    assert thumbnails.by_content(catalog.database, contents) == {max(contents): b"image"}
+    assert [row.content for row in catalog.database.rows(tables.parts.select())] == [
+        max(contents)
+    ] * 2
 
 
 def test_format_1_is_searched_without_its_photos(old):

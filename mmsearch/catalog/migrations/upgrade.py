@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 _running = threading.Lock()  # Alembic's `context` and `op` are global
 
 
-def upgrade(connection: Connection) -> None:
+def upgrade(connection: Connection, to: str = "head") -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     with _running:
-        command.upgrade(config, "head")
+        command.upgrade(config, to)
