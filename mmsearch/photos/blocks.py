@@ -1,7 +1,7 @@
 """Find a file's blocks of EXIF, XMP and IPTC without decoding its pixels."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 from PIL import Image
@@ -14,6 +14,7 @@ from mmsearch.photos.raw import is_raw
 
 _HEAD_BYTES = 1 << 19
 _PNG_XMP = b"XML:com.adobe.xmp\0\0"
+_PNG_CREATED = b"Creation Time\0"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Blocks:
     gps: Tags
     xmp: bytes | str
     iptc: bytes
+    created: str = ""  # a PNG's "Creation Time"
 
     @property
     def orientation(self) -> int:
@@ -40,17 +42,23 @@ def blocks_of(image: Image.Image, stream: BinaryIO | None = None) -> Blocks:
     info = image.info
     exif = info.get("exif") or b""
     xmp = info.get("xmp") or info.get("XML:com.adobe.xmp") or b""
+    created = info.get("Creation Time", "")
     if image.format == "TIFF" and stream:
         exif = stream
     elif image.format == "PNG" and stream:
         for kind, _, length in png_chunks(stream):  # these may follow the pixels
             if kind == b"eXIf" and not exif:
                 exif = stream.read(min(length, _HEAD_BYTES))
-            elif kind == b"iTXt" and not xmp and stream.read(len(_PNG_XMP)) == _PNG_XMP:
-                xmp = stream.read(min(length, _HEAD_BYTES))
+            elif kind in (b"iTXt", b"tEXt"):
+                chunk = stream.read(min(length, _HEAD_BYTES))
+                if not xmp and chunk.startswith(_PNG_XMP):
+                    xmp = chunk.removeprefix(_PNG_XMP)
+                elif not created and chunk.startswith(_PNG_CREATED):
+                    created = chunk.rpartition(b"\0")[2].decode("latin-1")
     if not exif and (profile := info.get("Raw profile type exif")):  # ImageMagick's
         exif = bytes.fromhex("".join(re.findall("[0-9a-f]{2}", profile.split("\n", 3)[-1])))
-    return _blocks(Exif(exif), xmp, info.get("photoshop", {}).get(0x0404, b""))
+    iptc = info.get("photoshop", {}).get(0x0404, b"")
+    return replace(_blocks(Exif(exif), xmp, iptc), created=created)
 
 
 def file_blocks(stream: BinaryIO) -> Blocks:

@@ -1,7 +1,6 @@
 """From a file, bytes or a PIL image to upright RGB pixels."""
 
 import io
-import threading
 from contextlib import nullcontext
 from typing import BinaryIO
 
@@ -11,26 +10,18 @@ from mmsearch.errors import PhotoError
 from mmsearch.photos.blocks import blocks_of
 from mmsearch.photos.colour import to_eight_bits, to_srgb
 from mmsearch.photos.containers import without_metadata
-from mmsearch.photos.opening import check_pixels, open_image
+from mmsearch.photos.locks import ProcessLock
+from mmsearch.photos.opening import UPRIGHT_FORMATS, check_pixels, open_image
+from mmsearch.photos.orientation import turned
 from mmsearch.photos.raw import is_raw, open_raw
-from mmsearch.photos.source import ImageSource, blaming, open_source
+from mmsearch.photos.source import ImageSource, Turned, blaming, open_source
 
 __all__ = ["ImageSource", "load_image"]
 
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-
 # Larger images decode one at a time, so that many threads do not each hold a gigabyte.
 _LARGE_PIXELS = 40_000_000
-_large = threading.Lock()
-_callers = threading.Lock()
+_large = ProcessLock()
+_callers = ProcessLock()
 
 
 def load_image(source: ImageSource, *, min_side: int) -> Image.Image:
@@ -38,6 +29,8 @@ def load_image(source: ImageSource, *, min_side: int) -> Image.Image:
 
     A large photo may shrink, but not below `min_side`, or two thirds of it for a HEIC's preview.
     """
+    if isinstance(source, Turned):
+        return turned(load_image(source.path, min_side=min_side), source.turn)
     with blaming(source):
         if isinstance(source, Image.Image):
             check_pixels(*source.size)
@@ -65,8 +58,7 @@ def _load_despite_metadata(stream: BinaryIO, min_side: int) -> Image.Image:
 
 def _load(stream: BinaryIO, min_side: int) -> Image.Image:
     image = open_image(stream)
-    # These two readers turn the pixels themselves.
-    upright = image.format in ("TIFF", "HEIF")
+    upright = image.format in UPRIGHT_FORMATS
     return _decode(image, 1 if upright else blocks_of(image, stream).orientation, min_side)
 
 
@@ -92,8 +84,6 @@ def _shown(image: Image.Image, orientation: int, min_side: int) -> Image.Image:
     plain = to_eight_bits(image)
     if (factor := min(plain.size) // (2 * min_side)) > 1:
         plain = plain.reduce(factor)
-    shown = to_srgb(plain, image.info.get("icc_profile"))
-    if orientation in _TURNS:
-        shown = shown.transpose(_TURNS[orientation])
+    shown = turned(to_srgb(plain, image.info.get("icc_profile")), orientation)
     shown.info = {}
     return shown

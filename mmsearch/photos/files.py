@@ -25,6 +25,7 @@ class Walk:
     files: list[PhotoFile] = field(default_factory=list)  # by folder, then by name
     unreadable: list[tuple[bytes, str]] = field(default_factory=list)  # (path, reason)
     passed_over: Counter[str] = field(default_factory=Counter)  # by formats.UNREAD's kinds
+    links: list[bytes] = field(default_factory=list)  # those followed; a folder's ends in /
 
 
 class Recorded(Protocol):

@@ -1,48 +1,124 @@
-"""What a photo says about itself."""
+"""What a photo, its sidecars and its name say about it."""
 
+import json
 import logging
 import os
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
 from typing import Any, BinaryIO
 
 from PIL import Image
 
-from mmsearch.photos.blocks import Blocks, blocks_of, raw_blocks
-from mmsearch.photos.dates import parse_time
-from mmsearch.photos.fields import Fields, exif_notes, exif_shot, iptc_fields, xmp_fields
+from mmsearch.photos.blocks import Blocks, blocks_of, file_blocks, raw_blocks
+from mmsearch.photos.dates import is_same_moment, time_in_name
+from mmsearch.photos.fields import Fields, exif_notes, exif_shot, iptc_fields
 from mmsearch.photos.maker_dates import maker_fields
-from mmsearch.photos.opening import open_image
+from mmsearch.photos.opening import UPRIGHT_FORMATS, open_image
+from mmsearch.photos.orientation import turn_between, turned_size
+from mmsearch.photos.places import has_places, local_time, place_names
 from mmsearch.photos.raw import is_raw, open_raw
 from mmsearch.photos.source import ImageSource, open_source
+from mmsearch.photos.takeout import read_takeout, takeout_fields
+from mmsearch.photos.values import tidy
+from mmsearch.photos.xmp import xmp_fields
 
 FIELDS = (
-    *("taken", "camera", "width", "height", "latitude", "longitude"),
-    *("title", "description", "keywords", "rating"),
+    *("taken", "camera", "width", "height", "latitude", "longitude", "city", "region", "country"),
+    *("title", "description", "keywords", "people", "rating", "sidecar_turn"),
 )
-METADATA_VERSION = 2  # raise it when files would read differently, and `add` reads them again
+# When this rises, the next `add` reads every file's metadata again. Raise it by 2 when files would
+# read differently: installing the `places` extra adds the 1.
+METADATA_VERSION = 2 + has_places()
 MAX_SIDECAR_BYTES = 20_000_000
-MAX_TEXT_CHARACTERS = 2_000
-MAX_KEYWORDS = 500
+
+FilePath = str | os.PathLike[str]
+Values = dict[str, Any]  # by field, as `tidy` gives them
 
 logger = logging.getLogger(__name__)
 
 
 def read_metadata(
-    source: ImageSource,
-    *sidecars: str | os.PathLike[str],
-    raw_twin: str | os.PathLike[str] | None = None,
+    source: ImageSource, *sidecars: FilePath, raw_twin: FilePath | None = None
 ) -> dict[str, Any]:
     """Those of FIELDS that the photo has, as JSON values. Never raises.
 
     `taken` is the camera's local time, as "2024-06-30T14:03:59". The size is of the upright photo.
-    A sidecar overrides the file, since that is where editors put corrections.
+    Sidecars override the file, since that is where editors put corrections.
     """
-    found: dict[str, Any] = {}
-    for sidecar in sidecars:
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    own, beside = _read_photo(source), _read_sidecars(sidecars, path)
+    found = own | beside
+    found["people"] = tidy("people", found.get("people", []) + found.get("google_people", []))
+    if "size" in own:
+        found["width"], found["height"] = own["size"]
+    with _tolerating():
+        if (turn := _sidecar_turn(own, beside, raw_twin)) != 1:
+            found["width"], found["height"] = turned_size(own["size"], turn)
+            found["sidecar_turn"] = turn
+    with _tolerating():
+        found["taken"] = beside.get("taken") or _taken(found, os.path.basename(path))
+    found["taken"] = found["taken"].isoformat() if found.get("taken") else None
+    if "place" in found:
+        found["latitude"], found["longitude"] = found["place"]
+        with _tolerating():
+            found = place_names(*found["place"]) | found
+    return {field: found[field] for field in FIELDS if found.get(field) is not None}
+
+
+def _taken(found: Values, name: str) -> datetime | None:
+    stated = found.get("taken") or found.get("digitised") or found.get("created")
+    # Google's time is UTC. It differs from the camera's by more than a zone if it was corrected.
+    if (utc := found.get("utc")) and not (stated and is_same_moment(stated, utc)):
+        return local_time(utc, found.get("place"))
+    if time := stated or time_in_name(name):
+        return time
+    # An editor sets EXIF's DateTime anew. The GPS date stays, but is in UTC.
+    modified, gps = found.get("modified"), found.get("gps_time")
+    if gps and not (modified and abs(modified - gps) < timedelta(days=2)):
+        return local_time(gps, found.get("place")) if gps.time() != datetime.min.time() else gps
+    return modified
+
+
+def _sidecar_turn(own: Values, beside: Values, raw_twin: FilePath | None) -> int:
+    """What is left to turn once the photo is upright by its own account. 1 is nothing."""
+    if "size" not in own or beside.get("orientation", own["shown"]) == own["shown"]:
+        return 1
+    # A picture exported beside its RAW file shares the sidecar, but has been turned already.
+    width, height = turned_size(own["size"], own["shown"])
+    their_width, their_height = beside.get("stored_size", (0, 0))
+    if (width - height) * (their_width - their_height) < 0:
+        return 1
+    if raw_twin is not None:
+        with open_source(raw_twin) as stream:
+            if file_blocks(stream).orientation != own["shown"]:
+                return 1
+    return turn_between(own["shown"], beside["orientation"])
+
+
+def _read_sidecars(sidecars: tuple[FilePath, ...], photo: str) -> Values:
+    found: Values = {}
+    for sidecar in map(os.fspath, sidecars):
         with _tolerating(), open_source(sidecar) as file:
-            _take(found, xmp_fields(file.read(MAX_SIDECAR_BYTES)))
+            content = _as_text(file.read(MAX_SIDECAR_BYTES))
+            if not sidecar.lower().endswith(".json"):
+                _take(found, xmp_fields(content))
+            elif record := read_takeout(content, sidecar, photo):
+                _take(found, takeout_fields(record))
+                break  # any others are of photos with like names
+    return found
+
+
+def _as_text(content: bytes) -> str:
+    from bs4 import UnicodeDammit
+
+    encodings = [json.detect_encoding(content), "cp1252"]
+    return UnicodeDammit(content, user_encodings=encodings).unicode_markup or ""
+
+
+def _read_photo(source: ImageSource) -> Values:
+    """With its upright `size`, and the orientation that it is `shown` in."""
+    found: Values = {}
     with _tolerating():
         if isinstance(source, Image.Image):
             _take_image(found, source, None)
@@ -52,9 +128,40 @@ def read_metadata(
                     _take_raw(found, stream)
                 else:
                     _take_image(found, open_image(stream), stream)
-    found.setdefault("taken", found.get("digitised"))
-    found["latitude"], found["longitude"] = found.get("place", (None, None))
-    return {field: found[field] for field in FIELDS if found.get(field) is not None}
+    return found
+
+
+def _take_image(found: Values, image: Image.Image, stream: BinaryIO | None) -> None:
+    found["size"], found["shown"] = image.size, 1
+    blocks = blocks_of(image, stream)
+    found["shown"] = image.info.get("original_orientation") or blocks.orientation
+    if image.format not in UPRIGHT_FORMATS:
+        found["size"] = turned_size(image.size, blocks.orientation)
+    _take_blocks(found, blocks)
+    _take(found, maker_fields(image, blocks))
+
+
+def _take_raw(found: Values, stream: BinaryIO) -> None:
+    _take_blocks(found, raw_blocks(stream))
+    raw = open_raw(stream)
+    found["size"], found["shown"] = turned_size(raw.size, raw.orientation), raw.orientation
+    if raw.preview is not None:
+        _take_blocks(found, blocks_of(raw.preview))
+
+
+def _take_blocks(found: Values, blocks: Blocks) -> None:
+    _take(found, exif_shot(blocks))
+    _take(found, xmp_fields(blocks.xmp))
+    _take(found, iptc_fields(blocks))
+    _take(found, exif_notes(blocks))
+
+
+def _take(found: Values, fields: Fields) -> None:
+    """The first usable value of each field wins."""
+    with _tolerating():
+        for field, value in fields:
+            if field not in found and (usable := tidy(field, value)) is not None:
+                found[field] = usable
 
 
 @contextmanager
@@ -63,88 +170,3 @@ def _tolerating() -> Iterator[None]:
         yield
     except Exception as error:  # whatever is wrong with one block, the others still count
         logger.debug("Passed over unreadable metadata: %r", error)
-
-
-def _take_image(found: dict[str, Any], image: Image.Image, stream: BinaryIO | None) -> None:
-    found["width"], found["height"] = image.size
-    blocks = blocks_of(image, stream)
-    if image.format not in ("TIFF", "HEIF"):  # their readers give the upright size
-        _take_size(found, image.size, blocks.orientation)
-    _take_blocks(found, blocks)
-    _take(found, maker_fields(image, blocks))
-
-
-def _take_raw(found: dict[str, Any], stream: BinaryIO) -> None:
-    _take_blocks(found, raw_blocks(stream))
-    raw = open_raw(stream)
-    _take_size(found, raw.size, raw.orientation)
-    if raw.preview is not None:
-        _take_blocks(found, blocks_of(raw.preview))
-
-
-def _take_size(found: dict[str, Any], size: tuple[int, int], orientation: int) -> None:
-    found["width"], found["height"] = size[::-1] if orientation > 4 else size
-
-
-def _take_blocks(found: dict[str, Any], blocks: Blocks) -> None:
-    _take(found, exif_shot(blocks))
-    _take(found, xmp_fields(blocks.xmp))
-    _take(found, iptc_fields(blocks))
-    _take(found, exif_notes(blocks))
-
-
-def _take(found: dict[str, Any], fields: Fields) -> None:
-    """The first usable value of each field wins."""
-    with _tolerating():
-        for field, value in fields:
-            if field not in found and value is not None:
-                with suppress(ValueError, OverflowError):
-                    if (tidy := _TIDY[field](value)) is not None:
-                        found[field] = tidy
-
-
-def _text(value: str) -> str | None:
-    plain = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", value).split())
-    return plain[:MAX_TEXT_CHARACTERS] or None
-
-
-def _time(value: str) -> str | None:
-    return time.isoformat() if (time := parse_time(value)) else None
-
-
-def _camera(value: tuple[str, str]) -> str | None:
-    """The make is said once: NIKON CORPORATION and NIKON D90 give NIKON D90."""
-    make, model = value
-    make = re.split(r"(?i),? (?:corp|co\b|company|imaging|optical|electric|techwin|inc)", make)[0]
-    named = any(word in model.lower() for word in make.lower().split())
-    return _text(model if named else f"{make} {model}")
-
-
-def _place(value: tuple[float | None, float | None]) -> tuple[float, float] | None:
-    latitude, longitude = value
-    if latitude is None or longitude is None or value == (0, 0):  # a receiver without a fix
-        return None
-    on_earth = abs(latitude) <= 90 and abs(longitude) <= 180
-    return (round(latitude, 7), round(longitude, 7)) if on_earth else None
-
-
-def _keywords(value: list[str]) -> list[str] | None:
-    return list(dict.fromkeys(filter(None, map(_text, value))))[:MAX_KEYWORDS] or None
-
-
-def _rating(value: str | float) -> int | None:
-    """Stars from 0 to 5, and -1 for a rejected photo."""
-    stars = round(float(value))
-    return stars if -1 <= stars <= 5 else None
-
-
-_TIDY: dict[str, Callable[[Any], Any]] = {
-    "taken": _time,
-    "digitised": _time,
-    "camera": _camera,
-    "place": _place,
-    "title": _text,
-    "description": _text,
-    "keywords": _keywords,
-    "rating": _rating,
-}

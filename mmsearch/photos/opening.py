@@ -17,6 +17,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 from mmsearch.errors import PhotoError
 
 MAX_PIXELS = 300_000_000
+UPRIGHT_FORMATS = ("TIFF", "HEIF")  # their readers turn the pixels themselves
 
 
 class _Jpeg(JpegImageFile):

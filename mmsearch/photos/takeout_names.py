@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Generic, TypeVar
 from unicodedata import normalize
 
@@ -17,6 +18,7 @@ Sidecar = TypeVar("Sidecar")
 _TAIL = ".supplemental-metadata"
 _USUAL_TAIL, _USUAL_LENGTH = _TAIL.encode(), 46
 _LONG = 30  # only so long a name was cut short: IMG_1.json is not IMG_12.jpg's
+_MAX_ALIKE = 64  # of the sidecars that one photo may have to read
 _NUMBER = re.compile(r"\(\d+\)$")
 _EDITED = (
     *("edited", "effects", "smile", "mix", "bearbeitet", "bewerkt", "modifié", "modificato"),
@@ -54,14 +56,16 @@ class TakeoutNames(Generic[Sidecar]):
                 if length >= len(stem) or (number and _is_long(whole[:length])):
                     return (group[number],)
                 if _is_long(whole[:length]):
-                    return tuple(group[each] for each in sorted(group))
+                    own = _numbered(stem)[1]
+                    numbers = [own] if own and own in group else islice(group, _MAX_ALIKE)
+                    return tuple(group[each] for each in numbers)
         return ()
 
     @cached_property
     def _by_base(self) -> dict[str, dict[str, Sidecar]]:
         """By the name without its number and `.json`, and then by that number."""
         groups: dict[str, dict[str, Sidecar]] = {}
-        for name, file in self._files.items():
+        for name, file in sorted(self._files.items(), key=lambda item: len(item[0])):
             base, number = _numbered(_folded(name[:-5]))
             groups.setdefault(base, {})[number] = file
         return groups

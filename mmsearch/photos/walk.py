@@ -59,6 +59,11 @@ def walk(
         folders, others = _sort_out(entries, listing, excluded, known, result)
         result.files.extend(pair(listing, known, result.unreadable))
         result.passed_over.update(formats.UNREAD[formats.suffix_of(name)] for name in others)
+        result.links.extend(
+            listing.prefix + entry.name + (b"" if entry.name in listing.photos else b"/")
+            for entry in filter(os.DirEntry.is_symlink, entries)
+            if entry.name in listing.photos or entry in folders
+        )
         if apple.BUNDLE in absolute + path:
             has_library = True
             videos += [listing.prefix + name for name in others]
@@ -113,6 +118,7 @@ def find_files(
         for file in files
         if file.path in named or (file.raw_twin and stem_of(file.path) in folded)
     )
+    result.links.extend(file.path for file in result.files if os.path.islink(root + file.path))
     return result
 
 

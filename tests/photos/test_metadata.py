@@ -13,7 +13,7 @@ from mmsearch.photos.walk import walk
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-DATES = ("DateTimeOriginal", "DateCreated", "CreateDate")
+DATES = ("DateTimeOriginal", "DateCreated", "CreateDate", "ModifyDate")
 
 
 def exiftool(*arguments):
@@ -62,6 +62,8 @@ def test_exif_and_xmp_in_each_format(suffix, tmp_path):
         "height": 20,
         "latitude": -33.5,
         "longitude": -70.25,
+        "region": "Santiago Metropolitan",
+        "country": "Chile",
         "title": "Señor <b>",
         "keywords": ["Rome", "東京"],
         "rating": 4,
@@ -126,3 +128,50 @@ def test_an_unset_clock_and_a_receiver_without_a_fix_give_nothing(tmp_path):
     unset = ["-n", "-DateTimeOriginal=0000:00:00 00:00:00", "-GPSLatitude=0", "-GPSLongitude=0"]
     path = tagged(tmp_path / "a.jpg", *unset, "-ImageDescription=OLYMPUS DIGITAL CAMERA")
     assert read_metadata(path) == {"width": 30, "height": 20}
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        ["-XMP:PersonInImage=Zoë", "-XMP:PersonInImage=Ali"],
+        [
+            "-XMP-mwg-rs:RegionInfo={RegionList=[{Name=Zoë,Type=Face},{Name=AF,Type=Focus},{Name=Ali}]}"
+        ],
+        ["-XMP-MP:RegionInfoMP={Regions=[{PersonDisplayName=Zoë},{PersonDisplayName=Ali}]}"],
+        [
+            "-XMP:PersonInImage=Zoë",
+            "-XMP:PersonInImageWDetails=[{PersonName=Ali},{PersonName=Zoë}]",
+        ],
+    ],
+)
+@pytest.mark.parametrize("style", [[], ["-api", "Compact=Shorthand"]])
+def test_people(tags, style, tmp_path):
+    assert read_metadata(tagged(tmp_path / "a.jpg", *style, *tags))["people"] == ["Zoë", "Ali"]
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        ["-HierarchicalSubject=Places|Italy|Rome", "-HierarchicalSubject=darktable|exported"],
+        ["-XMP-digiKam:TagsList=Places/Italy/Rome"],
+        ["-LastKeywordXMP=Places/Italy/Rome"],
+    ],
+)
+def test_the_parents_of_a_keyword_are_keywords(tags, tmp_path):
+    found = read_metadata(tagged(tmp_path / "a.jpg", "-XMP:Subject=Rome", *tags))
+    assert found["keywords"] == ["Rome", "Places", "Italy"]
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        ["-XMP-photoshop:City=Roma", "-XMP-photoshop:Country=Italia"],
+        ["-XMP:LocationShown={City=Roma,CountryName=Italia}"],
+        ["-IPTC:City=Roma", "-IPTC:Country-PrimaryLocationName=Italia"],
+    ],
+)
+def test_a_place_that_the_file_names_comes_before_that_of_its_coordinates(tags, tmp_path):
+    found = read_metadata(
+        tagged(tmp_path / "a.jpg", *tags, "-GPSLatitude=41.9", "-GPSLongitude=12.5")
+    )
+    assert (found["city"], found["region"], found["country"]) == ("Roma", "Lazio", "Italia")
