@@ -13,25 +13,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmsearch.encoders.int8_kernels import ZERO_POINT, fastest_kernel
 from mmsearch.encoders.towers import Layer, TowerShape
 from mmsearch.encoders.weights import NORM_EPSILON
 
 BLOCK = 64
-PEAK, ZERO_POINT = 127, 128  # inputs become bytes from 1 to 255
-# The exact GELU is within 0.0005 of SigLIP's tanh form, and five times as fast on AVX2.
-GELU, NOTHING = ("gelu", (), "none"), ("none", (), "")
+PEAK = 127  # inputs become bytes from 1 to 255
 
 
 def int8_layer(tensors: Mapping[str, Tensor], number: int, shape: TowerShape) -> Layer:
     project, out, expand, down = (
-        _Product(tensors, f"{number}.{name}", shape.tokens)
+        _Product(tensors, f"{number}.{name}", shape.tokens, gelu=name == "expand")
         for name in ("project", "out", "expand", "down")
     )
     return Layer(
         shape.heads,
-        project=lambda x: project.after_norm(x, NOTHING),
+        project=project.after_norm,
         add_attention=out.add_to,  # the values' weights already mix each head
-        expand=lambda x: expand.after_norm(x, GELU),
+        expand=expand.after_norm,
         add_mlp=lambda x, expanded: down.add_to(x, mix(expanded)),
     )
 
@@ -53,34 +52,28 @@ def _hadamard(size: int) -> Tensor:
 
 
 class _Product:
-    def __init__(self, tensors: Mapping[str, Tensor], name: str, tokens: int) -> None:
-        weight = tensors[f"{name}.weight"]
-        self._weight = torch.ops.onednn.qlinear_prepack(weight, [tokens, weight.shape[1]])
-        self._zeros = torch.zeros(len(weight), dtype=torch.int64)
+    def __init__(self, tensors: Mapping[str, Tensor], name: str, tokens: int, gelu: bool) -> None:
         # Copies, so that the file's pages are let go of.
-        self._scale, self._bias = (tensors[f"{name}.{part}"].clone() for part in ("scale", "bias"))
+        scale, self._bias = (tensors[f"{name}.{part}"].clone() for part in ("scale", "bias"))
         norm = tensors.get(f"{name}.norm")
         self._norm = () if norm is None else norm.clone().unbind()
+        fused = None if norm is None else self._bias
+        self._multiply = fastest_kernel(tensors[f"{name}.weight"], scale, fused, tokens, gelu=gelu)
 
-    def after_norm(self, x: Tensor, activation: tuple[object, ...]) -> Tensor:
-        """One scale for all tokens, which the norm has made alike, so the activation can fuse."""
+    def after_norm(self, x: Tensor) -> Tensor:
+        """One scale for all tokens, which the norm has made alike, so the bias can fuse."""
         x = mix(F.layer_norm(x, x.shape[-1:], *self._norm, eps=NORM_EPSILON))
         step = max(x.amax().item(), -x.amin().item(), 1e-8) / PEAK
-        return self._multiply(x.mul_(1 / step), step, self._bias, activation)
+        return self._multiply(_as_bytes(x.mul_(1 / step)), step)
 
     def add_to(self, residual: Tensor, x: Tensor) -> Tensor:
         """A scale for each token, since a few are hundreds of times the rest. Overwrites `x`."""
         peaks = torch.maximum(x.amax(-1, keepdim=True), x.amin(-1, keepdim=True).neg_())
-        steps = peaks.clamp_(min=1e-8).div_(PEAK)
-        product = self._multiply(x.mul_(steps.reciprocal()), 1.0, None, NOTHING)
-        return torch.addcmul(residual, product, steps).add_(self._bias)
+        peaks.clamp_(min=1e-8)
+        product = self._multiply(_as_bytes(x.mul_(PEAK / peaks)), 1 / PEAK)
+        return torch.addcmul(residual, product, peaks).add_(self._bias)
 
-    def _multiply(
-        self, scaled: Tensor, step: float, bias: Tensor | None, activation: tuple[object, ...]
-    ) -> Tensor:
-        # Truncating rounds, after the half. NumPy casts seven times as fast as torch.
-        codes = torch.from_numpy(scaled.add_(ZERO_POINT + 0.5).numpy().astype(np.uint8))
-        weight = (self._weight, self._scale, self._zeros)
-        return torch.ops.onednn.qlinear_pointwise(
-            codes, step, ZERO_POINT, *weight, bias, 1.0, 0, torch.float32, *activation
-        )
+
+def _as_bytes(scaled: Tensor) -> Tensor:
+    """Truncating rounds, after the half. NumPy casts seven times as fast as torch."""
+    return torch.from_numpy(scaled.add_(ZERO_POINT + 0.5).numpy().astype(np.uint8))
