@@ -1,10 +1,9 @@
 """The catalogue: a collection's single source of truth."""
 
 import secrets
-import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +12,7 @@ from sqlalchemy import Connection, insert, select, text
 
 from mmsearch.catalog import database as databases
 from mmsearch.catalog import tables
+from mmsearch.catalog.locks import FairLock
 from mmsearch.catalog.records import Revision
 from mmsearch.catalog.sqlite import SqliteDatabase
 from mmsearch.catalog.view import CatalogView
@@ -36,8 +36,8 @@ class Catalog:
             self.database = PostgresDatabase(address, folder.name)
         self._opened = False
         self._view: CatalogView | None = None
-        self._writers = threading.RLock()
-        self._locked = False
+        self._writers = FairLock(self.database, "writer")
+        self._refreshers = FairLock(self.database, "refresh")
 
     def exists(self) -> bool:
         """Also refuses one that is damaged or too new, and upgrades an old one."""
@@ -60,7 +60,7 @@ class Catalog:
             next_number=1,
             photo_count=0,
             model=model,
-            unchecked_below=0,
+            unsound_contents=b"",
         )
 
         def fill(connection: Connection) -> None:
@@ -103,23 +103,13 @@ class Catalog:
         rows = self.database.rows(select(log[kind]).where(log.revision > revision))
         return np.unique(np.frombuffer(b"".join(row[0] for row in rows), NUMBER))
 
-    @contextmanager
-    def writer_lock(self) -> Iterator[None]:
-        """Be the only writer, across threads, processes and machines. It may be nested."""
-        if not self._writers.acquire(timeout=databases.WAIT_SECONDS):
-            raise self.database.busy()
-        try:
-            if self._locked:
-                yield
-                return
-            with self.database.writer_lock():
-                try:
-                    self._locked = True
-                    yield
-                finally:
-                    self._locked = False
-        finally:
-            self._writers.release()
+    def writer_lock(self) -> AbstractContextManager[None]:
+        """Be the only writer. Whoever is waiting gets a turn before the same thread's next."""
+        return self._writers.held()
+
+    def refresh_lock(self) -> AbstractContextManager[None]:
+        """Be the only one who adds files. Take it before the writer's lock, never inside it."""
+        return self._refreshers.held()
 
     @contextmanager
     def write(self) -> Iterator[Writer]:

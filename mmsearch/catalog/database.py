@@ -1,6 +1,5 @@
 """What the catalogue needs from a database, and how its statements and transactions run."""
 
-import os
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,6 +22,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError
 
+from mmsearch import forks
 from mmsearch.catalog import tables
 from mmsearch.errors import CollectionError
 from mmsearch.iteration import chunks
@@ -48,8 +48,9 @@ class Database(ABC):
     begin: str
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._process = engine, os.getpid()
-        weakref.finalize(self, _dispose, engine, self._process)
+        self._engine = engine
+        weakref.finalize(self, engine.dispose)
+        forks.renew_in_children(self)
 
     @abstractmethod
     def exists(self) -> bool: ...
@@ -63,8 +64,8 @@ class Database(ABC):
         """Serve reads from an upgraded copy of an older format that cannot be written."""
 
     @abstractmethod
-    def writer_lock(self) -> AbstractContextManager[None]:
-        """Shut out other processes' writers. Dying lets go of it."""
+    def lock(self, name: str, seconds: float) -> AbstractContextManager[None]:
+        """Shut out other processes, which then take turns. Dying lets go of it."""
 
     @abstractmethod
     def insert(
@@ -86,9 +87,6 @@ class Database(ABC):
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
-        if self._process != os.getpid():  # a forked worker must not use its parent's connections
-            self._engine.dispose(close=False)
-            self._process = os.getpid()
         with self.explaining(), self._engine.connect() as connection:
             yield connection
 
@@ -135,8 +133,7 @@ class Database(ABC):
         )
 
     def close(self) -> None:
-        _dispose(self._engine, self._process)
+        self._engine.dispose()
 
-
-def _dispose(engine: Engine, process: int) -> None:
-    engine.dispose(close=process == os.getpid())
+    def after_fork(self) -> None:
+        self._engine.dispose(close=False)  # the connections are the parent's

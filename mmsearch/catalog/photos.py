@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from sqlalchemy import BindParameter, ColumnElement, and_, bindparam, func, select, text
 
+from mmsearch.catalog import tables
 from mmsearch.catalog.database import CHUNK, Database, gather
 from mmsearch.catalog.fingerprint import SIZE_SHIFT, Fingerprint
-from mmsearch.catalog.records import Photo, Place, Skip, State
+from mmsearch.catalog.records import Photo, Skip, State, StoredFile
 from mmsearch.catalog.roots import Root, Roots, parent_of
 from mmsearch.catalog.tables import COLUMN_FIELDS, contents, photos, skips
 
@@ -145,6 +146,12 @@ def content_probe(database: Database, number: int) -> int | None:
     return database.rows(select(contents.c.probe).where(contents.c.number == number))[0][0]
 
 
+def thumbnails(database: Database, numbers: Iterable[int]) -> dict[int, bytes]:
+    """By content, for those uploads that keep one."""
+    statement = select(tables.thumbnails).where(tables.thumbnails.c.content.in_(_among))
+    return {row.content: row.image for row in database.rows_among(statement, numbers)}
+
+
 def all_skips(database: Database) -> dict[bytes, Skip]:
     return {row[0]: Skip(*row) for row in database.rows(select(skips))}
 
@@ -157,10 +164,8 @@ def _within(root: Root, start: bytes) -> ColumnElement[bool]:
 
 
 def _photo(database: Database, row: Any) -> Photo:
-    place = None if row[4] is None else Place(*row[4:11])
+    file = None if row[4] is None else StoredFile(*row[4:11])
     try:
-        return Photo(
-            row[0], row[1], row[2], row[3], place, json.loads(row[11]), json.loads(row[12])
-        )
+        return Photo(row[0], row[1], row[2], row[3], file, json.loads(row[11]), json.loads(row[12]))
     except (ValueError, TypeError):
         raise database.damaged(f"the metadata of {row[1]!r} is not JSON") from None

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -25,8 +24,11 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import ArgumentError
 
+from mmsearch import forks
 from mmsearch.catalog import database, tables
 from mmsearch.errors import CollectionError, InputError, MissingExtraError
+
+LOCKS = ("writer", "refresh")
 
 
 class PostgresDatabase(database.Database):
@@ -46,7 +48,7 @@ class PostgresDatabase(database.Database):
         readable = re.sub(r"[^a-z0-9]", "_", collection.lower())[:32]
         self._schema = schema = f"mmsearch_{readable}_{digest[:6].hex()}"
         self._lock_key = int.from_bytes(digest[:8], "big", signed=True)
-        self._lock_holder: Connection | None = None
+        self._lock_holders: dict[tuple[object, str], Connection] = {}
         engine = create_engine(
             url.set(drivername="postgresql+psycopg"),
             connect_args={} if "connect_timeout" in url.query else {"connect_timeout": 10},
@@ -77,19 +79,25 @@ class PostgresDatabase(database.Database):
         ) from None
 
     @contextmanager
-    def writer_lock(self) -> Iterator[None]:
-        deadline = time.monotonic() + database.WAIT_SECONDS
+    def lock(self, name: str, seconds: float) -> Iterator[None]:
+        key, thread = self._lock_key ^ LOCKS.index(name), forks.this_thread()
+        milliseconds = 1 + int(1000 * seconds)  # 0 would wait for ever
         with self.connect() as connection:
+            driver: Any = connection.connection.driver_connection
             try:
-                while not connection.scalar(select(func.pg_try_advisory_lock(self._lock_key))):
-                    if time.monotonic() > deadline:
-                        raise self.busy()
-                    time.sleep(0.05)
-                self._lock_holder = connection
-                yield
-            finally:
-                self._lock_holder = None
+                with forks.closed_in_children(driver.fileno()):
+                    connection.exec_driver_sql("BEGIN")
+                    connection.exec_driver_sql(f"SET LOCAL lock_timeout = {milliseconds}")
+                    connection.execute(select(func.pg_advisory_lock(key)))  # in order of arrival
+                    connection.exec_driver_sql("COMMIT")
+                    self._lock_holders[thread, name] = connection
+                    yield
+                    connection.execute(select(func.pg_advisory_unlock(key)))
+            except BaseException:
                 connection.invalidate()  # the lock ends with its session
+                raise
+            finally:
+                self._lock_holders.pop((thread, name), None)
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -100,8 +108,9 @@ class PostgresDatabase(database.Database):
                 connection.invalidate()  # it may be in mid-COPY, where it cannot roll back
                 raise
             # If the server has dropped the lock's session, another writer may have begun.
-            if (holder := self._lock_holder) is not None and not holder.closed:
-                holder.exec_driver_sql("SELECT 1")
+            for name in LOCKS:
+                if holder := self._lock_holders.get((forks.this_thread(), name)):
+                    holder.exec_driver_sql("SELECT 1")
 
     def insert(
         self, connection: Connection, table: TableClause, rows: Sequence[tuple[Any, ...]]
@@ -124,6 +133,8 @@ class PostgresDatabase(database.Database):
             detail = detail.replace(secret, "***")
         detail = " ".join(detail.split())
         state = getattr(error, "sqlstate", None) or ""
+        if state == "55P03":  # lock_timeout
+            return self.busy()
         if state in ("42P01", "42703") or state.startswith("XX"):  # no such table or column
             return self.damaged(detail)
         denied = state in ("25006", "42501")  # a read-only transaction, or no privilege

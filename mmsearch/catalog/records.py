@@ -18,7 +18,7 @@ class Revision(NamedTuple):
     next_number: int
     photo_count: int  # of those present
     model: str | None  # that it was created with: "default", or its id; None if only `checkpoint`
-    unchecked_below: int  # contents numbered below this were stored with no check of their vectors
+    unsound_contents: bytes | None  # the numbers of those with bad vectors; None until looked for
 
     @property
     def id_prefix(self) -> str:
@@ -32,7 +32,7 @@ class State(IntEnum):
     ASIDE = 2  # its file is there, but no longer decodes, or is now another photo's RAW twin
 
 
-class Place(NamedTuple):
+class StoredFile(NamedTuple):
     """A photo's file, as it last was."""
 
     root: int
@@ -49,7 +49,7 @@ class Photo(NamedTuple):
     id: str  # the user's
     content: int
     state: int
-    place: Place | None
+    file: StoredFile | None
     file_metadata: dict[str, Any]
     user_metadata: dict[str, Any]
 

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from sqlalchemy import select
 
 from mmsearch.catalog.database import Database
-from mmsearch.catalog.records import Photo, Place
+from mmsearch.catalog.records import Photo, StoredFile
 from mmsearch.catalog.tables import locations, roots
 
 # folder: added whole, or a drive mounted inside one. Offline when it is absent or empty.
@@ -111,19 +111,19 @@ class Roots:
         ]
         return [(root, b"") for root in whole] + parts
 
-    def key_of(self, place: Place) -> bytes:
-        return self[place.root].path + place.path
+    def key_of(self, file: StoredFile) -> bytes:
+        return self[file.root].path + file.path
 
     def path_of(self, photo: Photo) -> Path | None:
-        return None if photo.place is None else as_path(self.key_of(photo.place))
+        return None if photo.file is None else as_path(self.key_of(photo.file))
 
-    def label(self, place: Place) -> bytes:
+    def label(self, file: StoredFile) -> bytes:
         """A file's path from the name of the outermost folder that was added."""
-        if place.root not in self._labels:
-            root = self[place.root]
+        if file.root not in self._labels:
+            root = self[file.root]
             outermost = [root, *(r for r in self.above(root.path) if r.kind == "folder")][-1]
-            self._labels[place.root] = root.path.removeprefix(parent_of(outermost.path))
-        return self._labels[place.root] + place.path
+            self._labels[file.root] = root.path.removeprefix(parent_of(outermost.path))
+        return self._labels[file.root] + file.path
 
     def canonical(self, path: Path) -> Path:
         """One spelling for a path: with links resolved, unless a walk goes through them."""

@@ -3,13 +3,14 @@
 import errno
 import logging
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -22,12 +23,13 @@ from sqlalchemy import (
     literal_column,
 )
 
+from mmsearch import forks
 from mmsearch.catalog import database
 from mmsearch.catalog.sqlite_file import CatalogFile, open_file
 from mmsearch.errors import CollectionError
 
 logger = logging.getLogger(__name__)
-CATALOG, LOCK = "catalog.sqlite", "writer.lock"
+CATALOG = "catalog.sqlite"
 
 
 class SqliteDatabase(database.Database):
@@ -45,7 +47,8 @@ class SqliteDatabase(database.Database):
         # A connection would go on reading a file that was deleted, or pages that were replaced.
         with self.explaining():
             state = self._source.state()
-        with super().connect() as connection:
+        # A child would inherit SQLite's belief that it holds the file's locks.
+        with forks.postponed(), super().connect() as connection:
             if connection.info.setdefault("file", state) != state:
                 connection.invalidate()
                 connection.info["file"] = state
@@ -58,7 +61,7 @@ class SqliteDatabase(database.Database):
     def create(self, fill: Callable[[Connection], None]) -> None:
         # By rename, so that a catalogue without tables is always a damaged one.
         partial_file = self._file.with_suffix(".partial")
-        with self.explaining():
+        with forks.postponed(), self.explaining():
             try:
                 partial_file.write_bytes(b"")
                 _write_private(partial_file, fill)
@@ -70,7 +73,7 @@ class SqliteDatabase(database.Database):
 
     def read_from_copy(self, upgrade: Callable[[Connection], None]) -> None:
         logger.info("%s is read-only and of an older format, so a copy is read.", self.name)
-        with self.explaining():
+        with forks.postponed(), self.explaining():
             self._source.switch_to_copy(lambda copy: _write_private(copy, upgrade))
 
     def close(self) -> None:
@@ -78,18 +81,18 @@ class SqliteDatabase(database.Database):
         self._source.drop_copy()
 
     @contextmanager
-    def writer_lock(self) -> Iterator[None]:
-        lock = FileLock(self._file.with_name(LOCK))
-        with self.explaining():
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(timeout=database.WAIT_SECONDS)
-            except Timeout:
-                raise self.busy() from None
-        try:
+    def lock(self, name: str, seconds: float) -> Iterator[None]:
+        folder, deadline = self._file.parent, time.monotonic() + seconds
+        with ExitStack() as held:
+            with self.explaining():
+                folder.mkdir(parents=True, exist_ok=True)
+                try:
+                    with forks.file_lock(folder / f"{name}.queue.lock", seconds):
+                        left = max(0, deadline - time.monotonic())
+                        held.enter_context(forks.file_lock(folder / f"{name}.lock", left))
+                except Timeout:
+                    raise self.busy() from None
             yield
-        finally:
-            lock.release()
 
     def insert(
         self, connection: Connection, table: TableClause, rows: Sequence[tuple[Any, ...]]

@@ -52,7 +52,7 @@ head = Table(
     Column("next_number", BigInteger, nullable=False),
     Column("photo_count", BigInteger, nullable=False),
     Column("model", Text),
-    Column("unchecked_below", BigInteger, nullable=False),
+    Column("unsound_contents", LargeBinary),
 )
 
 revisions = Table(

@@ -26,7 +26,7 @@ class CatalogView:
 
     def roots_of(self, photos: Iterable[Photo]) -> Roots:
         """`roots`, read again if one of these photos was written after them."""
-        if all(photo.place is None or photo.place.root in self.roots for photo in photos):
+        if all(photo.file is None or photo.file.root in self.roots for photo in photos):
             return self.roots
         return read_roots(self.database)
 

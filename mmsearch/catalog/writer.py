@@ -13,14 +13,14 @@ from mmsearch.catalog.database import CHUNK, Database
 from mmsearch.catalog.fields import split_keys
 from mmsearch.catalog.fingerprint import Fingerprint
 from mmsearch.catalog.photos import VECTOR
-from mmsearch.catalog.records import Photo, Place, Revision, Skip, State
+from mmsearch.catalog.records import Photo, Revision, Skip, State, StoredFile
 from mmsearch.catalog.roots import Kind, Roots, machine
 from mmsearch.catalog.sentences import digest_of
 from mmsearch.catalog.words import words_of
 from mmsearch.iteration import chunks
 
 NUMBER = np.dtype("<i8")
-_NO_PLACE = (None,) * len(Place._fields)
+_NO_FILE = (None,) * len(StoredFile._fields)
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _unused = ~exists().where(tables.photos.c.content == tables.contents.c.number)
 
@@ -72,14 +72,14 @@ class Writer:
         rows: list[tuple[Any, ...]] = []
         field_rows, word_rows = [], []
         for photo in photos:
-            number, metadata, place = photo.number, photo.metadata, photo.place
+            number, metadata, file = photo.number, photo.metadata, photo.file
             columns, keys = split_keys(metadata)
             texts = [_to_json(each) if each else "{}" for each in photo[-2:]]
             state = int(photo.state)
-            rows.append((*photo[:3], state, *(place or _NO_PLACE), *columns, *texts))
+            rows.append((*photo[:3], state, *(file or _NO_FILE), *columns, *texts))
             field_rows += [(name, key, number) for name, key in keys]
-            named = place or "title" in metadata or "keywords" in metadata
-            if named and (words := words_of(roots.label(place) if place else b"", metadata)):
+            named = file or "title" in metadata or "keywords" in metadata
+            if named and (words := words_of(roots.label(file) if file else b"", metadata)):
                 word_rows.append((number, words))
             self._photo_count += state == State.PRESENT
             if before.get(number) != (photo.content, state):
@@ -122,8 +122,8 @@ class Writer:
     def set_index_factory(self, factory: str | None) -> None:
         self._connection.execute(update(tables.head).values(index_factory=factory))
 
-    def set_unchecked_below(self, number: int) -> None:
-        self._connection.execute(update(tables.head).values(unchecked_below=number))
+    def set_unsound_contents(self, numbers: bytes) -> None:
+        self._connection.execute(update(tables.head).values(unsound_contents=numbers))
 
     def finish(self) -> None:
         revision, token = self.revision.number + 1, secrets.token_hex(8)

@@ -53,8 +53,8 @@ def prune(catalog: Catalog) -> int:
         roots, online = read_roots(catalog.database), cache(is_online)
 
         def is_lost(photo: Photo) -> bool:
-            assert photo.place is not None
-            key = roots.key_of(photo.place)
+            assert photo.file is not None
+            key = roots.key_of(photo.file)
             if not online(roots.owner(key).path):
                 return False
             try:
@@ -62,7 +62,7 @@ def prune(catalog: Catalog) -> int:
             except OSError as error:
                 return isinstance(error, FileNotFoundError | NotADirectoryError)
             # It may have come back since the last refresh.
-            return (status.st_size, status.st_mtime_ns) != photo.place[2:4]
+            return (status.st_size, status.st_mtime_ns) != photo.file[2:4]
 
         numbers = [photo.number for photo in photos.missing(catalog.database) if is_lost(photo)]
         with catalog.write() as writer:

@@ -1,8 +1,8 @@
 """A collection's index of photos and its index of sentences, each opened when first needed."""
 
-import threading
 from typing import TYPE_CHECKING, Any, Literal
 
+from mmsearch import forks
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.records import Revision
 from mmsearch.collection.model_choice import ModelChoice
@@ -22,7 +22,7 @@ class Indexes:
             raise InputError(f"index= takes a FAISS factory string, not {factory!r}.")
         self._catalog, self._model, self._factory = catalog, model, factory
         self._searchers: dict[Kind, Searcher] = {}
-        self._opening = threading.Lock()
+        self._opening = forks.Lock()
 
     def searcher(self, kind: Kind = "photos") -> "Searcher":
         if (searcher := self._searchers.get(kind)) is None:

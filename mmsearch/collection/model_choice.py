@@ -1,10 +1,10 @@
 """Which model a collection uses. Until it is asked for, torch is not imported."""
 
 import os
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mmsearch import forks
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.records import Revision
 from mmsearch.errors import ModelError
@@ -23,7 +23,7 @@ class ModelChoice:
             wanted = Path(wanted).expanduser().resolve()
         self._catalog, self._wanted, self._device = catalog, wanted, device
         self._model: Model | None = None
-        self._loading = threading.Lock()
+        self._loading = forks.Lock()
         if device not in (None, "cpu"):
             from mmsearch.devices import choose_device
 

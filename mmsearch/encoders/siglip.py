@@ -1,7 +1,6 @@
 """SigLIP: photos and sentences to unit vectors in one space."""
 
 import os
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from safetensors.torch import load_file
 from sentencepiece import SentencePieceProcessor
 from torch import Tensor
 
+from mmsearch import forks
 from mmsearch.devices import DTYPES, choose_precision, in_batches
 from mmsearch.encoders import calibration, towers
 from mmsearch.encoders.base import DualEncoder, plain_text
@@ -78,7 +78,7 @@ class Siglip(DualEncoder):
         self.dimension, self.side = config.dimension, config.side
         self._image_tower: Tower | None = None
         self._text: tuple[SentencePieceProcessor, Tower] | None = None
-        self._loading = threading.Lock()
+        self._loading = forks.Lock()
 
     @property
     def batch_size(self) -> int:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +10,7 @@ import faiss
 import numpy as np
 import torch
 
+from mmsearch import forks
 from mmsearch.index import gpu
 from mmsearch.index.rows import Rows
 
@@ -57,7 +57,7 @@ class FirstPass:
         self._query_map = torch.from_numpy(query_map)
         self._inverted = faiss.try_extract_index_ivf(index)
         self._fast_scan = isinstance(index, faiss.IndexIVFPQFastScan)
-        self._setting_probes = threading.Lock()
+        self._setting_probes = forks.Lock()
         self.on_gpu = self._copy_to(gpus, rows) if (gpus := gpu.usable_gpus(device)) else None
 
     def candidates(

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from mmsearch import forks
 from mmsearch.cache_folder import cache_folder
 from mmsearch.errors import CollectionError
 from mmsearch.index.nearest import Nearest
@@ -67,7 +67,7 @@ class Searcher:
             name = hashlib.sha256(os.fsencode(folders[0])).hexdigest()[:16]
             folders.append(cache_folder() / "snapshots" / name)
         self._snapshots = SnapshotChain(source, Recipe(scoring, factory, self._device), folders)
-        self._opening = threading.Lock()
+        self._opening = forks.Lock()
         self._opened: _Opened | None = None
         self._unsaved = 0  # the size of the backlog when it last could not be written
 

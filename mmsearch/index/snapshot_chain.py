@@ -15,8 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
+from mmsearch import forks
 from mmsearch.index.rows import BATCH, Rows
 from mmsearch.index.snapshot_files import FORMAT, Header, Recipe, read_header, write_snapshot
 from mmsearch.index.source import Scoring, Stamp, VectorSource
@@ -82,7 +83,7 @@ class SnapshotChain:
         for folder in self._places(self._source.stamp()):
             try:
                 folder.mkdir(parents=True, exist_ok=True)
-                with FileLock(folder / "lock", timeout=-1 if wait else 0):
+                with forks.file_lock(folder / "lock", -1 if wait else 0):
                     self._compact_into(folder, largest)
                 return True
             except Timeout:

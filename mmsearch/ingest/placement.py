@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.fingerprint import probe
-from mmsearch.catalog.records import Photo, Place
+from mmsearch.catalog.records import Photo, StoredFile
 from mmsearch.catalog.roots import (
     Kind,
     Root,
@@ -60,7 +60,7 @@ def relocate_roots(
         if root.number in moves or root.kind != "folder":
             continue
         sample = photos.sample(catalog.database, root, SAMPLED)
-        places = [photo.place for photo in sample if photo.place]
+        places = [photo.file for photo in sample if photo.file]
         votes = Counter(
             key.removesuffix(place.path)
             for place in places
@@ -125,17 +125,19 @@ def _saved(catalog: Catalog, roots: Roots, changes: list[tuple[int | None, Kind,
     return read_roots(catalog.database)
 
 
-def _lying_in(folder: bytes, sample: list[Photo]) -> list[tuple[Photo, Place, bool]]:
+def _lying_in(folder: bytes, sample: list[Photo]) -> list[tuple[Photo, StoredFile, bool]]:
     """Those that have a file of their name and size there, and whether it has their time too."""
     found = []
     for photo in sample:
-        place = photo.place
+        place = photo.file
         if place and (status := _status(folder + place.path)) and status.st_size == place.size:
             found.append((photo, place, status.st_mtime_ns == place.mtime_ns))
     return found
 
 
-def _same_bytes(catalog: Catalog, folder: bytes, lying: list[tuple[Photo, Place, bool]]) -> bool:
+def _same_bytes(
+    catalog: Catalog, folder: bytes, lying: list[tuple[Photo, StoredFile, bool]]
+) -> bool:
     try:
         return all(
             probe(as_path(folder + place.path))

@@ -117,7 +117,7 @@ class Recognition:
         """The content of a file that has only moved, told by its probe so as not to read it all."""
         if file.photo:
             old = held[file.photo]
-            retimed = old.place and old.place.root in self._retimed
+            retimed = old.file and old.file.root in self._retimed
             return old.content if retimed and old.content in alike else None
         return alike[0] if len(alike) == 1 and (alike[0], file.mtime_ns) in self._times else None
 
@@ -125,17 +125,17 @@ class Recognition:
         new = [content for content in contents if content not in self._displaced]
         self._displaced.update({content: [] for content in new})
         for photo in photos.by_content(self._database, new):
-            if photo.place and (photo.number in self._replaced or self._has_left(photo)):
+            if photo.file and (photo.number in self._replaced or self._has_left(photo)):
                 self._displaced[photo.content].append(photo)
-                self._times.add((photo.content, photo.place.mtime_ns))
+                self._times.add((photo.content, photo.file.mtime_ns))
 
     def _has_left(self, photo: Photo) -> bool:
-        if photo.place is None:
+        if photo.file is None:
             return False
         if photo.state == State.MISSING or photo.number in self._survey.gone:
             return True
-        key = self._roots.key_of(photo.place)
-        return self._may_have_left(photo.place.root) and self._is_gone(key)
+        key = self._roots.key_of(photo.file)
+        return self._may_have_left(photo.file.root) and self._is_gone(key)
 
     def _root_may_lose_photos(self, number: int) -> bool:
         """A few photos of an offline root are copies from a drive. Most of them are a move."""
@@ -150,10 +150,10 @@ class Recognition:
         """The photo that has moved to each path, on the best evidence first."""
         arrived = {content for _, content in self._undecided}
         leaving = {
-            photo.number: (content, self._roots.key_of(photo.place), photo.place.mtime_ns)
+            photo.number: (content, self._roots.key_of(photo.file), photo.file.mtime_ns)
             for content in arrived
             for photo in self._displaced[content]
-            if photo.place and (photo.number in self._replaced or self._has_left(photo))
+            if photo.file and (photo.number in self._replaced or self._has_left(photo))
         }
         # An edit beside a fresh backup is no move: there, the old path has a stranger.
         overwritten = self._replaced - {file.photo for file, _ in self._undecided}

@@ -8,7 +8,7 @@ import numpy as np
 from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.fingerprint import Fingerprint
-from mmsearch.catalog.records import Photo, Place, Skip, State
+from mmsearch.catalog.records import Photo, Skip, State, StoredFile
 from mmsearch.catalog.roots import Roots, as_path
 from mmsearch.catalog.writer import Writer
 from mmsearch.ingest.report import Outcome, Tally
@@ -92,7 +92,7 @@ class Recorder:
         file, metadata = sighting.file, sighting.metadata
         root = self._own_roots.owner(file.key)
         path = file.key[len(root.path) :]
-        place = Place(
+        place = StoredFile(
             root.number, path, file.size, file.mtime_ns, file.sidecar_stamp, file.raw_twin
         )
         if file.photo is None:
@@ -102,16 +102,16 @@ class Recorder:
             )
             return photo, "added"
         old = held[file.photo]
-        assert old.place is not None
+        assert old.file is not None
         if metadata is None:
-            same = (old.content, old.place.sidecar) == (content, place.sidecar)
+            same = (old.content, old.file.sidecar) == (content, place.sidecar)
             metadata = old.file_metadata if same else describe(file)
         photo = old._replace(
-            content=content, state=State.PRESENT, place=place, file_metadata=metadata
+            content=content, state=State.PRESENT, file=place, file_metadata=metadata
         )
         if old.content != content:
             return photo, "updated"
-        if self._roots.key_of(old.place) != file.key or old.number in self._relocated:
+        if self._roots.key_of(old.file) != file.key or old.number in self._relocated:
             return photo, "moved"
         return photo, "unchanged" if metadata == old.file_metadata else "updated"
 

@@ -108,7 +108,7 @@ def _check_not_reserved(catalog: Catalog, ids: list[str]) -> None:
     generated = [each for each in ids if each.startswith(prefix) and each[len(prefix) :].isdigit()]
     held = photos.by_id(catalog.database, generated)
     for each in generated:
-        if each not in held or held[each].place is not None:
+        if each not in held or held[each].file is not None:
             raise InputError(
                 f"The id {each!r} is one that the collection keeps for a file or for a later "
                 "photo. Choose another id; a file is refreshed by add()."

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import threading
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -14,6 +13,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from mmsearch import forks
 from mmsearch.devices import choose_dtype
 from mmsearch.encoders.cache import cached_vectors
 from mmsearch.encoders.towers import float_layer
@@ -153,7 +153,7 @@ class Captioner:
         return self.network.get_input_embeddings()(tokens.to(self.device))
 
 
-_tokenizing = threading.Lock()
+_tokenizing = forks.Lock()
 
 
 @cache

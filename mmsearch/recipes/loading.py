@@ -1,12 +1,12 @@
 """From a name or a folder to a model."""
 
 import os
-import threading
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 import torch
 
+from mmsearch import forks
 from mmsearch.devices import choose_device
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import InputError, ModelError
@@ -19,7 +19,7 @@ from mmsearch.papers.loading import paper_encoder, paper_scorer
 from mmsearch.papers.recipes import RECIPES
 
 _loaded: WeakValueDictionary[tuple[str, torch.device, str], Model] = WeakValueDictionary()
-_loading = threading.Lock()
+_loading = forks.Lock()
 
 
 def load_model(

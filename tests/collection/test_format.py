@@ -17,9 +17,10 @@ from sqlalchemy import MetaData, Table, insert
 
 import mmsearch
 from benchmarks.cheap_model import random_vectors
-from mmsearch.catalog import tables, thumbnails
+from mmsearch.catalog import tables
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.migrations.upgrade import upgrade
+from mmsearch.catalog.photos import thumbnails
 from mmsearch.errors import CollectionError
 from tests.collection.looking import counts, ids
 
@@ -73,7 +74,7 @@ def test_the_migration_keeps_every_value(format_1, database):
     assert (before.pop("alembic_version"), after["alembic_version"]) == ([("1",)], [("2",)])
     for name, rows in before.items():
         assert [row[: len(rows[0])] for row in after[name]] == [tuple(row) for row in rows]
-    assert (revision.model, revision.unchecked_below) == ("default", revision.next_number)
+    assert (revision.model, revision.unsound_contents) == ("default", None)
     assert {row.metadata_version for row in after["photos"]} == {1}
 
 
@@ -132,7 +133,7 @@ def test_parts_and_thumbnails_go_with_their_content(photos):
         parts = [(100 + n, content, 1.5, b"") for n, content in enumerate(contents * 2)]
         catalog.database.insert(connection, tables.parts, parts)
     photos.remove(ids="a")
-    assert thumbnails.by_content(catalog.database, contents) == {max(contents): b"image"}
+    assert thumbnails(catalog.database, contents) == {max(contents): b"image"}
     assert [row.content for row in catalog.database.rows(tables.parts.select())] == [
         max(contents)
     ] * 2

@@ -1,13 +1,14 @@
 """Bring a catalogue's schema up to date. Importing Alembic is slow: import this only to do so."""
 
-import threading
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from sqlalchemy import Connection
 
-_running = threading.Lock()  # Alembic's `context` and `op` are global
+from mmsearch import forks
+
+_running = forks.Lock()  # Alembic's `context` and `op` are global
 
 
 def upgrade(connection: Connection, to: str = "head") -> None:

@@ -25,9 +25,8 @@ def _content(**options: bool) -> Column[int]:
 
 def upgrade() -> None:
     op.add_column("head", Column("model", Text))
-    op.add_column("head", Column("unchecked_below", BigInteger, nullable=False, server_default="0"))
+    op.add_column("head", Column("unsound_contents", LargeBinary))
     op.execute("UPDATE head SET model = 'default' WHERE checkpoint IS NULL")
-    op.execute("UPDATE head SET unchecked_below = next_number")
     op.add_column("photos", Column("metadata_version", SmallInteger, server_default="1"))
     op.create_table(
         "parts",
