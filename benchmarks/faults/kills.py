@@ -28,8 +28,9 @@ from pathlib import Path
 import mmsearch
 from benchmarks.cheap_model import cheap_model, picture, write_photo
 from benchmarks.stopwatch import cpu_name
-from mmsearch.ingest import batches
-from mmsearch.ingest.recording import Recorder
+from mmsearch.ingest import batches, refresh
+from mmsearch.ingest.apply import apply
+from mmsearch.ingest.changes import Change
 from mmsearch.models.model import scorer_of
 
 NEW_FILES, ROUNDS_A_LIBRARY = 40, 5
@@ -97,13 +98,13 @@ def add_in_child(library: Library, fault: str, moment: float) -> tuple[bool, set
 
 
 def _add_and_tell(library: Library, pipe: int, file_limit: int | None) -> int:
-    commit = Recorder.commit
+    def telling(catalog, found, batch):
+        tally = apply(catalog, found, batch)
+        changes = [each for each in batch if isinstance(each, Change) and each.is_final]
+        os.write(pipe, b"".join(change.file.path + b"\n" for change in changes))
+        return tally
 
-    def telling(recorder, results, **rest):
-        commit(recorder, results, **rest)
-        os.write(pipe, b"".join(result.file.key + b"\n" for result in results))
-
-    Recorder.commit = telling
+    refresh.apply = telling
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if file_limit is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))

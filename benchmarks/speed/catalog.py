@@ -30,8 +30,7 @@ from benchmarks.stopwatch import cpu_name, seconds
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.fingerprint import Fingerprint
 from mmsearch.index.searcher import Searcher
-from mmsearch.ingest import refresh
-from mmsearch.ingest.recording import Recorder, Sighting
+from mmsearch.ingest import encode, refresh
 
 FILES_A_FOLDER = 200
 TIME_A_REFRESH = """
@@ -86,16 +85,16 @@ def print_refresh(scratch: Path, count: int) -> None:
     vectors = np.random.default_rng(0).standard_normal((count, 768), np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
 
-    def from_cluster(store, files, cluster):
-        for number, file in enumerate(files):
-            digest = hashlib.sha256(file.key).digest()
-            content = Fingerprint(int.from_bytes(digest[:7]), digest)
-            yield [Sighting(file, content, vectors[number], camera_fields(number))]
+    def from_cluster(destination, changes, cluster):
+        for number, change in enumerate(changes):
+            digest = hashlib.sha256(change.file.path).digest()
+            content, fields = Fingerprint(int.from_bytes(digest[:7]), digest), camera_fields(number)
+            yield [change._replace(fingerprint=content, metadata=fields, vector=vectors[number])]
 
-    commits = Stopwatch(Recorder, "commit")
+    commits = Stopwatch(refresh, "apply")
     plain, ids = mmsearch.Collection(scratch / "vectors"), [f"sku-{n}" for n in range(count)]
     with patch.object(Searcher, "update"):  # the index is not the catalogue
-        with commits.running, patch.object(refresh, "_encoded", from_cluster):
+        with commits.running, patch.object(encode, "encode_changes", from_cluster):
             mmsearch.Collection(folder).add(library)
         plain.add_vectors(vectors[0])
         adding = seconds(lambda: plain.add_vectors(vectors, ids=ids))

@@ -112,6 +112,11 @@ class Database(ABC):
         with self.connect() as connection:
             return connection.execute(statement, values).all()
 
+    def tuples(self, statement: Executable) -> Sequence[Any]:
+        """As `rows`, but the driver's own tuples, which are quicker for a long listing."""
+        with self.connect() as connection, connection.execute(statement) as result:
+            return result.cursor.fetchall()
+
     def rows_among(self, statement: Executable, among: Iterable[Any]) -> list[Any]:
         """Run a statement that has an expanding parameter `among`, on any number of values."""
         return [row for chunk in chunks(among, CHUNK) for row in self.rows(statement, among=chunk)]

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sqlalchemy import BindParameter, ColumnElement, and_, bindparam, func, sele
 from mmsearch.catalog import tables
 from mmsearch.catalog.database import CHUNK, Database, gather
 from mmsearch.catalog.fingerprint import SIZE_SHIFT, Fingerprint
-from mmsearch.catalog.records import Photo, Skip, State, StoredFile
+from mmsearch.catalog.records import FileRow, Photo, Skip, State, StoredFile
 from mmsearch.catalog.roots import Root, Roots, parent_of
 from mmsearch.catalog.tables import COLUMN_FIELDS, contents, photos, skips
 
@@ -22,11 +23,8 @@ _whole = select(*(column for column in photos.c if column.name not in COLUMN_FIE
 _by_number = _whole.where(photos.c.number.in_(_among))
 _present = photos.c.state == int(State.PRESENT)
 _not_present = text("state <> 0")  # as the partial index has it, or SQLite would not use that
-_file = ("size", "mtime_ns", "sidecar", "raw_twin", "state", "number", "path", "metadata_version")
-_listing = select(*(photos.c[name] for name in _file))
-
-# A row of size, mtime_ns, sidecar, raw_twin, state, number, path within the root, metadata_version
-Listed = Any
+_listing = select(*(photos.c[name] for name in FileRow._fields))
+_fingerprints = select(contents.c.number, contents.c.probe, contents.c.digest)
 
 
 def by_number(database: Database, numbers: Iterable[int]) -> dict[int, Photo]:
@@ -76,6 +74,15 @@ def vectors(
     return unpack_vectors(database, rows, dimension)
 
 
+def all_vectors(database: Database, dimension: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Every content's number and vector, a page at a time."""
+    page = select(contents.c.number, contents.c.vector).order_by(contents.c.number).limit(CHUNK)
+    after = 0
+    while rows := database.rows(page.where(contents.c.number > after)):
+        yield unpack_vectors(database, rows, dimension)
+        after = rows[-1].number
+
+
 def unpack_vectors(
     database: Database, rows: Sequence[Any], dimension: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -94,30 +101,30 @@ def numbers_beneath(database: Database, roots: Roots, folders: Iterable[bytes]) 
 
 def list_beneath(
     database: Database, roots: Roots, folders: Iterable[bytes]
-) -> Iterator[tuple[Root, Sequence[Listed]]]:
+) -> Iterator[tuple[Root, list[FileRow]]]:
     for root, start in roots.spans(folders):
-        yield root, database.rows(_listing.where(_within(root, start)))
+        yield root, _file_rows(database.tuples(_listing.where(_within(root, start))))
 
 
 def list_at(
     database: Database, roots: Roots, files: Iterable[bytes]
-) -> Iterator[tuple[Root, Sequence[Listed]]]:
+) -> Iterator[tuple[Root, list[FileRow]]]:
     within = defaultdict(list)
     for file in files:
         for root in roots.above(file):
             within[root].append(file.removeprefix(root.path))
     for root, paths in within.items():
         statement = _listing.where(photos.c.root == root.number, photos.c.path.in_(_among))
-        yield root, database.rows_among(statement, paths)
+        yield root, _file_rows(database.rows_among(statement, paths))
 
 
-def list_twins(database: Database, roots: Roots, file: bytes) -> Iterator[Listed]:
+def list_twins(database: Database, roots: Roots, file: bytes) -> Iterator[FileRow]:
     """The photos whose RAW twin is this file."""
     folder = parent_of(file)
     for root in roots.above(file):
         near = _within(root, folder.removeprefix(root.path))
         rows = database.rows(_listing.where(near, photos.c.raw_twin == file[len(folder) :]))
-        yield from (row for row in rows if parent_of(root.path + row.path) == folder)
+        yield from (row for row in _file_rows(rows) if parent_of(root.path + row.path) == folder)
 
 
 def sample(database: Database, root: Root, count: int) -> list[Photo]:
@@ -136,14 +143,17 @@ def content_sizes(database: Database) -> np.ndarray:
     return database.numbers(known) >> SIZE_SHIFT
 
 
-def contents_like(database: Database, probes: Iterable[int]) -> dict[Fingerprint, int]:
-    statement = select(contents.c.probe, contents.c.digest, contents.c.number)
-    rows = database.rows_among(statement.where(contents.c.probe.in_(_among)), probes)
-    return {Fingerprint(probe, digest): number for probe, digest, number in rows}
+def contents_like(database: Database, quick_hashes: Iterable[int]) -> dict[int, Fingerprint]:
+    """The contents that have one of these quick hashes, by their numbers."""
+    rows = database.rows_among(_fingerprints.where(contents.c.probe.in_(_among)), quick_hashes)
+    return {number: Fingerprint(quick_hash, digest) for number, quick_hash, digest in rows}
 
 
-def content_probe(database: Database, number: int) -> int | None:
-    return database.rows(select(contents.c.probe).where(contents.c.number == number))[0][0]
+def fingerprints(database: Database, numbers: Iterable[int]) -> dict[int, Fingerprint]:
+    """Of those of these contents that have one."""
+    statement = _fingerprints.where(contents.c.number.in_(_among), contents.c.probe.is_not(None))
+    rows = database.rows_among(statement, numbers)
+    return {number: Fingerprint(quick_hash, digest) for number, quick_hash, digest in rows}
 
 
 def thumbnails(database: Database, numbers: Iterable[int]) -> dict[int, bytes]:
@@ -154,6 +164,10 @@ def thumbnails(database: Database, numbers: Iterable[int]) -> dict[int, bytes]:
 
 def all_skips(database: Database) -> dict[bytes, Skip]:
     return {row[0]: Skip(*row) for row in database.rows(select(skips))}
+
+
+def _file_rows(rows: Iterable[Any]) -> list[FileRow]:
+    return list(map(tuple.__new__, repeat(FileRow), rows))  # with no Python code for each row
 
 
 def _within(root: Root, start: bytes) -> ColumnElement[bool]:

@@ -44,6 +44,19 @@ class StoredFile(NamedTuple):
     metadata_version: int = 1  # of the reader that made the photo's `file_metadata`
 
 
+class FileRow(NamedTuple):
+    """As much of a photo as a refresh compares with its file. It is much quicker to read."""
+
+    number: int
+    state: int
+    path: bytes  # this and the rest are as in StoredFile
+    size: int
+    mtime_ns: int
+    sidecar: str | None
+    raw_twin: bytes | None
+    metadata_version: int
+
+
 class Photo(NamedTuple):
     number: int  # the index's id
     id: str  # the user's

@@ -16,10 +16,13 @@ from mmsearch.catalog.database import Database
 from mmsearch.catalog.records import Photo, StoredFile
 from mmsearch.catalog.tables import locations, roots
 
-# folder: added whole, or a drive mounted inside one. Offline when it is absent or empty.
-# part:   added when it already lay inside a folder. It only gives `folder=` somewhere to start.
+# folder: added whole. Offline when it is absent or empty.
+# drive:  likewise, and seen to be on another drive than the folder around it.
+# inner:  added whole, and then seen to be a plain folder in another root. Offline only if absent.
+# part:   added when it already lay inside a root, or a link that was followed. Never offline.
 # files:  holds files that were added one by one.
-Kind = Literal["folder", "part", "files"]
+Kind = Literal["folder", "drive", "inner", "part", "files"]
+WHOLE = ("folder", "drive")  # the kinds that record all the files beneath them
 
 
 class Root(NamedTuple):
@@ -47,6 +50,16 @@ def as_path(key: bytes) -> Path:
 
 def parent_of(key: bytes) -> bytes:
     return key[: key.rstrip(b"/").rfind(b"/") + 1]
+
+
+def name_of(key: bytes) -> bytes:
+    return key.rpartition(b"/")[2]
+
+
+def folders_of(keys: Iterable[bytes]) -> set[bytes]:
+    """Every folder that has one of these files beneath it."""
+    parents = {key.rpartition(b"/")[0] for key in keys}
+    return {folder for parent in parents for folder in folders_above(parent + b"/")}
 
 
 def folders_above(key: bytes) -> Iterator[bytes]:
@@ -96,7 +109,7 @@ class Roots:
         """The root under which a file is recorded."""
         if (folder := parent_of(key)) not in self._owners:
             above = self.above(folder)
-            self._owners[folder] = next((r for r in above if r.kind == "folder"), above[0])
+            self._owners[folder] = next((r for r in above if r.kind in WHOLE), above[0])
         return self._owners[folder]
 
     def spans(self, folders: Iterable[bytes]) -> list[tuple[Root, bytes]]:
@@ -121,7 +134,7 @@ class Roots:
         """A file's path from the name of the outermost folder that was added."""
         if file.root not in self._labels:
             root = self[file.root]
-            outermost = [root, *(r for r in self.above(root.path) if r.kind == "folder")][-1]
+            outermost = [root, *(r for r in self.above(root.path) if r.kind in WHOLE)][-1]
             self._labels[file.root] = root.path.removeprefix(parent_of(outermost.path))
         return self._labels[file.root] + file.path
 

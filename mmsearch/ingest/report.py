@@ -26,13 +26,15 @@ class AddReport:
     skipped: list[tuple[Any, str]] = field(default_factory=list)  # (path, id or position, reason)
     offline: list[Path] = field(default_factory=list)  # known folders that are absent or empty
     ids: list[str | None] = field(default_factory=list)  # of each image or vector; None if skipped
+    passed_over: dict[str, int] = field(default_factory=dict)  # videos and unread pictures, by kind
 
     def __repr__(self) -> str:
         offline = f", {len(self.offline)} offline" if self.offline else ""
+        passed = f", {sum(self.passed_over.values())} passed over" if self.passed_over else ""
         return (
             f"<mmsearch.AddReport: {self.added} added, {self.updated} updated, {self.moved} moved, "
             f"{self.unchanged} unchanged, {self.missing} missing, "
-            f"{len(self.skipped)} skipped{offline}>"
+            f"{len(self.skipped)} skipped{passed}{offline}>"
         )
 
 
@@ -53,10 +55,18 @@ class Tally:
     skipped: list[tuple[Any, str]] = field(default_factory=list)
     offline: list[Path] = field(default_factory=list)
     ids: list[str | None] = field(default_factory=list)
+    passed_over: Counter[str] = field(default_factory=Counter)
+
+    def count(self, other: "Tally") -> None:
+        self.counts += other.counts
+        self.skipped += other.skipped
+        self.offline += other.offline
+        self.passed_over += other.passed_over
 
     def report(self) -> AddReport:
         counts: dict[str, Any] = {str(name): count for name, count in self.counts.items()}
-        return AddReport(**counts, skipped=self.skipped, offline=self.offline, ids=self.ids)
+        lists: dict[str, Any] = {"skipped": self.skipped, "offline": self.offline, "ids": self.ids}
+        return AddReport(**counts, **lists, passed_over=dict(self.passed_over.most_common()))
 
 
 @contextmanager

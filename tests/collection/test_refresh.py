@@ -6,7 +6,7 @@ import pytest
 import mmsearch
 from benchmarks.cheap_model import picture, touch, write_photo
 from mmsearch.errors import PhotoError
-from mmsearch.ingest import encoding
+from mmsearch.ingest import encode
 from tests.collection.looking import by_path, counts, ids_by_path
 
 SIDECAR = """<x:xmpmeta xmlns:x="adobe:ns:meta/">
@@ -34,7 +34,7 @@ def test_an_edit_is_encoded_again_and_keeps_its_identity(photos, library, before
     assert hit.score == pytest.approx(1)
 
 
-def test_an_edit_between_the_probed_places_is_noticed(photos, tmp_path):
+def test_an_edit_between_the_sampled_places_is_noticed(photos, tmp_path):
     path = write_photo(tmp_path / "large" / "a.bmp", 0, side=256)
     photos.add(path.parent)
     with path.open("r+b") as file:
@@ -184,7 +184,7 @@ def test_bad_files_are_reported_each_time_and_shift_nothing(photos, library, mon
     for path in by_path(photos):
         assert photos.search(image=path, k=1)[0].path == path
     with monkeypatch.context() as patch:
-        patch.delattr(encoding, "_read")
+        patch.delattr(encode, "_read")
         assert photos.add(library).skipped == first.skipped
     write_photo(library / "aa.jpg", 99)
     (library / "empty.png").unlink()

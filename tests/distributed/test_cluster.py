@@ -11,7 +11,7 @@ import mmsearch
 from mmsearch import MMSearchError
 from mmsearch.errors import ModelError
 from mmsearch.ingest.cluster import Actors, check_cluster, map_on_cluster, plan_actors
-from mmsearch.ingest.encoding import encode_on_worker
+from mmsearch.ingest.encode import encode_on_worker
 
 
 def test_adding_on_two_nodes_with_a_killed_worker_equals_adding_here(
@@ -30,22 +30,22 @@ def test_adding_on_two_nodes_with_a_killed_worker_equals_adding_here(
     shutil.copy(folder / "cat-0.jpg", folder / "copy.jpg")
     (folder / "not a photo.jpg").write_text("words")
 
-    def work(encoder, files):
+    def work(encoder, changes):
         import ray
 
         (notes / f"node-{ray.get_runtime_context().get_node_id()}").touch()
         for _ in range(1200):
             if len(list(notes.glob("node-*"))) < 2:
                 time.sleep(0.1)
-        results = encode_on_worker(encoder, files)
-        names = [os.path.basename(os.fsdecode(file.key)) for file in files]
+        results = encode_on_worker(encoder, changes)
+        names = [os.path.basename(os.fsdecode(change.file.path)) for change in changes]
         assert "added before.jpg" not in names
         if "coffee-0.jpg" in names and not (notes / "killed").exists():
             (notes / "killed").touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return results
 
-    monkeypatch.setattr("mmsearch.ingest.refresh.encode_on_worker", work)
+    monkeypatch.setattr("mmsearch.ingest.encode.encode_on_worker", work)
     expected, report = here.add(folder), there.add(folder, cluster=cluster)
     assert (notes / "killed").exists()
     assert len(list(notes.glob("node-*"))) == 2

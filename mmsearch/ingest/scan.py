@@ -1,0 +1,213 @@
+"""Scan: list the photos in the places that were added, on disk and in the catalogue."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from mmsearch.arguments import as_list, as_user_path
+from mmsearch.catalog import photos
+from mmsearch.catalog.catalog import Catalog
+from mmsearch.catalog.database import Database
+from mmsearch.catalog.records import FileRow, State
+from mmsearch.catalog.roots import (
+    Root,
+    Roots,
+    as_path,
+    file_key,
+    folder_key,
+    folders_above,
+    folders_of,
+    is_online,
+    name_of,
+    parent_of,
+    read_roots,
+)
+from mmsearch.errors import InputError
+from mmsearch.ingest import links
+from mmsearch.ingest.vectors import Unsound
+from mmsearch.photos.exclusions import Exclusions
+from mmsearch.photos.files import Known, PhotoFile, Walk
+from mmsearch.photos.metadata import METADATA_VERSION
+from mmsearch.photos.walk import find_files, walk
+
+
+@dataclass(frozen=True)
+class Places:
+    """Folders, outermost first, and single files, by their absolute paths."""
+
+    folders: list[bytes]
+    files: list[bytes]
+
+
+@dataclass(frozen=True)
+class Targets(Places):
+    """What `add` was given."""
+
+    exclude: list[Any]
+
+    @cached_property
+    def walked(self) -> frozenset[bytes]:
+        return frozenset(self.folders)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The catalogue's files in some places."""
+
+    at: dict[bytes, FileRow] = field(default_factory=dict)
+    shadowed: list[tuple[bytes, FileRow]] = field(default_factory=list)  # another has their path
+
+
+@dataclass(frozen=True)
+class Scan:
+    targets: Targets
+    unsound: Unsound
+    roots: Roots
+    files: dict[bytes, PhotoFile]  # by absolute path; a file has one, however many links lead to it
+    filled_folders: set[bytes]  # those with a photo beneath them
+    unreadable: list[tuple[bytes, str]]
+    passed_over: Counter[str]
+    folder_links: set[bytes]  # those that were followed
+    linked: dict[bytes, bytes]  # from the real path of a linked file to its path in `files`
+    scope: Places  # the targets, and their other names through links
+    rows: Rows  # of the scope
+    relocated: frozenset[int] = frozenset()  # photos whose whole library has moved
+    retimed: frozenset[int] = frozenset()  # those whose files lost their times in that move
+
+    def is_offline(self, root: Root) -> bool:
+        """Whether its files are only out of reach, as those of an unplugged drive are."""
+        if root.kind in ("part", "inner"):
+            return root.kind == "inner" and not os.path.isdir(root.path)
+        if self.targets.walked.isdisjoint(folders_above(root.path)):
+            return not is_online(root.path)
+        is_guarded = root.kind != "files" or root.path in self.targets.walked
+        return is_guarded and root.path not in self.filled_folders
+
+
+def check_targets(paths: Any, exclude: Any, roots: Roots, own_folder: Path) -> Targets:
+    folders, files = set(), set()
+    own = Path(os.path.realpath(own_folder))
+    for given in as_list(paths):
+        path = roots.canonical(as_user_path(given, "A folder or file to add"))
+        if path == own:
+            raise InputError(
+                f"{path} is the collection's own folder. Keep the collection elsewhere, as in "
+                "Collection('indexes/holiday').add('~/Pictures')."
+            )
+        if os.path.isdir(path) or _may_be_offline(folder_key(path), roots):
+            folders.add(folder_key(path))
+        elif os.path.lexists(path):
+            files.add(file_key(path))
+        else:
+            raise InputError(f"{path} does not exist. Check the path, and plug in its drive.")
+    patterns = [] if exclude is None else as_list(exclude)
+    Exclusions(patterns, own)  # refuses a bad pattern
+    return Targets(sorted(folders), sorted(files), patterns)
+
+
+def scan(catalog: Catalog, targets: Targets, unsound: Unsound) -> Scan:
+    database, roots = catalog.database, read_roots(catalog.database)
+    rows = read_rows(database, roots, targets)
+    known = _known(rows)
+    walks = [
+        (key, walk(as_path(key), exclude=targets.exclude, skip=[catalog.folder], known=known(key)))
+        for key in targets.folders
+        if os.path.isdir(key)
+    ]
+    named = list(_find_named(targets.files, targets.exclude, known))
+    named += _find_named(unsound.files, [], known)
+    walks += named
+    files = _by_path(walks)
+    filled = folders_of(files)
+
+    followed = {folder + path for folder, found in walks for path in found.links}
+    followed.update(filter(links.is_linked, [*targets.folders, *(folder for folder, _ in named)]))
+    folder_links = {key for key in followed if key.endswith(b"/")}
+    paired = [
+        folder + path
+        for folder, found in named
+        for file in found.files
+        for path in filter(None, (file.path, file.raw_twin))
+    ]
+    beyond = Places(
+        links.other_names(targets.folders, folder_links, roots.here()),
+        [*paired, *map(links.real_key, followed - folder_links), *links.real_keys(paired)],
+    )
+    read_rows(database, roots, beyond, rows)
+    linked = links.keep_one_name(files, followed, rows.at) if followed else {}
+    files |= _by_path(list(_find_named(set(linked.values()).difference(files), [], known)))
+
+    unreadable = [(key + path, why) for key, found in walks for path, why in found.unreadable]
+    scope = Places(targets.folders + beyond.folders, targets.files + beyond.files)
+    passed_over = _passed_over(walks, targets.walked)
+    on_disk = files, filled, unreadable, passed_over, folder_links, linked
+    return Scan(targets, unsound, roots, *on_disk, scope, rows)
+
+
+def read_rows(database: Database, roots: Roots, places: Places, rows: Rows | None = None) -> Rows:
+    """Those of this machine's roots, added to `rows` if that is given."""
+    rows, roots = rows or Rows(), roots.here()
+    at = rows.at
+    for root, listed in chain(
+        photos.list_beneath(database, roots, places.folders),
+        photos.list_at(database, roots, places.files),
+    ):
+        folder = root.path
+        for row in listed:
+            if (other := at.setdefault(key := folder + row.path, row)) is not row and other != row:
+                older, at[key] = sorted((other, row), key=_claim_on_path)
+                rows.shadowed.append((key, older))
+    return rows
+
+
+def _claim_on_path(row: FileRow) -> tuple[bool, bool, int]:
+    """The photo that is there has the path; or else the later of two that were."""
+    return row.state == State.PRESENT, row.state != State.MISSING, row.number
+
+
+def _known(rows: Rows) -> Callable[[bytes], Known]:
+    """What spares a walk of a folder from opening files. An older reader is not trusted."""
+
+    def current(key: bytes) -> FileRow | None:
+        row = rows.at.get(key)
+        return row if row and row.metadata_version >= METADATA_VERSION else None
+
+    return lambda folder: lambda path: current(folder + path)
+
+
+def _find_named(
+    keys: Iterable[bytes], exclude: list[Any], known: Callable[[bytes], Known]
+) -> Iterator[tuple[bytes, Walk]]:
+    names = defaultdict(list)
+    for key in keys:
+        names[parent_of(key)].append(name_of(key))
+    for folder, within in names.items():
+        yield folder, find_files(as_path(folder), within, exclude=exclude, known=known(folder))
+
+
+def _by_path(walks: list[tuple[bytes, Walk]]) -> dict[bytes, PhotoFile]:
+    """Where walks overlap, the outermost has seen most of what belongs with a file."""
+    return {folder + file.path: file for folder, found in walks[::-1] for file in found.files}
+
+
+def _passed_over(walks: list[tuple[bytes, Walk]], walked: frozenset[bytes]) -> Counter[str]:
+    """A place inside a folder that was walked has been counted with it."""
+    total: Counter[str] = Counter()
+    counted: set[bytes] = set()
+    for folder, found in walks:
+        if counted.isdisjoint(folders_above(folder)):
+            total += found.passed_over
+            counted |= walked & {folder}
+    return total
+
+
+def _may_be_offline(key: bytes, roots: Roots) -> bool:
+    if os.path.exists(key[:-1]):
+        return False
+    related = (root for root, _ in roots.spans([key]) if root.kind != "part")
+    return any(not is_online(root.path) for root in related)
