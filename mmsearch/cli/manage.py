@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING
 import click
 
 from mmsearch.arguments import DUPLICATE_SIMILARITY
-from mmsearch.cli.options import device_option, json_option, model_option, with_collection
+from mmsearch.cli.options import (
+    device_option,
+    encoder_option,
+    json_option,
+    model_option,
+    with_collection,
+)
 from mmsearch.cli.output import counted, note, print_json, row
 
 if TYPE_CHECKING:
@@ -24,6 +30,7 @@ SKIPS_SHOWN = 20
 @click.option("--cluster", metavar="ADDRESS", help="Encode on this Ray cluster.")
 @json_option
 @model_option
+@encoder_option
 @device_option
 @with_collection
 def add(

@@ -11,6 +11,7 @@ from mmsearch.cli.options import (
     device_option,
     direction_option,
     effort_option,
+    encoder_option,
     json_option,
     model_option,
     rerank_option,
@@ -99,6 +100,7 @@ def train(
 @direction_option
 @json_option
 @model_option
+@encoder_option
 @device_option
 def evaluate(
     dataset: str,
@@ -106,6 +108,7 @@ def evaluate(
     captions: bool,
     as_json: bool,
     model: str | None,
+    encoder: str | None,
     device: str | None,
     **options: Any,
 ) -> None:
@@ -121,7 +124,7 @@ def evaluate(
             f"{flags[min(unused)]} is about ranking. Leave it or --captions out."
         )
     data = mmsearch.load_dataset(dataset, split=split)
-    loaded = mmsearch.load_model(model, device=device)
+    loaded = mmsearch.load_model(model, encoder=encoder, device=device)
     if captions:
         scores = mmsearch.evaluate_captions(loaded, data, direction=options["direction"])
         table = scores.to_frame("captions").T

@@ -17,6 +17,9 @@ Command = Callable[..., None]
 model_option = click.option(
     "--model", metavar="FOLDER", help="A checkpoint, in place of the shipped model."
 )
+encoder_option = click.option(
+    "--encoder", metavar="NAME", help="Another encoder: its name on the hub, or its folder."
+)
 device_option = click.option(
     "--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps.  [default: the best there is]"
 )
@@ -81,6 +84,9 @@ def with_collection(command: Command) -> Command:
         if context.get_parameter_source("collection") is not ParameterSource.COMMANDLINE:
             collection = context.find_root().params["collection"] or collection
         settings = {name: options.pop(name, None) for name in ("model", "device", "index")}
+        if (encoder := options.pop("encoder", None)) is not None:
+            source, device = settings["model"], settings["device"]
+            settings["model"] = mmsearch.load_model(source, encoder=encoder, device=device)
         with mmsearch.Collection(collection, database=database, **settings) as photos:
             command(photos, **options)
 

@@ -27,7 +27,7 @@ class Explanation:
     hit: ShownHit
     score: float
     visual_score: float
-    text_score: float
+    text_score: float | None  # None for an encoder without a caption model
     gains: WordGains
 
     def __repr__(self) -> str:
@@ -36,7 +36,7 @@ class Explanation:
         readings = self._readings()
         lines = [
             f"{printable(name_of(self.hit))} for {self.query!r}",
-            f"score {self.score:.3f}, I {self.visual_score:.3f}, T {self.text_score:.3f}",
+            f"score {self.score:.3f}, I {self.visual_score:.3f}, T {self._text_score()}",
             "word".ljust(width) + "".join(f"{name:>11}" for name in readings),
         ]
         for place, word in enumerate(words):
@@ -54,7 +54,7 @@ class Explanation:
             f"<div><b>{escaped(name_of(self.hit))}</b> scores <b>{self.score:.3f}</b> "
             f"for “{escaped(self.query)}”</div>"
             f"<div>I, how well the sentence reconstructs the photo: {self.visual_score:.3f}</div>"
-            f"<div>T, how much likelier the photo makes the sentence: {self.text_score:.3f}</div>"
+            f"<div>T, how much likelier the photo makes the sentence: {self._text_score()}</div>"
             f'{rows}<div style="font-size:12px;opacity:0.75">The photo made blue words likelier '
             "and orange words less likely, by so many nats. The score is I plus weighted T, "
             "and a bonus for any word of the photo's name, folder, title or keywords.</div>"
@@ -63,6 +63,9 @@ class Explanation:
             f'{picture_html(self.hit)}<div style="flex:1;min-width:260px">{details}</div>',
             "display:flex;flex-wrap:wrap;gap:16px;line-height:1.5",
         )
+
+    def _text_score(self) -> str:
+        return "none" if self.text_score is None else f"{self.text_score:.3f}"
 
     def _readings(self) -> dict[str, np.ndarray]:
         readings = {"forwards": self.gains.forward, "backwards": self.gains.backward}

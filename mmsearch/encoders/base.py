@@ -25,6 +25,7 @@ class ImageEncoder(ABC):
     side: int  # of the square that the network sees
     device: torch.device
     precision: Precision = "fp32"
+    resample = Image.Resampling.BILINEAR
 
     @abstractmethod
     def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
@@ -42,7 +43,7 @@ class ImageEncoder(ABC):
     def prepare(self, source: ImageSource) -> np.ndarray:
         """Decode and squash one image to uint8 [side, side, 3]. Safe to call from threads."""
         image = load_image(source, min_side=self.decode_side)
-        return np.asarray(image.resize((self.side, self.side), Image.Resampling.BILINEAR))
+        return np.asarray(image.resize((self.side, self.side), self.resample))
 
     def encode_images(self, sources: Sequence[ImageSource]) -> np.ndarray:
         """float32 [photos, dimension]. Raises PhotoError at the first unreadable one."""

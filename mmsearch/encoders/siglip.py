@@ -1,6 +1,7 @@
 """SigLIP: photos and sentences to unit vectors in one space."""
 
 import os
+import string
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from sentencepiece import SentencePieceProcessor
@@ -32,7 +34,7 @@ SHA256 = {
     "model.safetensors": "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
     "tokenizer.model": "61a7b147390c64585d6c3543dd6fc636906c9af3865a5548f27f31aee1d4c8e2",
 }
-END = 1
+NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,11 @@ class SiglipConfig:
     side: int
     vision: TowerShape
     text: TowerShape
-    file: Callable[[str], Path]  # finds model.safetensors and tokenizer.model
+    file: Callable[[str], Path]  # finds the files named below
+    weights: tuple[str, ...] = ("model.safetensors",)
+    tokenizer: str = "tokenizer.model"
+    first_generation: bool = False  # which reads no punctuation, and pads with its end mark
+    resample: Image.Resampling = Image.Resampling.BILINEAR
 
 
 def model_file(name: str) -> Path:
@@ -75,7 +81,7 @@ class Siglip(DualEncoder):
         self.device, self.config = device, config
         self.precision = precision or choose_precision(device)
         self.name, self.identity = config.name, config.identity
-        self.dimension, self.side = config.dimension, config.side
+        self.dimension, self.side, self.resample = config.dimension, config.side, config.resample
         self._image_tower: Tower | None = None
         self._text: tuple[SentencePieceProcessor, Tower] | None = None
         self._loading = forks.Lock()
@@ -105,7 +111,7 @@ class Siglip(DualEncoder):
             return np.zeros((0, self.dimension), np.float32)
         with self._loading:
             tokenizer, tower = self._text = self._text or self._load_text()
-        tokens = tokenize(tokenizer, sentences, self.config.text.tokens)
+        tokens = tokenize(tokenizer, sentences, self.config)
         return self._run(tower, tokens, 2 * self.batch_size)
 
     def _run(self, tower: Callable[[Tensor], Tensor], rows: Tensor, batch_size: int) -> np.ndarray:
@@ -123,7 +129,7 @@ class Siglip(DualEncoder):
         return Tower(embed, layers, towers.attention_pooling(self._weights("vision"), shape.heads))
 
     def _load_text(self) -> tuple[SentencePieceProcessor, Tower]:
-        shape, path = self.config.text, self.config.file("tokenizer.model")
+        shape, path = self.config.text, self.config.file(self.config.tokenizer)
         try:
             tokenizer = SentencePieceProcessor(model_proto=path.read_bytes())
         except (OSError, RuntimeError) as error:
@@ -133,7 +139,7 @@ class Siglip(DualEncoder):
         embed = towers.token_embedding(self._weights("text"), table)
 
         def samples() -> Tensor:
-            return embed(tokenize(tokenizer, calibration.SENTENCES, shape.tokens))
+            return embed(tokenize(tokenizer, calibration.SENTENCES, self.config))
 
         layers = self._layers("text", shape, samples)
         pool = towers.last_token_pooling(self._weights("text"))
@@ -147,17 +153,23 @@ class Siglip(DualEncoder):
         return [towers.float_layer(stored.of_layer(n), shape.heads) for n in range(shape.layers)]
 
     def _weights(self, tower: str) -> Weights:
-        path = self.config.file("model.safetensors")
-        try:
-            tensors = load_file(path)
-        except (OSError, SafetensorError) as error:
-            raise _damaged(path, error) from error
+        tensors: dict[str, Tensor] = {}
+        for path in map(self.config.file, self.config.weights):
+            try:
+                tensors |= load_file(path)
+            except (OSError, SafetensorError) as error:
+                raise _damaged(path, error) from error
         return Weights(tensors, f"{tower}_model", self.device, DTYPES[self.precision])
 
 
-def tokenize(tokenizer: SentencePieceProcessor, sentences: Sequence[str], length: int) -> Tensor:
-    """As in SigLIP2's training: lower case, padded to exactly `length` tokens, and no mask."""
-    tokens = np.zeros((len(sentences), length), np.int64)
+def tokenize(
+    tokenizer: SentencePieceProcessor, sentences: Sequence[str], config: SiglipConfig
+) -> Tensor:
+    """As in SigLIP's training: lower case, padded to exactly the tower's length, and no mask."""
+    length, end = config.text.tokens, tokenizer.eos_id()
+    if config.first_generation:
+        sentences = [sentence.translate(NO_PUNCTUATION) for sentence in sentences]
+    tokens = np.full((len(sentences), length), end if config.first_generation else 0, np.int64)
     for row, sentence in zip(tokens, sentences, strict=True):
         pieces = tokenizer.encode(plain_text(sentence))
         if len(pieces) >= length:
@@ -166,7 +178,7 @@ def tokenize(tokenizer: SentencePieceProcessor, sentences: Sequence[str], length
                 f"pieces, about {0.8 * (length - 1):.0f} words. Put what matters first.",
                 stacklevel=2,
             )
-        pieces = [*pieces[: length - 1], END]
+        pieces = [*pieces[: length - 1], end]
         row[: len(pieces)] = pieces
     return torch.from_numpy(tokens)
 

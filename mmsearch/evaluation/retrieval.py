@@ -45,7 +45,7 @@ def evaluate(
 
     ks: the ranks to report recall at.
     effort, rerank: as in `Collection.search`.
-    terms: "T+I", "I", "cosine" (plain SigLIP2), or "T", which scores every pair unless `rerank`
+    terms: "T+I", "I", "cosine" (the bare encoder), or "T", which scores every pair unless `rerank`
         limits it to a shortlist on I.
     protocol: "single" (each sentence by itself), "first" (one sentence a photo) or
         "concatenated" (a photo's sentences as one; scores every pair).
@@ -85,7 +85,7 @@ def query_ranks(
     if terms == "cosine":
         return protocol_ranks(_cosines(scorer, data), data, protocol, queries)
     vectors = scorer.encoder.cached_images(data.images)
-    if terms == "I" or plan.effort == "fast":
+    if terms == "I" or terms == "T+I" and not plan.stages():
         return protocol_ranks(visual_scores(scorer, data, vectors), data, protocol, queries)
     # Both kinds of query share one matrix, where reranking would score each pair twice.
     if every_pair or (plan.rerank == "all" and plan.effort == "standard" and queries is None):
@@ -114,6 +114,8 @@ def _needs_every_pair(plan: Plan, terms: str, protocol: str, prior: str) -> bool
         raise InputError(f"terms={terms!r} has no effort={plan.effort!r}. Leave one of them out.")
     if "T" not in terms or plan.effort == "fast":
         return False
+    if terms == "T" and not plan.scorer.has_text_score:
+        return True  # which ends in the scorer's own explanation
     if protocol == "concatenated" or prior == "retrieval_set":
         if plan.effort == "deep" or plan.rerank not in (None, "all"):
             raise InputError(

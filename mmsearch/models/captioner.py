@@ -16,6 +16,7 @@ from torch import Tensor
 from mmsearch import forks
 from mmsearch.devices import choose_dtype
 from mmsearch.encoders.cache import cached_vectors
+from mmsearch.encoders.pretrained import without_bars
 from mmsearch.encoders.towers import float_layer
 from mmsearch.encoders.weights import Weights
 from mmsearch.errors import MissingExtraError, ModelError
@@ -171,7 +172,6 @@ def _as_written(sentence: str) -> str:
 def _load(name: str, device: torch.device) -> tuple[Any, Any]:
     try:
         from transformers import AutoModelForImageTextToText, AutoTokenizer
-        from transformers.utils import logging as switches
     except ImportError as error:
         raise MissingExtraError('effort="deep"', "deep") from error
 
@@ -186,14 +186,8 @@ def _load(name: str, device: torch.device) -> tuple[Any, Any]:
         return network.to(device).eval(), AutoTokenizer.from_pretrained(name, **source)
 
     def load_cached() -> tuple[Any, Any]:
-        # transformers draws a bar even where nobody watches.
-        hook = switches.set_tqdm_hook(
-            lambda bar, args, given: bar(*args, **given | {"disable": True})
-        )
-        try:
+        with without_bars():
             return load(offline=True)
-        finally:
-            switches.set_tqdm_hook(hook)
 
     try:
         try:

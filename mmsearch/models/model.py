@@ -21,9 +21,9 @@ class Scores:
     """
 
     total: np.ndarray
-    text_score: np.ndarray  # T
+    text_score: np.ndarray | None  # None for an encoder without a caption model
     visual_score: np.ndarray  # I, with its biases
-    log_likelihood: np.ndarray
+    log_likelihood: np.ndarray | None
 
 
 class Model:
@@ -75,6 +75,8 @@ class Model:
         if 0 in shape:
             return Scores(*(np.zeros(shape, np.float32) for _ in range(4)))
         visual = self._scorer.visual_scores(vectors, self._scorer.reconstruct(texts))
+        if not self._scorer.has_text_score:
+            return Scores(total({VISUAL: visual}), None, visual, None)
         text = self._scorer.likelihoods(Pairs.every(vectors, texts), direction)
         return Scores(
             total({VISUAL: visual, TEXT: text.term.reshape(shape)}),

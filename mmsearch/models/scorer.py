@@ -67,6 +67,7 @@ class Scorer(ABC):
     id: str  # changes whenever a score could
     encoder: ImageEncoder
     rerank_depth: int
+    has_text_score = True
 
     @abstractmethod
     def photo_bias(self, vectors: np.ndarray) -> np.ndarray:
@@ -119,4 +120,5 @@ class Scorer(ABC):
         side = self.encoder.side
         vectors = self.encoder.encode_pixels(np.zeros((1, side, side, 3), np.uint8))
         self.reconstruct(["a photo"])
-        self.likelihoods(Pairs.every(vectors, ["a photo"]))
+        if self.has_text_score:
+            self.likelihoods(Pairs.every(vectors, ["a photo"]))

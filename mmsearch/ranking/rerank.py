@@ -39,7 +39,7 @@ class Plan:
     def stages(self) -> list[Stage]:
         """In the order in which they run."""
         stages: list[Stage] = []
-        if self.effort != "fast":
+        if self.effort != "fast" and self.scorer.has_text_score:
             stages.append(TextStage(self.scorer, self._most(), self.direction))
         if self.effort == "deep":
             stages.append(DeepStage(self.scorer.captioner(), self._most(), self.cache))

@@ -2,47 +2,57 @@
 
 import os
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
 
 from mmsearch import forks
 from mmsearch.devices import choose_device
+from mmsearch.encoders.base import DualEncoder
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import InputError, ModelError
 from mmsearch.models.captioner import DEFAULT_CAPTIONER
 from mmsearch.models.checkpoint import SHIPPED, Checkpoint, read_checkpoint
 from mmsearch.models.default.scorer import DefaultScorer
+from mmsearch.models.encoder_only import EncoderScorer
 from mmsearch.models.model import Model
 from mmsearch.models.scorer import Scorer
 from mmsearch.papers.loading import paper_encoder, paper_scorer
 from mmsearch.papers.recipes import RECIPES
 
-_loaded: WeakValueDictionary[tuple[str, torch.device, str], Model] = WeakValueDictionary()
+_loaded: WeakValueDictionary[tuple[object, ...], Model] = WeakValueDictionary()
 _loading = forks.Lock()
 
 
 def load_model(
     source: str | os.PathLike[str] | None = None,
     *,
+    encoder: Any = None,
     device: str | torch.device | None = None,
     captioner: str | os.PathLike[str] = DEFAULT_CAPTIONER,
 ) -> Model:
-    """The shipped model, or the checkpoint in the folder `source`.
+    """The shipped model, the checkpoint in the folder `source`, or another encoder alone.
 
-    Loading the same weights on the same device again gives the same object. `captioner` is the
-    SmolVLM model behind effort="deep": its name on the Hugging Face hub, or its folder.
+    encoder: a name on the Hugging Face hub, a folder, or an object with `.name`,
+        `.encode_images(PIL images)` and `.encode_sentences(texts)`. Alone, it ranks by its visual
+        score. With `source`, it supplies the encoder that the checkpoint was trained on.
+    captioner: the SmolVLM model behind effort="deep", by its name on the hub or its folder.
+
+    Loading the same weights on the same device again gives the same object.
 
     >>> mmsearch.load_model().caption("dog.jpg")
     >>> mmsearch.load_model("runs/bi-lstm", device="cpu")
     """
-    chosen = choose_device(device)
-    checkpoint = read_checkpoint(_folder(source))
-    key = (checkpoint.id, chosen, os.fspath(captioner))
+    chosen, captioner = choose_device(device), os.fspath(captioner)
+    checkpoint = (
+        None if source is None and encoder is not None else read_checkpoint(_folder(source))
+    )
+    given = None if encoder is None else load_encoder(encoder, chosen)
+    key = (checkpoint and checkpoint.id, id(given), chosen, captioner)
     with _loading:
-        model = _loaded.get(key)
-        if model is None:
-            model = _loaded[key] = Model(_build(checkpoint, chosen, os.fspath(captioner)))
+        if (model := _loaded.get(key)) is None:
+            model = _loaded[key] = Model(_build(checkpoint, given, chosen, captioner))
     return model
 
 
@@ -62,14 +72,19 @@ def _folder(source: object) -> Path:
     raise ModelError(f"There is no checkpoint folder {folder}. Check the path.")
 
 
-def _build(checkpoint: Checkpoint, device: torch.device, captioner: str) -> Scorer:
+def _build(
+    checkpoint: Checkpoint | None, given: DualEncoder | None, device: torch.device, captioner: str
+) -> Scorer:
+    if checkpoint is None:
+        assert given is not None
+        return EncoderScorer(given, captioner)
     config = checkpoint.config
     recipe = config["recipe"]
     of_paper = recipe in RECIPES
     if not of_paper and recipe != "default":
         raise ModelError(f"Unknown recipe {recipe!r} in the checkpoint. Upgrade mmsearch.")
     try:
-        encoder = (
+        encoder = given or (
             paper_encoder(checkpoint, device)
             if of_paper
             else load_encoder(config["encoder"], device)
@@ -77,7 +92,8 @@ def _build(checkpoint: Checkpoint, device: torch.device, captioner: str) -> Scor
         if config["encoder_identity"] != encoder.identity:
             raise ModelError(
                 f"The checkpoint was trained on the encoder {config['encoder_identity']}, "
-                f"but this release has {encoder.identity}. Upgrade mmsearch or train it again."
+                f"but {encoder.name} is {encoder.identity}. Pass the right one as encoder=, "
+                "or train it again."
             )
         if of_paper:
             return paper_scorer(checkpoint, encoder)

@@ -9,6 +9,8 @@ import torch
 from mmsearch.arguments import check_choice, check_count
 from mmsearch.datasets.loading import Source, SplitNames
 from mmsearch.devices import choose_device
+from mmsearch.encoders.loading import load_encoder
+from mmsearch.encoders.siglip import DEFAULT
 from mmsearch.errors import InputError
 from mmsearch.models.model import Model
 from mmsearch.papers.recipes import RECIPES, choose_settings
@@ -48,11 +50,13 @@ def train(
     if folder.exists() and not folder.is_dir():
         raise InputError(f"out={str(out)!r} is a file. Name a folder for the checkpoint.")
     if recipe == "default":
+        given = settings.pop("encoder", None)
         known = check_settings(settings)
         splits = training_splits(source, split)
-        train_default(source, *splits, folder, device=chosen, seed=seed, settings=known)
-    else:
-        checked = choose_settings(recipe, settings)
-        splits = training_splits(source, split)
-        train_paper_recipe(recipe, *splits, folder, device=chosen, seed=seed, settings=checked)
+        encoder = load_encoder(DEFAULT.name if given is None else given, chosen)
+        train_default(source, *splits, folder, encoder=encoder, seed=seed, settings=known)
+        return load_model(folder, encoder=None if given is None else encoder, device=chosen)
+    checked = choose_settings(recipe, settings)
+    splits = training_splits(source, split)
+    train_paper_recipe(recipe, *splits, folder, device=chosen, seed=seed, settings=checked)
     return load_model(folder, device=chosen)

@@ -32,6 +32,6 @@ def explain(view: CatalogView, scorer: Scorer, sentence: str, hit: Any) -> Expla
         hit=scored,
         score=scored.score,
         visual_score=scored.visual_score,
-        text_score=float(ranking.text_score[0]),
+        text_score=scored.text_score,
         gains=scorer.word_gains(vectors[0], sentence),
     )

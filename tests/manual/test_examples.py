@@ -78,8 +78,14 @@ def names(home, template, model, monkeypatch):
         uploads = [(home / name).read_bytes() for name in ("dog.jpg", "query.jpg")]
         yield {
             **{name: getattr(plots, name) for name in plots.__all__},
-            **{"mmsearch": mmsearch, "np": np, "model": model, "photos": photos},
-            **{"hits": hits, "hit": hits[0], "upload": uploads[0], "uploads": uploads},
+            "mmsearch": mmsearch,
+            "np": np,
+            "model": model,
+            "photos": photos,
+            "hits": hits,
+            "hit": hits[0],
+            "upload": uploads[0],
+            "uploads": uploads,
             "skus": ["sku-8", "sku-9"],
         }
 

@@ -29,14 +29,15 @@ WITHOUT_PHOTO = 0.05  # the share of captioned examples that train the prior ins
 def new_network(
     encoder: DualEncoder, sentences: list[str], photos: Tensor, settings: DefaultSettings
 ) -> tuple[Vocabulary, CaptionNetwork]:
-    """A network that starts from what SigLIP2 knows of each word."""
+    """A network that starts from what the encoder knows of each word."""
     words = frequent_words(sentences, settings.min_count) or frequent_words(sentences, 1)
     vectors = torch.from_numpy(encoder.cached_sentences(words))
-    shape = NetworkShape(len(MARKS) + len(words), text=settings.units)
+    shape = NetworkShape(len(MARKS) + len(words), encoder.dimension, text=settings.units)
     network = CaptionNetwork(shape, settings.dropout)
     order = words_in_classes(vectors, len(MARKS), network.softmax.size)
     centered = vectors[order] - vectors.mean(0)
     axes = torch.linalg.eigh(centered.T @ centered).eigenvectors[:, -shape.output :]
+    axes = F.pad(axes, (shape.output - axes.shape[1], 0))  # a narrow encoder has fewer
     meanings = F.pad(F.normalize(centered @ axes), (0, 0, len(MARKS), 0))  # [words, output]
     softmax = network.softmax
     with torch.no_grad():

@@ -4,12 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from mmsearch.datasets.dataset import Dataset, digest
 from mmsearch.datasets.loading import Source, load_dataset
 from mmsearch.encoders.base import DualEncoder
-from mmsearch.encoders.loading import load_encoder
 from mmsearch.encoders.siglip import DEFAULT
 from mmsearch.evaluation.caption_metrics import check_installed
 from mmsearch.models.checkpoint import Checkpoint, write_checkpoint
@@ -30,13 +27,11 @@ def train_default(
     validation: Dataset,
     out: Path,
     *,
-    device: torch.device,
+    encoder: DualEncoder,
     seed: int,
     settings: DefaultSettings,
 ) -> None:
     check_installed("Training the default recipe")
-    encoder = load_encoder(DEFAULT.name, device)
-    assert isinstance(encoder, DualEncoder)
     text_only = read_text_only(source)
     tuning = [validation]
     if settings.tune_on:
@@ -45,6 +40,7 @@ def train_default(
         encoder.cached_images(data.images)
     fixed = {k: v for k, v in asdict(settings).items() if k not in ("epochs", "tune_on")}
     identity = {"recipe": "default", "seed": seed, "data": digest(training, validation), **fixed}
+    identity["encoder"] = None if encoder.identity == DEFAULT.identity else encoder.identity
     with claim_folder(out, identity | {"text_only": len(text_only)}) as state:
         vocabulary, network = fit_language(
             encoder, training, validation, text_only, settings, seed, state / "network.safetensors"

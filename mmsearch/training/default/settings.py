@@ -25,7 +25,9 @@ def check_settings(given: Mapping[str, Any]) -> DefaultSettings:
     defaults, checked = vars(DefaultSettings()), {}
     for name, value in given.items():
         if name not in defaults:
-            raise InputError(f"default has no setting {name!r}. Use {', '.join(defaults)}.")
+            raise InputError(
+                f"default has no setting {name!r}. Use encoder, {', '.join(defaults)}."
+            )
         if isinstance(defaults[name], int):
             value = check_count(name, value)
         elif isinstance(defaults[name], float):
