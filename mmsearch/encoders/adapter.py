@@ -69,6 +69,7 @@ class Adapter(DualEncoder):
             )
         if not vectors.isfinite().all():
             raise ModelError(f"{source} returned NaN or infinity. Check its weights and precision.")
+        vectors[~vectors.any(1)] = 1  # zero has no direction, so it gets one that favours no axis
         return F.normalize(vectors).float().numpy()
 
 
