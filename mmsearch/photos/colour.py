@@ -7,6 +7,8 @@ from itertools import product
 import numpy as np
 from PIL import Image, ImageCms
 
+from mmsearch.photos.arrays import from_levels
+
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "CMYK")
 
 # A mean change of colour, in levels of 255. The encoders were trained without colour management, so
@@ -17,7 +19,7 @@ _NEAR_SRGB = 12
 def to_eight_bits(image: Image.Image) -> Image.Image:
     """In a mode that can be resized. Pillow's own conversion clips 16-bit grey to white."""
     if image.mode.startswith("I") or image.mode == "F":
-        return _grey(image)
+        return from_levels(np.asarray(image))
     if image.mode in _PLAIN_MODES and "transparency" not in image.info:
         return image
     if image.mode in ("1", "La"):
@@ -35,17 +37,6 @@ def to_srgb(image: Image.Image, profile: object) -> Image.Image:
     if alpha is None:
         return shown
     return Image.composite(shown, Image.new("RGB", image.size, "white"), alpha)
-
-
-def _grey(image: Image.Image) -> Image.Image:
-    levels = np.nan_to_num(np.array(image, np.float32), copy=False, posinf=0, neginf=0)
-    brightest = float(levels.max())
-    if image.mode.startswith("I;16"):
-        white = 65535.0
-    else:  # 32-bit images do not say what white is
-        white = next((top for top in (1.0, 255.0, 65535.0) if brightest <= top), brightest)
-    levels *= 255 / white
-    return Image.fromarray(levels.clip(0, 255, out=levels).round(out=levels).astype(np.uint8))
 
 
 @lru_cache(maxsize=16)

@@ -1,7 +1,7 @@
-"""From a file, bytes or a PIL image to upright RGB pixels."""
+"""From a file, bytes, a PIL image or an array to upright RGB pixels."""
 
 import io
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import BinaryIO
 
 from PIL import Image
@@ -14,7 +14,7 @@ from mmsearch.photos.locks import ProcessLock
 from mmsearch.photos.opening import UPRIGHT_FORMATS, check_pixels, open_image
 from mmsearch.photos.orientation import turned
 from mmsearch.photos.raw import is_raw, open_raw
-from mmsearch.photos.source import ImageSource, Turned, blaming, open_source
+from mmsearch.photos.source import ImageSource, Turned, as_image, blaming, open_source
 
 __all__ = ["ImageSource", "load_image"]
 
@@ -31,6 +31,7 @@ def load_image(source: ImageSource, *, min_side: int) -> Image.Image:
     """
     if isinstance(source, Turned):
         return turned(load_image(source.path, min_side=min_side), source.turn)
+    source = as_image(source)
     with blaming(source):
         if isinstance(source, Image.Image):
             check_pixels(*source.size)
@@ -47,19 +48,21 @@ def load_image(source: ImageSource, *, min_side: int) -> Image.Image:
 
 def _load_despite_metadata(stream: BinaryIO, min_side: int) -> Image.Image:
     try:
-        return _load(stream, min_side)
+        image = open_image(stream)
+        return _decode(image, _orientation(image, stream), min_side)
     except (PhotoError, MemoryError):
         raise
     except Exception:  # Pillow gives up on a file for one bad checksum in a comment
         if (bare := without_metadata(stream)) is None:
             raise
-        return _load(io.BytesIO(bare), min_side)
+    orientation = 1
+    with suppress(Exception):  # the header may be whole, and the flaw further on
+        orientation = _orientation(open_image(stream), stream)
+    return _decode(open_image(io.BytesIO(bare)), orientation, min_side)
 
 
-def _load(stream: BinaryIO, min_side: int) -> Image.Image:
-    image = open_image(stream)
-    upright = image.format in UPRIGHT_FORMATS
-    return _decode(image, 1 if upright else blocks_of(image, stream).orientation, min_side)
+def _orientation(image: Image.Image, stream: BinaryIO) -> int:
+    return 1 if image.format in UPRIGHT_FORMATS else blocks_of(image, stream).orientation
 
 
 def _decode(image: Image.Image, orientation: int, min_side: int) -> Image.Image:

@@ -14,7 +14,7 @@ RAW = _suffixes(
     "3fr arw cr2 cr3 crw dcr dng erf fff iiq k25 kdc mef mos mrw nef nrw orf pef raf raw rw2 rwl "
     "sr2 srf srw x3f"
 )
-PHOTOS = DEVELOPED | RAW | _suffixes("apng avif bmp dib gif jif jxl mpo png psd tif tiff webp")
+PHOTOS = DEVELOPED | RAW | _suffixes("apng avif bmp dib gif jif jxl mpo png psb psd tif tiff webp")
 
 VIDEO = "video"
 # The kind of each video or picture that is counted and not read, by its extension.
@@ -38,7 +38,6 @@ UNREAD = {
         "Netpbm": "pam pbm pfm pgm pnm ppm",
         "OpenEXR": "exr",
         "PCX": "pcx",
-        "PSB": "psb",
         "QOI": "qoi",
         "SVG": "svg svgz",
         "TGA": "tga",
@@ -56,7 +55,7 @@ NOT_PHOTOS = _suffixes(
 SIGNATURE_BYTES = 16
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0"
-    rb"|....ftyp(heic|heix|mif1|avif)",
+    rb"|....ftyp(heic|heix|mif1|avif)|8BPS\0|\0\0\0\x0cJXL ",
     re.DOTALL,
 )
 _RAW_SIGNATURE = re.compile(
@@ -80,8 +79,8 @@ def how_to_include(kind: str) -> str:
 
 def decoders() -> str:
     """What can be decoded here. When this changes, a file that was skipped deserves another try."""
-    extras = {"raw": "rawpy", "jxl": "pillow_jxl"}
-    return "+".join(["decoders 2", *(name for name, module in extras.items() if find_spec(module))])
+    extras = {"raw": "rawpy", "jxl": "pyjpegxl", "tiff": "imagecodecs"}
+    return "+".join(["decoders 3", *(name for name, module in extras.items() if find_spec(module))])
 
 
 def starts_as_photo(head: bytes) -> bool:

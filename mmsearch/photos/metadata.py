@@ -18,7 +18,7 @@ from mmsearch.photos.opening import UPRIGHT_FORMATS, open_image
 from mmsearch.photos.orientation import turn_between, turned_size
 from mmsearch.photos.places import has_places, local_time, place_names
 from mmsearch.photos.raw import is_raw, open_raw
-from mmsearch.photos.source import ImageSource, open_source
+from mmsearch.photos.source import ImageSource, as_image, open_source
 from mmsearch.photos.takeout import read_takeout, takeout_fields
 from mmsearch.photos.values import tidy
 from mmsearch.photos.xmp import xmp_fields
@@ -120,7 +120,7 @@ def _read_photo(source: ImageSource) -> Values:
     """With its upright `size`, and the orientation that it is `shown` in."""
     found: Values = {}
     with _tolerating():
-        if isinstance(source, Image.Image):
+        if isinstance(source := as_image(source), Image.Image):
             _take_image(found, source, None)
         else:
             with open_source(source) as stream:

@@ -4,20 +4,23 @@
 the application, so each format's reader is made here directly.
 """
 
+from collections.abc import Callable
 from typing import BinaryIO
 
 from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile, DibImageFile
 from PIL.GifImagePlugin import GifImageFile
-from PIL.ImageFile import ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from mmsearch.errors import PhotoError
+from mmsearch.photos.float_tiff import is_float_tiff, open_float_tiff
+from mmsearch.photos.jxl import open_jxl
+from mmsearch.photos.psd import open_psd
 
 MAX_PIXELS = 300_000_000
-UPRIGHT_FORMATS = ("TIFF", "HEIF")  # their readers turn the pixels themselves
+UPRIGHT_FORMATS = ("TIFF", "HEIF", "JXL")  # their readers turn the pixels themselves
 
 
 class _Jpeg(JpegImageFile):
@@ -43,7 +46,7 @@ class _Tiff(TiffImageFile):
         super().load_prepare()
 
 
-def open_image(stream: BinaryIO) -> ImageFile:
+def open_image(stream: BinaryIO) -> Image.Image:
     """Raises PhotoError for an unknown format, and for an image over the pixel limit."""
     stream.seek(0)
     head = stream.read(64)
@@ -54,7 +57,7 @@ def open_image(stream: BinaryIO) -> ImageFile:
     return image
 
 
-def _reader(head: bytes) -> type[ImageFile]:
+def _reader(head: bytes) -> Callable[[BinaryIO], Image.Image]:
     if head.startswith(b"\xff\xd8\xff"):
         return _Jpeg
     if head.startswith(b"\x89PNG"):
@@ -62,7 +65,11 @@ def _reader(head: bytes) -> type[ImageFile]:
     if head.startswith(b"GIF8"):
         return GifImageFile
     if head.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
-        return _Tiff
+        return lambda stream: open_float_tiff(stream) if is_float_tiff(stream) else _Tiff(stream)
+    if head.startswith(b"8BPS"):
+        return open_psd
+    if head.startswith((b"\xff\x0a", b"\0\0\0\x0cJXL ")):
+        return open_jxl
     if head.startswith(b"BM"):
         return BmpImageFile
     if head.startswith(b"\x28\0\0\0"):
@@ -82,7 +89,7 @@ def _reader(head: bytes) -> type[ImageFile]:
 
         return HeifImageFile
     raise PhotoError(
-        "it is not a JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC, AVIF or RAW image. "
+        "it is not a JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC, AVIF, JPEG XL, PSD or RAW image. "
         "If it opens in a viewer, save it as one of those."
     )
 

@@ -43,7 +43,7 @@ def open_raw(stream: BinaryIO, *, min_side: int = 0) -> RawPhoto:
     """Where the preview is absent or below `min_side`, the sensor's data is developed instead."""
     try:
         import rawpy
-    except ImportError:
+    except ModuleNotFoundError:
         raise PhotoError(str(MissingExtraError("camera RAW", "raw"))) from None
     stream.seek(0)
     with rawpy.RawPy() as raw:
@@ -52,7 +52,8 @@ def open_raw(stream: BinaryIO, *, min_side: int = 0) -> RawPhoto:
         check_pixels(sizes.width, sizes.height)
         try:
             preview = _preview(raw)
-        except (rawpy.LibRawError, PhotoError, OSError, SyntaxError):
+        # rawpy has not implemented the HEVC preview of a CR3 that was shot in HDR.
+        except (rawpy.LibRawError, NotImplementedError, PhotoError, OSError, SyntaxError):
             preview = None
         if min_side and (preview is None or min(preview.size) < min_side):
             try:

@@ -1,7 +1,9 @@
 """From whatever names an image to its bytes, and errors that say which image it was."""
 
 import io
+import mmap
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,9 +11,11 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any, BinaryIO
 
+import numpy as np
 from PIL import Image
 
 from mmsearch.errors import PhotoError
+from mmsearch.photos.arrays import array_image
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,10 @@ class Turned(os.PathLike[str]):
         return self.path
 
 
-ImageSource = str | os.PathLike[str] | bytes | BinaryIO | Image.Image
+ImageSource = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray
 
 MAX_FILE_BYTES = 1_000_000_000
+_AMPLE_BYTES = 2_400_000_000  # 8 for each pixel of the largest image
 
 
 @contextmanager
@@ -35,6 +40,7 @@ def open_source(source: ImageSource) -> Iterator[BinaryIO]:
     """The image's bytes as a seekable stream at its start. A caller's stream stays open."""
     if isinstance(source, str | os.PathLike):
         path = os.path.expanduser(source)
+        refuse_url(path)
         if not S_ISREG(os.stat(path).st_mode):  # opening a named pipe would wait for ever
             raise PhotoError("it is not a regular file. Name a photo's file.")
         with open(path, "rb") as file:
@@ -45,7 +51,7 @@ def open_source(source: ImageSource) -> Iterator[BinaryIO]:
     elif isinstance(source, Image.Image | io.TextIOBase) or not hasattr(source, "read"):
         raise PhotoError(
             f"it is of type {type(source).__name__}. "
-            "Pass a path, bytes, a binary stream or a PIL image."
+            "Pass a path, bytes, a binary stream, a PIL image or a NumPy array."
         )
     else:
         try:
@@ -53,6 +59,20 @@ def open_source(source: ImageSource) -> Iterator[BinaryIO]:
         except (AttributeError, OSError):
             source = _buffered(source)
         yield _checked(source)
+
+
+def as_image(source: ImageSource) -> ImageSource:
+    """An array as a PIL image of its own, and any other source as it is."""
+    with blaming(source):
+        return array_image(source) if isinstance(source, np.ndarray) else source
+
+
+def refuse_url(path: str) -> None:
+    if re.match(r"(?i)[a-z][a-z\d+]+://|https?:/|data:image/", path) and not os.path.exists(path):
+        raise PhotoError(
+            "it is a URL, and mmsearch downloads no photos. Fetch it first and pass its bytes, "
+            "as in urllib.request.urlopen(url).read()."
+        )
 
 
 def as_shown(path: Path, metadata: Mapping[str, Any]) -> Path | Turned:
@@ -77,7 +97,8 @@ def blaming(source: ImageSource) -> Iterator[None]:
         if isinstance(source, str | os.PathLike):
             name = os.fspath(source)
         named = isinstance(name, str) and name
-        raise PhotoError(reason_of(error), name=name if named else "the image") from error
+        cause = _as_memory_error(error) or error
+        raise PhotoError(reason_of(cause), name=name if named else "the image") from cause
 
 
 def may_pass(error: BaseException | None) -> bool:
@@ -98,9 +119,37 @@ def reason_of(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror.lower()}. Check the path and its drive."
     if isinstance(error, MemoryError):
-        return "there is not enough memory to decode it. Save a smaller copy."
-    detail = " ".join(str(error).split()) or type(error).__name__
-    return f"it is damaged or of an unusual kind ({detail}). Restore it, or save it as a JPEG."
+        doubt = f", or it is damaged ({_detail(error.__cause__)})" if error.__cause__ else ""
+        return f"there was not enough memory to decode it{doubt}. Try again with more memory."
+    return (
+        f"it is damaged or of an unusual kind ({_detail(error)}). Restore it, or save it as a JPEG."
+    )
+
+
+def _detail(error: BaseException) -> str:
+    return " ".join(str(error).split()) or type(error).__name__
+
+
+def _as_memory_error(error: Exception) -> MemoryError | None:
+    """Decoders report a lack of memory as damage: libjpeg's is a "broken data stream".
+
+    So their word is not taken where it mentions memory, or while the process has little to spare.
+    """
+    if isinstance(error, PhotoError) or may_pass(error):
+        return None
+    if not re.search(r"(?i)memory|bad_alloc|error -9\b", repr(error)) and _has_ample_memory():
+        return None
+    shortage = MemoryError()
+    shortage.__cause__ = error
+    return shortage
+
+
+def _has_ample_memory() -> bool:
+    try:
+        mmap.mmap(-1, _AMPLE_BYTES, access=mmap.ACCESS_COPY).close()  # no page is touched
+    except (OSError, MemoryError):
+        return False
+    return True
 
 
 def _buffered(stream: BinaryIO) -> BinaryIO:

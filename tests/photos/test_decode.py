@@ -263,7 +263,7 @@ def test_an_error_names_the_file_and_the_cause(content, cause, tmp_path):
     assert read_metadata(path) == {}
 
 
-@pytest.mark.parametrize("source", [None, 3, np.zeros((4, 4, 3)), io.StringIO("text")])
+@pytest.mark.parametrize("source", [None, 3, [[0]], io.StringIO("text")])
 def test_other_types_are_refused(source):
     with pytest.raises(PhotoError, match="Pass a path, bytes"):
         load(source)

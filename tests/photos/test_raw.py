@@ -1,17 +1,21 @@
 """LibRaw on DNG files made here, laid out as cameras lay them out."""
 
 import io
+import os
 import sys
 
 import numpy as np
 import pytest
+import rawpy
 import tifffile
 from PIL import Image
 
 from mmsearch.errors import PhotoError
+from mmsearch.photos import pairing
 from mmsearch.photos.blocks import raw_blocks
 from mmsearch.photos.decode import load_image
 from mmsearch.photos.metadata import read_metadata
+from mmsearch.photos.walk import find_files, walk
 
 
 def dng(*, preview_height, orientation=1):
@@ -63,3 +67,55 @@ def test_exif_is_found_in_containers_that_are_not_tiff(head):
     exif = Image.Exif()
     exif[272] = "One"
     assert raw_blocks(io.BytesIO(head + exif.tobytes()[6:])).main == {272: b"One\0"}
+
+
+def test_a_preview_that_rawpy_cannot_extract_is_developed_instead(monkeypatch):
+    class WithHevcPreview(rawpy.RawPy):
+        def extract_thumb(self):
+            raise NotImplementedError("thumb type: 4")
+
+    monkeypatch.setattr(rawpy, "RawPy", WithHevcPreview)
+    red, green, blue = load_image(dng(preview_height=400), min_side=336).getpixel((100, 100))
+    assert green > 100 > max(red, blue)
+    assert read_metadata(dng(preview_height=400))["width"] == 900
+
+
+def namesakes(folder, model, time):
+    exif = Image.Exif()
+    exif[272], exif.get_ifd(0x8769)[36867] = model, time
+    Image.new("RGB", (3, 2)).save(folder / "a.jpg", exif=exif)
+    (folder / "a.dng").write_bytes(dng(preview_height=40))
+    (folder / "a.xmp").write_text("the RAW file's")
+
+
+@pytest.mark.parametrize(
+    ("model", "time", "is_twin"),
+    [
+        ("One", "2020:01:02 03:04:06", True),
+        ("Maker One", "2020:01:01 21:34:05", True),  # its time zone was corrected
+        ("", "", True),
+        ("Two", "2015:01:02 03:04:05", False),
+        ("Two", "", False),
+        ("One", "2023:01:02 03:04:05", False),  # the camera's counter went round
+        ("One", "2020:01:02 05:11:40", False),
+    ],
+)
+def test_a_jpeg_of_another_shot_does_not_hide_a_raw_file(
+    model, time, is_twin, tmp_path, monkeypatch
+):
+    namesakes(tmp_path, model, time)
+    files = walk(tmp_path).files
+    twins = [(b"a.jpg", b"a.dng", (b"a.xmp",))]
+    apart = [(b"a.dng", None, (b"a.xmp",)), (b"a.jpg", None, ())]
+    assert [(f.path, f.raw_twin, f.sidecars) for f in files] == (twins if is_twin else apart)
+    assert find_files(tmp_path, [b"a.dng"]).files == files[:1]
+    monkeypatch.setattr(pairing, "is_same_shot", lambda *paths: pytest.fail("opened again"))
+    assert walk(tmp_path, known={file.path: file for file in files}.get).files == files
+
+
+def test_a_twin_that_is_replaced_is_compared_again(tmp_path):
+    namesakes(tmp_path, "One", "")
+    known = {file.path: file for file in walk(tmp_path).files}
+    namesakes(tmp_path, "Two", "")
+    os.utime(tmp_path / "a.jpg", (1, 1))
+    assert (len(known), len(walk(tmp_path, known=known.get).files)) == (1, 2)

@@ -1,10 +1,12 @@
 import os
 import subprocess
 import sys
+from unicodedata import normalize
 
 import pytest
 
 from mmsearch.errors import InputError
+from mmsearch.photos.apple import library_photo
 from mmsearch.photos.files import PhotoFile
 from mmsearch.photos.walk import find_files, walk
 
@@ -129,3 +131,69 @@ def test_an_edited_sidecar_shows_in_a_walk_and_in_a_file_named_outright(tmp_path
     assert before != walk(tmp_path).files == find_files(tmp_path, [b"a.jpg"]).files
     [(name, reason)] = find_files(tmp_path, [b"b.jpg"]).unreadable
     assert (name, reason[:17]) == (b"b.jpg", "it does not exist")
+
+
+def test_files_named_outright_are_paired_as_in_a_walk(tmp_path):
+    make(tmp_path, "a.jpg", "a.cr2", "a.cr2.xmp", "a.jpg.json", "a.png", "b.jpg", "c.txt")
+    twin, png, _ = walk(tmp_path).files
+    assert twin.sidecars == (b"a.cr2.xmp", b"a.jpg.json")
+    for names in ([b"a.jpg"], [b"a.cr2"], [b"a.cr2", b"a.jpg"]):
+        assert find_files(tmp_path, names).files == [twin]
+    assert find_files(tmp_path, [b"a.png", b"b.jpg"], exclude=["b*"]).files == [png]
+    assert find_files(tmp_path, [b"a.cr2"], exclude=["*.jpg"]).files[0].path == b"a.cr2"
+    assert find_files(tmp_path, [b"c.txt"]).files[0].path == b"c.txt"
+
+
+def test_a_lone_sidecars_stamp_is_what_released_catalogues_hold(tmp_path):
+    make(tmp_path, "a.jpg", "a.xmp")
+    assert walk(tmp_path).files[0].sidecar_stamp == f"4:{(tmp_path / 'a.xmp').stat().st_mtime_ns}"
+
+
+@pytest.mark.parametrize("stored", ["NFC", "NFD"])
+@pytest.mark.parametrize("typed", ["NFC", "NFD"])
+@pytest.mark.parametrize("pattern", ["PRIVÉ", "Priv?", "*é/*.jpg", "{folder}/Privé"])
+def test_exclude_matches_accents_however_they_are_stored(stored, typed, pattern, tmp_path):
+    folder = tmp_path / normalize(stored, "사진")
+    make(folder, normalize(stored, "Privé/a.jpg"), "Privates/b.jpg")
+    exclude = [normalize(typed, pattern.format(folder=folder))]
+    assert found(folder, exclude=exclude) == ["Privates/b.jpg"]
+
+
+def test_videos_and_unread_pictures_are_counted_by_kind(tmp_path):
+    make(tmp_path, "a.MOV", "x/b.mp4", "c.svg", "d.exr", "e.pdf", ".f.mp4", "old/g.avi", "h.jxl")
+    result = walk(tmp_path, exclude=["old"])
+    assert result.passed_over == {"video": 2, "SVG": 1, "OpenEXR": 1}
+    assert [file.path for file in result.files] == [b"h.jxl"]
+    assert find_files(tmp_path, [b"a.MOV"]).passed_over == {"video": 1}
+
+
+@pytest.mark.parametrize("start", ["", "My.photoslibrary"])
+def test_an_apple_library_gives_one_file_for_each_photo(start, tmp_path):
+    library, previews = tmp_path / "My.photoslibrary", "resources/derivatives"
+    large = [f"{previews}/{id[0]}/{id}_1_105_c.jpeg" for id in ("A1", "B2", "C3", "D4")]
+    small = [f"{previews}/masters/{id[0]}/{id}_4_5005_c.jpeg" for id in ("A1", "B2")]
+    make(library, *large, content=JPEG * 9)
+    make(library, *small, "originals/A/A1.heic", "originals/A/A1_3.mov", "originals/C/C3.mov")
+    make(library, "originals/D/D4_3.mov", "scopes/syndication/originals/E/E5.jpeg")
+    make(library, "private/faces/1.jpeg", "resources/caches/2.jpg", f"{previews}/cvt/C/C3/3.jpeg")
+    prefix = b"" if start else b"My.photoslibrary/"
+    files = {
+        file.path.removeprefix(prefix).decode(): [
+            p.removeprefix(prefix).decode() for p in file.previews
+        ]
+        for file in walk(tmp_path / start).files
+    }
+    assert files == {
+        "originals/A/A1.heic": [large[0], small[0]],
+        large[1]: [small[1]],  # its original is in the cloud
+        large[3]: [],  # so is this Live Photo's
+        "scopes/syndication/originals/E/E5.jpeg": [],
+    }
+    keys = [library_photo(bytes(library / n)) for n in ("originals/A/A1.heic", *small, "../A1.jpg")]
+    assert keys[0] == keys[1] != keys[2] != keys[3] is None
+
+
+def test_folders_named_as_apples_are_ordinary_outside_its_libraries(tmp_path):
+    names = ["library/private/a.jpg", "originals/A/A1.jpg", "resources/derivatives/A/A1_1.jpg"]
+    make(tmp_path, *names)
+    assert found(tmp_path) == names
