@@ -7,10 +7,10 @@ from typing import BinaryIO
 from PIL import Image
 
 from mmsearch.errors import PhotoError
+from mmsearch.forks import Lock
 from mmsearch.photos.blocks import blocks_of
 from mmsearch.photos.colour import to_eight_bits, to_srgb
 from mmsearch.photos.containers import without_metadata
-from mmsearch.photos.locks import ProcessLock
 from mmsearch.photos.opening import UPRIGHT_FORMATS, check_pixels, open_image
 from mmsearch.photos.orientation import turned
 from mmsearch.photos.raw import is_raw, open_raw
@@ -20,8 +20,8 @@ __all__ = ["ImageSource", "load_image"]
 
 # Larger images decode one at a time, so that many threads do not each hold a gigabyte.
 _LARGE_PIXELS = 40_000_000
-_large = ProcessLock()
-_callers = ProcessLock()
+_large = Lock()
+_callers = Lock()
 
 
 def load_image(source: ImageSource, *, min_side: int) -> Image.Image:

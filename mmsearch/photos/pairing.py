@@ -55,11 +55,13 @@ def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) ->
         if name in folded:
             continue
         twin = twins[name][-1] if name in twins else None
-        entries = (takeout_sidecars(name) or (twin and takeout_sidecars(twin))) if jsons else ()
+        entries = takeout_sidecars(name) if jsons else ()
+        if twin and jsons and not entries:
+            entries = takeout_sidecars(twin)
         if xmps and (xmp := _xmp(xmps, name, twin, by_stem=name not in strangers)):
-            entries = (xmp, *(entries or ()))
+            entries = (xmp, *entries)
         stamp, sidecars = None, ()
-        for entry in entries or ():
+        for entry in entries:
             try:
                 beside = entry.stat()
             except OSError as error:
@@ -69,8 +71,10 @@ def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) ->
                 part = f"{beside.st_size}:{beside.st_mtime_ns}"
                 stamp = f"{stamp} {part}" if stamp else part
                 sidecars += (prefix + entry.name,)
-        record = prefix + name, status.st_size, status.st_mtime_ns, stamp, twin and prefix + twin
-        files.append(make(PhotoFile, (*record, sidecars, ())))
+        path, size, time = prefix + name, status.st_size, status.st_mtime_ns
+        files.append(
+            make(PhotoFile, (path, size, time, stamp, twin and prefix + twin, sidecars, ()))
+        )
     return files
 
 

@@ -22,7 +22,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from mmsearch.errors import MissingExtraError
-from mmsearch.photos.locks import ProcessLock
+from mmsearch.forks import Lock
 
 KM_PER_DEGREE = 111.2
 PEOPLE_PER_KM2 = 4_000  # a town is taken for a disc as dense as this
@@ -54,7 +54,7 @@ _COUNTRIES = {
 }
 
 logger = logging.getLogger(__name__)
-_loading = ProcessLock()
+_loading = Lock()
 
 
 class Town(NamedTuple):

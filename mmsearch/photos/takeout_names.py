@@ -16,7 +16,8 @@ from unicodedata import normalize
 Sidecar = TypeVar("Sidecar")
 
 _TAIL = ".supplemental-metadata"
-_USUAL_TAIL, _USUAL_LENGTH = _TAIL.encode(), 46
+_TAILS = frozenset(_TAIL[1:end].encode() for end in range(1, len(_TAIL) + 1))
+_USUAL_LENGTH = 46
 _LONG = 30  # only so long a name was cut short: IMG_1.json is not IMG_12.jpg's
 _MAX_ALIKE = 64  # of the sidecars that one photo may have to read
 _NUMBER = re.compile(r"\(\d+\)$")
@@ -33,15 +34,19 @@ class TakeoutNames(Generic[Sidecar]):
 
     def __init__(self, files: Mapping[bytes, Sidecar]) -> None:
         self._files = files
+        self._usual = _by_whole_name(files)
 
     def sidecars_of(self, photo: bytes) -> tuple[Sidecar, ...]:
         """Several where long names were cut to the same text, and only their titles can tell."""
-        files = self._files
-        if len(photo) <= _USUAL_LENGTH:  # nearly every photo, so it is kept quick
-            usual = (photo + _USUAL_TAIL)[:_USUAL_LENGTH] + b".json"
-            if (found := files.get(usual) or files.get(photo + b".json")) is not None:
-                return (found,)
-        stem, suffix = os.path.splitext(_folded(photo))
+        # Shortcuts for the commonest spellings, since a refresh comes here for every photo.
+        found = self._usual.get(photo) or self._usual.get(photo.replace(b"-edited", b""))
+        if not found and len(photo) > _USUAL_LENGTH and b"(" not in photo:
+            cut = photo[:_USUAL_LENGTH]
+            found = None if cut + b"(1).json" in self._files else self._files.get(cut + b".json")
+        return (found,) if found else self._search(photo)
+
+    def _search(self, photo: bytes) -> tuple[Sidecar, ...]:
+        stem, suffix = _split(_folded(photo))
         for original, number in _readings(stem):
             if several := self._cut_from(original, suffix, number):
                 return several
@@ -79,19 +84,37 @@ class TakeoutNames(Generic[Sidecar]):
         files = {}
         for base, group in self._by_base.items():
             name, dot, tail = base.rpartition(".")
-            stem = os.path.splitext(name if dot and _TAIL.startswith(dot + tail) else base)[0]
+            stem = _split(name if dot and _TAIL.startswith(dot + tail) else base)[0]
             files.update({(stem, number): file for number, file in group.items()})
         return files
 
 
 def title_agrees(photo: str, sidecar: str, title: str) -> bool:
     """Whether a sidecar whose name was cut short is this photo's. Its title is the whole name."""
-    *_, (stem, _) = _readings(os.path.splitext(_folded(photo))[0])
+    *_, (stem, _) = _readings(_split(_folded(photo))[0])
     if not title or _folded(sidecar).startswith(stem):
         return True
     # The photo's name may be cut too, and has _ for what a file's name cannot hold.
     ours, theirs = (re.sub(r"[\W_]", "", name) for name in (stem, _folded(title)))
     return theirs.startswith(ours)
+
+
+def _by_whole_name(files: Mapping[bytes, Sidecar]) -> dict[bytes, Sidecar]:
+    """By the photo's name, as far as the sidecar's has all of it."""
+    by_photo: dict[bytes, Sidecar] = {}
+    for name, file in files.items():
+        base, bracket = name[:-5], b""
+        if base[-1:] == b")":
+            base, bracket, number = base.rpartition(b"(")
+        photo, _, tail = base.rpartition(b".")
+        if tail not in _TAILS:
+            photo = base
+        if bracket:
+            stem, dot, suffix = photo.rpartition(b".")
+            by_photo.setdefault(stem + bracket + number + dot + suffix, file)
+        else:
+            by_photo[photo] = file
+    return by_photo
 
 
 def _readings(stem: str) -> Iterator[tuple[str, str]]:
@@ -107,6 +130,12 @@ def _readings(stem: str) -> Iterator[tuple[str, str]]:
         yield original, number
         if not number and (both := _numbered(original))[1]:
             yield both
+
+
+def _split(name: str) -> tuple[str, str]:
+    """os.path.splitext, at a quarter of its cost."""
+    stem, dot, suffix = name.rpartition(".")
+    return (stem, dot + suffix) if stem else (name, "")
 
 
 def _numbered(name: str) -> tuple[str, str]:
