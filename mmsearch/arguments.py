@@ -1,6 +1,8 @@
 """Checks on the arguments that several public calls share."""
 
 import os
+import sys
+import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from pathlib import Path
@@ -13,6 +15,14 @@ Depth = int | Literal["all"] | None
 
 MAX_SENTENCE_CHARACTERS = 10_000
 DUPLICATE_SIMILARITY = 0.93
+
+
+def warn(message: str) -> None:
+    """As coming from the user's own line, however deep in the package it is noticed."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("mmsearch."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def as_list(items: Any) -> list[Any]:

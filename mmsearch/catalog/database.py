@@ -28,16 +28,25 @@ from mmsearch.errors import CollectionError
 from mmsearch.iteration import chunks
 
 WAIT_SECONDS = 30.0  # for another writer
-CHUNK = 10_000  # values in one statement
+CHUNK = 10_000  # rows in one piece of work
 
 
 class ReadOnlyError(CollectionError):
     """The catalogue cannot be written by this user."""
 
 
+class TooLargeError(CollectionError):
+    """A value or a result is longer than the database allows."""
+
+
 def gather(numbers: ColumnElement[int]) -> Select[Any]:
     """Select a column as one value for `Database.numbers`: ten times faster than as rows."""
-    return select(func.aggregate_strings(cast(numbers, Text), ","))
+    as_text = func.aggregate_strings(cast(numbers, Text), ",")
+    return select(as_text).execution_options(gathered=numbers)
+
+
+def joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.empty(0, np.int64), *arrays])
 
 
 class Database(ABC):
@@ -85,6 +94,10 @@ class Database(ABC):
     @abstractmethod
     def explain(self, error: BaseException) -> CollectionError: ...
 
+    def most_values(self) -> int:
+        """How long a list in one statement may be."""
+        return CHUNK
+
     @contextmanager
     def connect(self) -> Iterator[Connection]:
         with self.explaining(), self._engine.connect() as connection:
@@ -97,7 +110,7 @@ class Database(ABC):
             yield
         except DBAPIError as error:
             raise self.explain(error.orig or error) from None
-        except (self.driver_error, OSError) as error:
+        except (self.driver_error, OSError, UnicodeDecodeError) as error:
             raise self.explain(error) from None
 
     @contextmanager
@@ -119,11 +132,20 @@ class Database(ABC):
 
     def rows_among(self, statement: Executable, among: Iterable[Any]) -> list[Any]:
         """Run a statement that has an expanding parameter `among`, on any number of values."""
-        return [row for chunk in chunks(among, CHUNK) for row in self.rows(statement, among=chunk)]
+        pieces = chunks(among, self.most_values())
+        return [row for piece in pieces for row in self.rows(statement, among=piece)]
 
-    def numbers(self, statement: Executable, **values: Any) -> np.ndarray:
+    def numbers(self, statement: Select[Any], **values: Any) -> np.ndarray:
         """The result of a `gather`, as int64."""
-        return np.fromstring(self.rows(statement, **values)[0][0] or "", np.int64, sep=",")
+        try:
+            return np.fromstring(self.rows(statement, **values)[0][0] or "", np.int64, sep=",")
+        except TooLargeError:  # one value holds at most 1 GB, or less where that is set
+            column = statement.get_execution_options()["gathered"]
+            one_by_one = statement.with_only_columns(column).where(column.is_not(None))
+            with self.connect() as connection:
+                return np.fromiter(connection.scalars(one_by_one, values), np.int64)
+        except ValueError:
+            raise self.damaged("a column of numbers has something else in it") from None
 
     def busy(self) -> CollectionError:
         return CollectionError(

@@ -1,98 +1,143 @@
-"""Metadata as keys that sort alike in every database, and the photos whose keys match."""
+"""The photos whose fields have given values, and photos in the order of a field."""
 
-import hashlib
 import operator
-import struct
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, Select, and_, func, select, union_all
 
-from mmsearch.catalog.database import CHUNK, Database, gather
+from mmsearch.catalog import keys
+from mmsearch.catalog.database import Database, gather, joined
+from mmsearch.catalog.keys import Key, Scalar, field_key, key_of, text_key
 from mmsearch.catalog.tables import COLUMN_FIELDS, fields, photos
 from mmsearch.iteration import chunks
 
-Scalar = str | int | float | bool
+__all__ = ["Scalar", "key_of"]
+
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-LONGEST_KEY = 256  # bytes; PostgreSQL cannot index much more than 2,000
+MOST_NAMES = 1000
 
-_COLUMNS = {name: place for place, name in enumerate(COLUMN_FIELDS)}
-_pack_float = struct.Struct(">d").pack
-_INVERTED = bytes(range(255, -1, -1))
-
-
-@lru_cache(maxsize=256, typed=True)  # cameras, sizes and names repeat
-def key_of(value: Scalar) -> bytes:
-    """A tag for the type, then bytes in the order of the values. 4 and 4.0 are one key."""
-    if isinstance(value, str):
-        text = value.encode(errors="surrogatepass")
-        if len(text) > LONGEST_KEY:
-            text = text[:LONGEST_KEY] + hashlib.sha256(text).digest()
-        return b"s" + text
-    if isinstance(value, bool):
-        return b"b1" if value else b"b0"
-    nearest = value + 0.0  # which also turns -0.0 into 0.0
-    packed = _pack_float(nearest)
-    key = b"n+" + packed if nearest >= 0 else b"n*" + packed.translate(_INVERTED)
-    if abs(nearest) >= 2**53:  # where floats skip whole numbers, the difference follows
-        key += (int(value) - int(nearest) + 2**15).to_bytes(2, "big")
-    return key
-
-
-def split_keys(metadata: Mapping[str, Any]) -> tuple[list[bytes | None], set[tuple[bytes, bytes]]]:
-    """The keys for the photo's own columns, and (name, key) for the rest: one for each item."""
-    columns: list[bytes | None] = [None] * len(_COLUMNS)
-    rows = set()
-    for name, value in metadata.items():
-        if name in _COLUMNS and isinstance(value, Scalar):
-            if name == "taken" and isinstance(value, str) and value[10:11] == " ":
-                value = f"{value[:10]}T{value[11:]}"
-            columns[_COLUMNS[name]] = key_of(value)
-            continue
-        for item in value if isinstance(value, list) else (value,):
-            if item is not None:
-                rows.add((key_of(name), key_of(item) if isinstance(item, Scalar) else b"o"))
-    return columns, rows
+Column = ColumnElement[Any]
+Test = Callable[[Column, list[bytes]], ColumnElement[bool]]
 
 
 def with_any(database: Database, name: str, values: Sequence[Scalar]) -> np.ndarray:
-    found = [
-        database.numbers(statement.where(column.in_(keys)))
-        for keys in chunks(map(key_of, values), CHUNK)
-        for statement, column in _sources(name)
-    ]
-    return np.concatenate([np.empty(0, np.int64), *found])
-
-
-def with_field(database: Database, name: str) -> np.ndarray:
-    return between(database, name, [(">=", b"")])
-
-
-def compared(database: Database, name: str, bounds: Sequence[tuple[str, Scalar]]) -> np.ndarray:
-    """Only values of a bound's own type compare with it."""
-    keys = [(sign, key_of(value)) for sign, value in bounds]
-    tags = {key[0] for _, key in keys}
-    if len(tags) > 1:
-        return np.empty(0, np.int64)
-    tag = tags.pop()
-    # Only a side that is open gets the type's own limit, or SQLite may seek by the wrong one.
-    limits = [(">=", bytes([tag])), ("<", bytes([tag + 1]))]
-    sides = {sign[0] for sign, _ in keys}
-    return between(database, name, keys + [each for each in limits if each[0][0] not in sides])
-
-
-def between(database: Database, name: str, bounds: Sequence[tuple[str, bytes]]) -> np.ndarray:
-    return np.concatenate(
-        [
-            database.numbers(statement.where(*(COMPARISONS[s](column, key) for s, key in bounds)))
-            for statement, column in _sources(name)
-        ]
+    wanted = [field_key(name, value) for value in values]
+    kinds = [key for key in wanted if key.clock], [key for key in wanted if not key.clock]
+    return joined(
+        _passing(database, name, chunk, lambda column, values: column.in_(values))
+        for kind in kinds
+        for chunk in chunks(kind, database.most_values())
     )
 
 
-def _sources(name: str) -> Iterator[tuple[Any, ColumnElement[bytes]]]:
-    yield gather(fields.c.photo).where(fields.c.name == key_of(name)), fields.c.value
-    if name in _COLUMNS:
-        yield gather(photos.c.number), photos.c[name]
+def with_field(database: Database, name: str) -> np.ndarray:
+    return joined(
+        database.numbers(gather(photo).where(value >= b"", *own))
+        for photo, value, own in _sources(name)
+    )
+
+
+def compared(database: Database, name: str, bounds: Sequence[tuple[str, Key]]) -> np.ndarray:
+    """Only values of a bound's own type compare with it."""
+    tags = {key.sortable[0] for _, key in bounds}
+    if len(tags) > 1:
+        return joined([])
+    tag = tags.pop()
+    # Only a side that is open gets the type's own limit, or SQLite may seek by the wrong one.
+    limits = [(">=", Key(bytes([tag]))), ("<", Key(bytes([tag + 1])))]
+    sides = {sign[0] for sign, _ in bounds}
+    signs, ends = zip(*bounds, *(each for each in limits if each[0][0] not in sides), strict=True)
+
+    def test(column: Column, values: list[bytes]) -> ColumnElement[bool]:
+        return and_(*(COMPARISONS[s](column, end) for s, end in zip(signs, values, strict=True)))
+
+    return _passing(database, name, ends, test)
+
+
+def undated(database: Database) -> np.ndarray:
+    """The photos whose `taken` is absent, or no date."""
+    numbers = database.numbers(gather(photos.c.number).where(photos.c.taken.is_(None)))
+    in_lists = gather(fields.c.photo).where(
+        fields.c.name == text_key("taken"), _tagged(fields.c.value, keys.TEXT)
+    )
+    return np.setdiff1d(numbers, database.numbers(in_lists), assume_unique=True)
+
+
+def texts(database: Database, name: str) -> Iterator[tuple[bytes, int]]:
+    """Each text of a field, as its key has it, with its photo."""
+    for photo, value, own in _sources(name):
+        is_text = value >= keys.TEXT
+        yield from database.rows(select(func.substr(value, 2), photo).where(is_text, *own))
+
+
+def has_values(database: Database, name: str, tag: bytes | None = None) -> bool:
+    """Whether any photo has this field, or a value of this type in it."""
+    return any(
+        database.rows(select(photo).where(_tagged(value, tag), *own).limit(1))
+        for photo, value, own in _sources(name)
+    )
+
+
+def names(database: Database) -> list[str]:
+    """The fields that photos have."""
+    found, last = [name for name in COLUMN_FIELDS if has_values(database, name)], keys.TEXT
+    while len(found) < MOST_NAMES:  # from one to the next, as DISTINCT would read every row
+        after = select(fields.c.name).where(fields.c.name > last).order_by(fields.c.name)
+        if not (rows := database.rows(after.limit(1))):
+            break
+        last = rows[0].name
+        found.append(last[1:].decode(errors="replace"))
+    return found
+
+
+def is_sortable(key: bytes) -> bool:
+    return key != keys.OTHER and key < keys.NO_DATE
+
+
+def in_order(database: Database, name: str, descending: bool, limit: int) -> np.ndarray:
+    """The photos of the first `limit` values. One with a list comes once for each item."""
+    listed = union_all(
+        *(
+            select(value.label("value"), photo.label("photo")).where(
+                value >= b"", value < keys.NO_DATE, value != keys.OTHER, *own
+            )
+            for photo, value, own in _sources(name)
+        )
+    )
+    value, photo = listed.selected_columns
+    first = listed.order_by(value.desc() if descending else value, photo).limit(limit).subquery()
+    return database.numbers(gather(first.c.photo))
+
+
+def _sources(name: str) -> Iterator[tuple[Column, Column, list[ColumnElement[bool]]]]:
+    """Where a field is kept: the columns of the photo and of the value, and which rows."""
+    if name in COLUMN_FIELDS:
+        yield photos.c.number, photos.c[name], []
+    yield fields.c.photo, fields.c.value, [fields.c.name == text_key(name)]
+
+
+def _tagged(value: Column, tag: bytes | None) -> ColumnElement[bool]:
+    return and_(value >= tag, value < bytes([tag[0] + 1])) if tag else value >= b""
+
+
+def _passing(database: Database, name: str, wanted: Sequence[Key], test: Test) -> np.ndarray:
+    """Two times with zones compare as instants. If either has none, their clocks compare."""
+    clocks = [key.clock or key.sortable for key in wanted]
+    local = gather(fields.c.photo).where(fields.c.name == keys.clock_name(name))
+    has_zones = any(key[:1] == keys.TEXT for key in clocks) and database.rows(
+        local.with_only_columns(fields.c.photo).limit(1)
+    )
+    by_instant = any(key.clock for key in wanted)
+
+    def statements() -> Iterable[Select[Any]]:
+        for photo, value, own in _sources(name):
+            rows, mark = gather(photo).where(*own), func.substr(value, keys.ZONED_AT, 1)
+            yield rows.where(test(value, clocks), *([mark != keys.ZONED] if has_zones else []))
+            if has_zones and by_instant:
+                yield rows.where(test(value, [key.sortable for key in wanted]), mark == keys.ZONED)
+        if has_zones and not by_instant:
+            yield local.where(test(fields.c.value, clocks))
+
+    return joined(map(database.numbers, statements()))

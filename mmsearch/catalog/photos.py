@@ -10,17 +10,19 @@ import numpy as np
 from sqlalchemy import BindParameter, ColumnElement, and_, bindparam, func, select, text
 
 from mmsearch.catalog import tables
-from mmsearch.catalog.database import CHUNK, Database, gather
+from mmsearch.catalog.database import CHUNK, Database, gather, joined
 from mmsearch.catalog.fingerprint import SIZE_SHIFT, Fingerprint
 from mmsearch.catalog.records import FileRow, Photo, Skip, State, StoredFile
 from mmsearch.catalog.roots import Root, Roots, parent_of
 from mmsearch.catalog.tables import COLUMN_FIELDS, contents, photos, skips
+from mmsearch.iteration import chunks
 
 VECTOR = np.dtype("<f4")
 
 _among: BindParameter[Any] = bindparam("among", expanding=True)
 _whole = select(*(column for column in photos.c if column.name not in COLUMN_FIELDS))
 _by_number = _whole.where(photos.c.number.in_(_among))
+_numbers_of = select(photos.c.id, photos.c.number).where(photos.c.id.in_(_among))
 _present = photos.c.state == int(State.PRESENT)
 _not_present = text("state <> 0")  # as the partial index has it, or SQLite would not use that
 _listing = select(*(photos.c[name] for name in FileRow._fields))
@@ -55,8 +57,19 @@ def missing(database: Database) -> list[Photo]:
     return [_photo(database, row) for row in rows]
 
 
-def present_numbers(database: Database) -> np.ndarray:
-    return np.sort(database.numbers(gather(photos.c.number).where(_present)))
+def numbers_of(database: Database, ids: Iterable[str]) -> dict[str, int]:
+    return {row[0]: row[1] for row in database.rows_among(_numbers_of, ids)}
+
+
+def present_numbers(database: Database, most: int | None = None) -> np.ndarray:
+    """In the order in which they were added."""
+    first = select(photos.c.number).where(_present)
+    first = first if most is None else first.order_by(photos.c.number).limit(most)
+    return np.sort(database.numbers(gather(first.subquery().c.number)))
+
+
+def absent_numbers(database: Database) -> np.ndarray:
+    return database.numbers(gather(photos.c.number).where(_not_present))
 
 
 def counts(database: Database) -> Sequence[Any]:
@@ -94,9 +107,11 @@ def unpack_vectors(
 
 
 def numbers_beneath(database: Database, roots: Roots, folders: Iterable[bytes]) -> np.ndarray:
-    statement = gather(photos.c.number)
-    found = [database.numbers(statement.where(_within(*span))) for span in roots.spans(folders)]
-    return np.concatenate([np.empty(0, np.int64), *found])
+    spans, statement = roots.spans(folders), gather(photos.c.number)
+    whole = chunks((root.number for root, start in spans if not start), database.most_values())
+    wanted = [photos.c.root.in_(chunk) for chunk in whole]
+    wanted += [_within(root, start) for root, start in spans if start]
+    return joined(database.numbers(statement.where(each)) for each in wanted)
 
 
 def list_beneath(

@@ -29,6 +29,11 @@ from mmsearch.catalog import database, tables
 from mmsearch.errors import CollectionError, InputError, MissingExtraError
 
 LOCKS = ("writer", "refresh")
+ERRORS = {
+    "25006": database.ReadOnlyError,  # a read-only transaction
+    "42501": database.ReadOnlyError,  # no privilege
+    "54000": database.TooLargeError,
+}
 
 
 class PostgresDatabase(database.Database):
@@ -135,10 +140,9 @@ class PostgresDatabase(database.Database):
         state = getattr(error, "sqlstate", None) or ""
         if state == "55P03":  # lock_timeout
             return self.busy()
-        if state in ("42P01", "42703") or state.startswith("XX"):  # no such table or column
+        if state in ("42P01", "42703", "XX001", "XX002"):  # no such table or column, or corrupt
             return self.damaged(detail)
-        denied = state in ("25006", "42501")  # a read-only transaction, or no privilege
-        return (database.ReadOnlyError if denied else CollectionError)(
+        return ERRORS.get(state, CollectionError)(
             f"Cannot use the catalogue {self.name} ({detail}). What was saved is safe. "
             "Check database=, the server and its disk, then run the same call again."
         )

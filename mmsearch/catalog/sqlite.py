@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +31,12 @@ from mmsearch.errors import CollectionError
 
 logger = logging.getLogger(__name__)
 CATALOG = "catalog.sqlite"
+OTHER_VALUES = 20  # that a statement may have beside its list
+# SQLite has no code of their own for these.
+DAMAGE = re.compile(
+    r"no such (table|column)|table \S+ has no column|Could not decode|unsupported file format"
+    r"|vtable constructor|invalid fts5|foreign key mismatch"
+)
 
 
 class SqliteDatabase(database.Database):
@@ -53,6 +60,12 @@ class SqliteDatabase(database.Database):
                 connection.invalidate()
                 connection.info["file"] = state
             yield connection
+
+    def most_values(self) -> int:
+        with self.connect() as connection:  # 999 before SQLite 3.32
+            driver: Any = connection.connection.driver_connection
+            limit = driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+        return min(database.CHUNK, limit - OTHER_VALUES)
 
     def exists(self) -> bool:
         with self.explaining():
@@ -122,7 +135,13 @@ class SqliteDatabase(database.Database):
                 f"Cannot use {self.name} ({error}). Check the path, and that this user may "
                 "write to its folder."
             )
-        return self.damaged(error)
+        corrupt = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        if code in corrupt or isinstance(error, UnicodeError) or DAMAGE.match(str(error)):
+            return self.damaged(error)
+        return (database.TooLargeError if code == sqlite3.SQLITE_TOOBIG else CollectionError)(
+            f"SQLite {sqlite3.sqlite_version} could not do this on {self.name} ({error}). What was "
+            "saved is safe. It may need a newer SQLite, built with FTS5, or smaller values."
+        )
 
 
 def _write_private(file: Path, change: Callable[[Connection], None]) -> None:

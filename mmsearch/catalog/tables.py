@@ -128,6 +128,7 @@ photos = Table(
     _index("photos_path", "root", "path"),
     _index("photos_state", "state", where="state <> 0"),
     _index("photos_taken", "taken"),
+    _index("photos_undated", "number", where="taken IS NULL"),
     _index("photos_camera", "camera"),
     _index("photos_rating", "rating"),
 )

@@ -2,32 +2,72 @@
 
 import math
 import os
-import re
-from collections.abc import Mapping
-from datetime import date, datetime
+from collections.abc import Iterable, Mapping, Set
+from datetime import date
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
+from mmsearch.arguments import as_list, warn
+from mmsearch.catalog.dates import AmbiguousDate, parse_moment
+from mmsearch.catalog.keys import Scalar
 from mmsearch.errors import InputError
 
 MAX_NESTING = 32
-_MOMENT = re.compile(r"\d{4}(-\d\d(-\d\d(T\d\d(:\d\d(:\d\d)?)?)?)?)?", re.ASCII)
 
 
 def check_metadata(given: Any) -> dict[str, Any]:
     """As JSON values. NaN becomes None, which stands for no value."""
-    if not isinstance(given, Mapping):
+    metadata = _check_one(given)
+    _warn_of_dates([metadata])
+    return metadata
+
+
+def is_one_row(given: Any) -> bool:
+    """A dict, or a pandas Series that is a row of a table and not a column of dicts."""
+    if isinstance(given, Mapping):
+        return True
+    if getattr(given, "ndim", None) != 1 or not hasattr(given, "to_dict"):
+        return False
+    named = all(isinstance(name, str) for name in given.index)
+    return named and not all(each is None or isinstance(each, Mapping) for each in given)
+
+
+def check_rows(given: Any) -> list[dict[str, Any] | None]:
+    """Metadata for each of several photos: a list or a DataFrame. None is none."""
+    records = given.to_dict("records") if hasattr(given, "columns") else as_list(given)
+    rows = [None if each is None else _check_one(each) for each in records]
+    _warn_of_dates(filter(None, rows))
+    return rows
+
+
+def _check_one(given: Any) -> dict[str, Any]:
+    if not is_one_row(given):
         raise InputError(f"Metadata is a dict such as {{'album': 'Rome'}}, not {given!r:.80}.")
-    return plain(given)
+    return plain(given if isinstance(given, Mapping) else given.to_dict())
+
+
+def _warn_of_dates(rows: Iterable[dict[str, Any]]) -> None:
+    for value in (row.get("taken") for row in rows):
+        if isinstance(value, Scalar) and value != "":
+            try:
+                if parse_moment(value):
+                    continue
+                reason = f"{value!r:.80} is no date. Give one such as 2024-06-30, or a datetime."
+            except AmbiguousDate as error:
+                reason = str(error)
+            warn(f"A photo's 'taken' is stored as given, but it counts as undated. {reason}")
+            return
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    if isinstance(value, np.datetime64):
+    if value is None or type(value) in (str, bool):
+        return value
+    if isinstance(value, np.datetime64 | np.ndarray) and value.dtype.kind == "M":
         value = value.astype("datetime64[s]")
-    if isinstance(value, np.generic | np.ndarray):
+    if hasattr(value, "tolist"):  # NumPy's, torch's and pandas' own
         value = value.tolist()
     if value is None or isinstance(value, str | bool):
         return value
@@ -44,23 +84,9 @@ def plain(value: Any, depth: int = 0) -> Any:
     if depth < MAX_NESTING:
         if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
             return {name: plain(item, depth + 1) for name, item in value.items()}
-        if isinstance(value, list | tuple | set | frozenset | range):
+        if isinstance(value, list | tuple | Set | range):
             return [plain(item, depth + 1) for item in value]
     raise InputError(
         f"Metadata cannot hold {value!r:.80}. Use text, finite numbers of up to 64 bits, booleans, "
         "dates, and lists or dicts of those, with text for names."
     )
-
-
-def as_moment(given: Any) -> str | None:
-    """The start of 2024-06-30T14:03:59, as much of it as was given; None if it is no date."""
-    if isinstance(given, date):
-        given = given.isoformat()[:19]
-    text = str(given).strip().replace(" ", "T")
-    if not _MOMENT.fullmatch(text):
-        return None
-    try:
-        datetime.fromisoformat(text + "0001-01-01T00:00:00"[len(text) :])
-    except ValueError:
-        return None
-    return text

@@ -9,9 +9,9 @@ import numpy as np
 from sqlalchemy import ColumnClause, Connection, delete, exists, insert, select, update
 
 from mmsearch.catalog import tables
-from mmsearch.catalog.database import CHUNK, Database
-from mmsearch.catalog.fields import split_keys
+from mmsearch.catalog.database import Database
 from mmsearch.catalog.fingerprint import Fingerprint
+from mmsearch.catalog.keys import split_keys
 from mmsearch.catalog.photos import VECTOR
 from mmsearch.catalog.records import Photo, Revision, Skip, State, StoredFile
 from mmsearch.catalog.roots import Kind, Roots, machine
@@ -30,6 +30,7 @@ class Writer:
         self._database, self._connection = database, connection
         self.revision = Revision(*connection.execute(select(tables.head).with_for_update()).one())
         self._next_number, self._photo_count = self.revision.next_number, self.revision.photo_count
+        self._most_values = database.most_values()
         self._changed_photos: list[int] = []
         self._changed_sentences: list[int] = []
 
@@ -97,7 +98,7 @@ class Writer:
         statement = delete(tables.contents).where(_unused)
         if among is None:
             self._connection.execute(statement)
-        for chunk in chunks(among or (), CHUNK):
+        for chunk in chunks(among or (), self._most_values):
             self._connection.execute(statement.where(tables.contents.c.number.in_(chunk)))
 
     def save_skips(self, skips: Sequence[Skip], *, forget: Iterable[bytes] = ()) -> None:
@@ -141,7 +142,7 @@ class Writer:
         statement = select(photos.number, photos.content, photos.state)
         before = {
             number: (content, state)
-            for chunk in chunks(numbers, CHUNK)
+            for chunk in chunks(numbers, self._most_values)
             for number, content, state in self._connection.execute(
                 statement.where(photos.number.in_(chunk))
             ).all()
@@ -153,5 +154,5 @@ class Writer:
 
     def _delete_among(self, column: ColumnClause[Any], values: Iterable[Any]) -> None:
         table: Any = column.table
-        for chunk in chunks(values, CHUNK):
+        for chunk in chunks(values, self._most_values):
             self._connection.execute(delete(table).where(column.in_(chunk)))

@@ -1,23 +1,31 @@
 """The public face of a collection. Whatever needs torch is imported where it is first used."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from mmsearch.arguments import DUPLICATE_SIMILARITY, Depth, Effort, as_user_path, check_sentences
+from mmsearch.arguments import (
+    DUPLICATE_SIMILARITY,
+    Depth,
+    Effort,
+    as_user_path,
+    check_count,
+    check_sentences,
+)
 from mmsearch.catalog.catalog import Catalog
-from mmsearch.catalog.values import check_metadata
-from mmsearch.collection import editing, inventory
+from mmsearch.collection import editing, inventory, listing
 from mmsearch.collection.indexes import Indexes
 from mmsearch.collection.model_choice import ModelChoice
 from mmsearch.errors import CollectionError, InputError
 from mmsearch.ingest.destination import Destination
 from mmsearch.ingest.report import AddReport, Summary, Tally, tallying
+from mmsearch.search.filters import parse_filter
 from mmsearch.search.hits import Hit, Hits, SentenceHit
 from mmsearch.search.options import Options, check_options, check_query
+from mmsearch.search.sorting import check_sort
 from mmsearch.search.steering import image_vector
 
 if TYPE_CHECKING:
@@ -35,6 +43,8 @@ Id = str | int | Hit
 Ids = Id | Iterable[Id]
 Texts = str | Iterable[str]
 Fields = Mapping[str, Any]
+Rows = Fields | Iterable[Fields | None]
+Where = Fields | Sequence[Fields]
 
 
 class Collection:
@@ -70,6 +80,9 @@ class Collection:
     def __len__(self) -> int:
         return self._catalog.revision().photo_count if self._catalog.exists() else 0
 
+    def __contains__(self, photo: object) -> bool:
+        return self._catalog.exists() and listing.contains(self._catalog.view(), photo)
+
     def __enter__(self) -> Self:
         return self
 
@@ -96,7 +109,7 @@ class Collection:
         images: "ImageSource | Iterable[ImageSource]",
         *,
         ids: Ids | None = None,
-        metadata: Fields | Iterable[Fields | None] | None = None,
+        metadata: Rows | None = None,
     ) -> AddReport:
         """Add bytes, streams or PIL images, with no file behind them.
 
@@ -115,7 +128,7 @@ class Collection:
         vectors: Any,
         *,
         ids: Ids | None = None,
-        metadata: Fields | Iterable[Fields | None] | None = None,
+        metadata: Rows | None = None,
     ) -> AddReport:
         """As `add_images`, for images that are already encoded.
 
@@ -127,19 +140,51 @@ class Collection:
             add_vectors(self._destination(), vectors, ids, metadata, tally)
         return tally.report()
 
-    def update(self, fields: Fields, *, paths: Paths | None = None, ids: Ids | None = None) -> int:
+    def get(
+        self,
+        ids: Ids | None = None,
+        *,
+        paths: Paths | None = None,
+        folder: Paths | None = None,
+        taken: Any = None,
+        where: Where | None = None,
+        sort: str | None = None,
+        k: int | None = None,
+        offset: int = 0,
+    ) -> Hits[Hit]:
+        """Photos without a query, so with no scores. Unknown ids and paths are left out.
+
+        They come in the order asked, or in the order added, or sorted by a field.
+
+        >>> photos.get(["sku-7", "sku-2"])
+        >>> photos.get(where={"width": {">": 100}}, sort="-taken", k=20)
+        """
+        start = check_count("offset", offset, least=0)
+        page = slice(start, None if k is None else start + check_count("k", k))
+        narrowing, order = parse_filter(folder, taken, where), check_sort(sort)
+        return listing.get(self._catalog.view(), ids, paths, narrowing, order, page)
+
+    def update(self, fields: Rows, *, paths: Paths | None = None, ids: Ids | None = None) -> int:
         """Set your own fields on photos or whole folders; None unsets one. Returns how many.
 
-        >>> photos.update({"album": "Rome"}, paths="~/Pictures/2019")
-        """
-        return editing.update(self._editable(), check_metadata(fields), paths, ids)
+        `fields` is one dict for all, or a list or a DataFrame with a row for each id or path.
 
-    def remove(self, *, paths: Paths | None = None, ids: Ids | None = None) -> int:
+        >>> photos.update({"album": "Rome"}, paths="~/Pictures/2019")
+        >>> photos.update([{"price": 1}, {"price": 2}], ids=hits[:2])
+        """
+        return editing.update(self._editable(), fields, paths, ids)
+
+    def remove(
+        self, *, paths: Paths | None = None, ids: Ids | None = None, where: Where | None = None
+    ) -> int:
         """Forget photos or whole folders. No file is touched. Returns how many there were.
 
+        `where` chooses among all photos, or among those that `paths` and `ids` name.
+
         >>> photos.remove(ids=["sku-1"])
+        >>> photos.remove(where={"width": {"<": 100}})
         """
-        removed = editing.remove(self._editable(), paths, ids)
+        removed = editing.remove(self._editable(), paths, ids, where)
         self._indexes.update()
         return removed
 
@@ -163,7 +208,7 @@ class Collection:
         rerank: Depth = None,
         folder: Paths | None = None,
         taken: Any = None,
-        where: Fields | None = None,
+        where: Where | None = None,
         group_by: str | None = None,
         min_confidence: float | None = None,
     ) -> Hits[Hit]:
@@ -195,7 +240,7 @@ class Collection:
         rerank: Depth = None,
         folder: Paths | None = None,
         taken: Any = None,
-        where: Fields | None = None,
+        where: Where | None = None,
         group_by: str | None = None,
         min_confidence: float | None = None,
     ) -> list[Hits[Hit]]:

@@ -2,46 +2,72 @@
 
 import os
 from functools import cache
+from itertools import repeat
 from typing import Any
 
-from mmsearch.arguments import as_list, as_user_path
+import numpy as np
+
 from mmsearch.catalog import photos, sentences
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.database import CHUNK
-from mmsearch.catalog.records import Photo, State
-from mmsearch.catalog.roots import Roots, file_key, folder_key, is_online, read_roots
+from mmsearch.catalog.records import Photo
+from mmsearch.catalog.roots import is_online, read_roots
+from mmsearch.catalog.values import check_metadata, check_rows, is_one_row
+from mmsearch.collection.naming import find_named, numbers_in
 from mmsearch.errors import InputError
 from mmsearch.iteration import chunks
-from mmsearch.photos import formats
-from mmsearch.search.ids import check_id
+from mmsearch.search.filters import parse_filter
+from mmsearch.search.numbers import among
 
 
-def update(catalog: Catalog, fields: dict[str, Any], paths: Any, ids: Any) -> int:
-    catalog.require()
+def update(catalog: Catalog, fields: Any, paths: Any, ids: Any) -> int:
+    if paths is None and ids is None:
+        raise InputError("Say which photos, with paths= or ids=.")
+    rows = None if is_one_row(fields) else check_rows(fields)
+    shared = check_metadata(fields) if rows is None else None
     with catalog.writer_lock():
-        roots = read_roots(catalog.database)
-        numbers, unknown = _select(catalog, roots, paths, ids)
-        if unknown:
+        view = catalog.view()
+        named = find_named(view, paths, ids)
+        if unknown := [each.name for each in named if not each.numbers]:
             raise InputError(
                 f"The collection has no photo for {unknown[0]!r}, so nothing was updated. "
                 "Check the path or id, or add the photo first."
             )
+        if rows is not None and (len(rows) != len(named) or (paths is None) == (ids is None)):
+            raise InputError(
+                f"There are {len(rows)} rows of fields for {len(named)} ids or paths, so nothing "
+                "was updated. Give one dict for all, or one for each of either ids= or paths=."
+            )
+        changes: dict[int, dict[str, Any]] = {}
+        for each, row in zip(named, repeat(shared) if rows is None else rows, strict=False):
+            for number in each.numbers:
+                changes[number] = changes[number] | (row or {}) if number in changes else row or {}
         with catalog.write() as writer:
-            for chunk in chunks(numbers, CHUNK):
+            for chunk in chunks(changes, CHUNK):
                 changed = []
-                for photo in photos.by_number(catalog.database, chunk).values():
-                    merged = (photo.user_metadata | fields).items()
+                for number, photo in photos.by_number(catalog.database, chunk).items():
+                    merged = (photo.user_metadata | changes[number]).items()
                     own = {name: value for name, value in merged if value is not None}
                     changed.append(photo._replace(user_metadata=own))
-                writer.save_photos(changed, roots)
-    return len(numbers)
+                writer.save_photos(changed, view.roots)
+    return len(changes)
 
 
-def remove(catalog: Catalog, paths: Any, ids: Any) -> int:
-    catalog.require()
+def remove(catalog: Catalog, paths: Any, ids: Any, where: Any) -> int:
+    if paths is None and ids is None and where is None:
+        raise InputError("Say which photos, with where=, paths= or ids=.")
+    narrowing = parse_filter(None, None, where)
+    if where is not None and not (narrowing.where and all(narrowing.where)):
+        raise InputError("An empty where= could mean every photo. Give a condition.")
     with catalog.writer_lock():
-        numbers, _ = _select(catalog, read_roots(catalog.database), paths, ids)
-        if numbers:
+        view = catalog.view()
+        passing, doubts, _ = narrowing.select(view)
+        if doubts:
+            raise InputError(f"Nothing was removed. {doubts[0].message}")
+        if paths is not None or ids is not None:
+            named = np.array(numbers_in(find_named(view, paths, ids)), np.int64)
+            passing = named if passing is None else named[among(named, passing)]
+        if numbers := [] if passing is None else passing.tolist():
             with catalog.write() as writer:
                 writer.remove_photos(numbers)
     return len(numbers)
@@ -77,30 +103,3 @@ def remove_sentences(catalog: Catalog, texts: list[str]) -> int:
         numbers = list(sentences.numbers_of(catalog.database, texts).values())
         writer.remove_sentences(numbers)
     return len(numbers)
-
-
-def _select(catalog: Catalog, roots: Roots, paths: Any, ids: Any) -> tuple[set[int], list[str]]:
-    """The photos named, and the names that have none. A folder names all that is beneath it."""
-    if paths is None and ids is None:
-        raise InputError("Say which photos, with paths= or ids=.")
-    names = [] if ids is None else [check_id(each) for each in as_list(ids)]
-    held = photos.by_id(catalog.database, names)
-    numbers = {photo.number for photo in held.values()}
-    unknown = [name for name in names if name not in held]
-    given = [] if paths is None else [as_user_path(each, "A photo") for each in as_list(paths)]
-    wanted = {file_key(path): path for path in map(roots.canonical, given)}
-    at = {}
-    for root, rows in photos.list_at(catalog.database, roots, wanted):
-        for row in rows:  # a missing photo answers to its path only while no other has it
-            if row.state != State.MISSING or root.path + row.path not in at:
-                at[root.path + row.path] = row.number
-    for key, path in wanted.items():
-        found = [at[key]] if key in at else []
-        if formats.suffix_of(key) in formats.RAW:
-            found += [row.number for row in photos.list_twins(catalog.database, roots, key)]
-        found = (
-            found or photos.numbers_beneath(catalog.database, roots, [folder_key(path)]).tolist()
-        )
-        numbers.update(found)
-        unknown += [] if found else [str(path)]
-    return numbers, unknown

@@ -31,7 +31,7 @@ class ShownHit(Protocol):
     @property
     def path(self) -> Path | None: ...
     @property
-    def score(self) -> float: ...
+    def score(self) -> float | None: ...
     @property
     def metadata(self) -> Mapping[str, Any]: ...
 
@@ -86,11 +86,12 @@ def name_of(photo: ShownHit) -> str:
 
 def _tile(hit: ShownHit, linked: bool) -> str:
     date = str(hit.metadata.get("taken") or "")[:10]
+    score = "&nbsp;" if hit.score is None else f"{hit.score:.3f}"
     return (
         f'<div class="mmsearch-hit" title="{escaped(hit.path or hit.id)}" style="{_TILE}">'
         f"{picture_html(hit, linked=linked)}"
         f'<div style="{_LINE};margin-top:3px">{escaped(name_of(hit))}</div>'
-        f'<div style="{_LINE}"><b>{hit.score:.3f}</b>'
+        f'<div style="{_LINE}"><b>{score}</b>'
         f'<span style="float:right;opacity:0.75">{escaped(date)}</span></div></div>'
     )
 

@@ -1,6 +1,6 @@
 """Add photos that have no file behind them: images and vectors."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Sized
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +11,7 @@ from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.roots import Roots
-from mmsearch.catalog.values import check_metadata
+from mmsearch.catalog.values import check_metadata, check_rows, is_one_row
 from mmsearch.errors import InputError, PhotoError
 from mmsearch.ingest.batches import COMMIT_PHOTOS, commit_batches
 from mmsearch.ingest.destination import Destination
@@ -86,12 +86,11 @@ def _check_vectors(given: Any, dimension: int) -> tuple[np.ndarray, np.ndarray]:
 def _labels(catalog: Catalog, ids: Any, metadata: Any, count: int | None) -> Iterator[Label]:
     """Each photo's id and metadata, all checked before the first is written."""
     lists: dict[str, list[Any]] = {}
-    shared = check_metadata(metadata) if isinstance(metadata, Mapping) else None
+    shared = check_metadata(metadata) if is_one_row(metadata) else None
     if ids is not None:
         lists["ids"] = check_new_ids(ids)
     if metadata is not None and shared is None:
-        records = metadata.to_dict("records") if hasattr(metadata, "columns") else as_list(metadata)
-        lists["metadata"] = [None if each is None else check_metadata(each) for each in records]
+        lists["metadata"] = check_rows(metadata)
     for name, items in lists.items():
         count = len(items) if count is None else count
         if len(items) != count:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 if TYPE_CHECKING:
     import pandas as pd
 
+Score = float | Any  # None only from `get`, and a search's hits should need no check for that
 SHOWN_IN_REPR = 20
 NOT_COLUMNS = ("metadata", "terms")
 
@@ -23,9 +24,9 @@ class Hit:
     id: str
     path: Path | None  # None if it was not added from a file
     metadata: dict[str, Any] = field(hash=False)
-    score: float
+    score: Score
     text_score: float | None  # T
-    visual_score: float  # I; the cosine, in a search by image
+    visual_score: Score  # I; the cosine, in a search by image
     confidence: float | None = None  # from 0 to 1, that it really matches the sentence
     terms: dict[str, float] = field(default_factory=dict, hash=False)  # they sum to the score
 
@@ -84,7 +85,8 @@ class Hits(Sequence[Found]):
         lines = [f"<mmsearch.Hits: {len(self)}>"]
         for hit in self._hits[:SHOWN_IN_REPR]:
             name = hit.text if isinstance(hit, SentenceHit) else hit.path or hit.id
-            lines.append(f"{hit.score:9.3f}  {printable(name)}")
+            score = "" if hit.score is None else f"{hit.score:.3f}"
+            lines.append(f"{score:>9}  {printable(name)}")
         return "\n".join(lines + ["      ..."] * (len(self) > SHOWN_IN_REPR))
 
     def _repr_html_(self) -> str | None:

@@ -1,0 +1,82 @@
+"""`get` and `in`: photos without a query, and so without a model."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mmsearch.catalog import fields, photos
+from mmsearch.catalog.records import Photo, State
+from mmsearch.catalog.view import CatalogView
+from mmsearch.collection.naming import find_named, numbers_in
+from mmsearch.errors import InputError
+from mmsearch.search.filters import Filter
+from mmsearch.search.hits import Hit, Hits
+from mmsearch.search.numbers import absent_photos, among, every_photo, without
+from mmsearch.search.sorting import Sort
+
+KEYS_FOR_A_PHOTO = 50  # reading a photo's row takes as long as passing this many in an index
+
+
+def get(
+    view: CatalogView, ids: Any, paths: Any, narrowing: Filter, sort: Sort | None, page: slice
+) -> Hits[Hit]:
+    chosen = narrowing.allowed(view)
+    if ids is not None or paths is not None:
+        named = np.array(numbers_in(find_named(view, paths, ids)), np.int64)
+        chosen = named if chosen is None else named[among(named, chosen)]
+    if chosen is not None and (page != slice(0, None) or sort):
+        chosen = without(chosen, absent_photos(view))
+    wanted = view.revision.photo_count if page.stop is None else page.stop
+    if sort:
+        sort.warn_if_unknown(view)
+        numbers = _sorted(view, chosen, sort, wanted)[page]
+    elif chosen is None:
+        numbers = photos.present_numbers(view.database, most=wanted)[page]
+    else:
+        numbers = chosen[page]
+    return unscored_hits(view, read_present(view, numbers))
+
+
+def contains(view: CatalogView, given: Any) -> bool:
+    """An id, a hit, or the path of a file or a folder."""
+    paths, ids = ([given], None) if isinstance(given, os.PathLike) else (None, [given])
+    try:
+        numbers = numbers_in(find_named(view, paths, ids))
+    except InputError:
+        return False
+    return any(read_present(view, np.array([number])) for number in numbers)
+
+
+def read_present(view: CatalogView, numbers: np.ndarray) -> list[Photo]:
+    found = photos.by_number(view.database, numbers.tolist())
+    listed = (found.get(number) for number in numbers.tolist())
+    return [photo for photo in listed if photo and photo.state == State.PRESENT]
+
+
+def unscored_hits(view: CatalogView, listed: Sequence[Photo]) -> Hits[Hit]:
+    roots = view.roots_of(listed)
+    return Hits(Hit(p.id, roots.path_of(p), p.metadata, None, None, None) for p in listed)
+
+
+def _sorted(view: CatalogView, chosen: np.ndarray | None, sort: Sort, wanted: int) -> np.ndarray:
+    """At least the first `wanted` of the chosen photos, or of all. Ties go in the order added."""
+    count = view.revision.photo_count
+    chosen = None if chosen is None else np.sort(chosen)
+    pool = count if chosen is None else len(chosen)
+    limit = 2 * min(wanted, pool) * count // max(pool, 1) + 1
+    while chosen is None or limit < KEYS_FOR_A_PHOTO * pool:
+        listed = fields.in_order(view.database, sort.field, sort.descending, limit)
+        numbers = listed[np.sort(np.unique(listed, return_index=True)[1])]
+        if chosen is None:
+            numbers = without(numbers, absent_photos(view))
+        else:
+            numbers = numbers[among(numbers, chosen)]
+        if len(numbers) >= wanted:
+            return numbers
+        if len(listed) < limit:
+            rest = without(every_photo(view) if chosen is None else chosen, numbers)
+            return np.concatenate([numbers, rest])
+        limit *= 8
+    return np.array([photo.number for photo in sort.order(read_present(view, chosen))], np.int64)
