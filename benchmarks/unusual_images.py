@@ -3,7 +3,18 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-WORDS = "invoice total date meeting tomorrow thanks order delivery account settings".split()
+WORDS = [
+    "invoice",
+    "total",
+    "date",
+    "meeting",
+    "tomorrow",
+    "thanks",
+    "order",
+    "delivery",
+    "account",
+    "settings",
+]
 
 
 def unusual_images(each: int) -> dict[str, list[Image.Image]]:

@@ -19,7 +19,7 @@ from benchmarks.scale.derived_collections import timed
 from benchmarks.scale.derived_vectors import derive, real_captions, real_vectors
 from benchmarks.stopwatch import cpu_name
 from mmsearch.encoders.loading import load_encoder
-from mmsearch.index.first_pass import FirstPass
+from mmsearch.index.faiss_pass import FaissPass
 from mmsearch.index.quantised import build_quantised
 from mmsearch.index.rows import Rows
 from mmsearch.index.segment import Segment
@@ -35,7 +35,7 @@ def measure(data: Path, count: int) -> dict[str, float]:
     flat = faiss.IndexFlatIP(vectors.shape[1])
     flat.add(vectors)
     building, [built] = timed(lambda each: build_quantised(each, None, CPU), [rows])
-    view = View([Segment(rows, rows.ids[:0], FirstPass(*built, rows, CPU))])
+    view = View([Segment(rows, rows.ids[:0], FaissPass(*built, rows, CPU))])
 
     def search(some: np.ndarray) -> None:
         view.search(some, 10, biased=True, allowed=None)

@@ -38,7 +38,7 @@ class Indexes:
 
     def check_factory(self) -> None:
         if self._factory not in (None, "auto"):
-            from mmsearch.index.factory import check_factory
+            from mmsearch.index.first_pass import check_factory
 
             check_factory(self._factory, self._model.scorer().encoder.dimension)
 

@@ -1,7 +1,5 @@
 """Indexes from users' FAISS factory strings."""
 
-import logging
-
 import faiss
 import numpy as np
 import torch
@@ -11,33 +9,27 @@ from mmsearch.index import gpu
 from mmsearch.index.projection import Projection, centring
 from mmsearch.index.rows import Rows
 
-logger = logging.getLogger(__name__)
-
 LEAST_SAMPLES, SAMPLES_A_LIST = 50_000, 40
-
-
-def check_factory(factory: object, dimension: int) -> None:
-    """Refuse a string that FAISS cannot build."""
-    _empty_index(factory, dimension)
 
 
 def build_from_factory(
     factory: str, rows: Rows, typical_queries: np.ndarray | None, device: torch.device
 ) -> tuple[faiss.Index, np.ndarray]:
     """The index in CPU form, and the map of queries into it. RuntimeError if it cannot train."""
-    index = _empty_index(factory, rows.dimension)
+    index = empty_index(factory, rows.dimension)
     inverted = faiss.try_extract_index_ivf(index)
     if inverted is not None:
         inverted.cp.min_points_per_centroid = 1  # or FAISS prints its advice
     sample = rows.sample(max(LEAST_SAMPLES, SAMPLES_A_LIST * (inverted.nlist if inverted else 0)))
     projection = centring(sample, typical_queries, index.d)
     if gpus := gpu.usable_gpus(device):
-        try:
-            with gpu.LOCK:
-                on_gpu = _fill(gpu.to_gpu(index, gpus[0]), rows, sample, projection, device)
-                return faiss.index_gpu_to_cpu(on_gpu), projection.queries.numpy()
-        except (RuntimeError, MemoryError) as error:
-            logger.warning("Building %r on the CPU, as the GPU cannot: %s", factory, error)
+
+        def fill_on_gpu() -> faiss.Index:
+            filled = _fill(gpu.to_gpu(index, gpus[0]), rows, sample, projection, device)
+            return gpu.to_cpu(filled)
+
+        if (built := gpu.attempt(fill_on_gpu, f"Building {factory!r} on the CPU")) is not None:
+            return built, projection.queries.numpy()
     return _fill(index, rows, sample, projection, torch.device("cpu")), projection.queries.numpy()
 
 
@@ -50,7 +42,7 @@ def _fill(
     return index
 
 
-def _empty_index(factory: object, dimension: int) -> faiss.Index:
+def empty_index(factory: object, dimension: int) -> faiss.Index:
     """With room for the bias, padded to the first width that its quantisers can split."""
     if isinstance(factory, str) and "IDMap" not in factory:
         first = dimension + 8 - dimension % 8

@@ -2,10 +2,11 @@
 
 import logging
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import faiss
 import numpy as np
@@ -19,7 +20,50 @@ MOST = 2048  # FAISS's limit on both k and nprobe
 SCRATCH_BYTES = 256 * 2**20  # FAISS would take 1.5 GB from the model
 SPARE_BYTES = 2**30  # left for the model's batches
 SHARD_ROWS = 2**20
-LOCK = threading.RLock()  # GPU indexes and their shared resources are not thread-safe
+# GPU indexes share resources that are not thread-safe: hold it to make, use and free them.
+LOCK = threading.RLock()
+
+Result = TypeVar("Result")
+
+
+def attempt(work: Callable[[], Result], otherwise: str) -> Result | None:
+    """`work` under the lock; None, with a warning, if the GPU cannot do it."""
+    with LOCK:
+        try:
+            return work()
+        except (RuntimeError, MemoryError) as error:
+            # As text: the error's frames hold indexes, which must be freed before the lock is.
+            logger.warning("%s. The GPU said: %s", otherwise, str(error))
+            return None
+
+
+class GpuCopy:
+    """The only owner of an index on the GPUs, so that it too is freed under the lock."""
+
+    def __init__(self, index: faiss.Index) -> None:
+        self._owned = [index]
+        weakref.finalize(self, _free, self._owned)
+
+    def search(self, queries: np.ndarray, count: int, probes: int = 0) -> np.ndarray | None:
+        """Rows, [queries, count], from so many inverted lists; None if the GPU cannot."""
+
+        def run() -> np.ndarray:
+            [index] = self._owned
+            if probes:  # replicas take no parameters with a search
+                space = getattr(faiss, "GpuParameterSpace", faiss.ParameterSpace)
+                space().set_index_parameter(index, "nprobe", probes)
+            return index.search(padded(queries, index.d), count)[1]
+
+        return attempt(run, "Searching on the CPU")
+
+
+def try_copy(make: Callable[[], faiss.Index]) -> GpuCopy | None:
+    return attempt(lambda: GpuCopy(make()), "The index stays on the CPU")
+
+
+def _free(owned: list[faiss.Index]) -> None:
+    with LOCK:
+        owned.clear()
 
 
 def usable_gpus(device: torch.device) -> list[int]:
@@ -47,11 +91,19 @@ def to_gpu(index: faiss.Index, number: int) -> faiss.Index:
     return faiss.index_cpu_to_gpu(_resources(number), number, index, options)
 
 
-def replicas(copies: Sequence[faiss.Index]) -> faiss.Index:
+def to_cpu(index: faiss.Index) -> faiss.Index:
+    return faiss.index_gpu_to_cpu(index)
+
+
+def copies(index: faiss.Index, gpus: Sequence[int]) -> faiss.Index:
+    return replicas([to_gpu(index, each) for each in gpus])
+
+
+def replicas(parts: Sequence[faiss.Index]) -> faiss.Index:
     """One index that shares each batch of queries out between equal ones."""
-    whole = faiss.IndexReplicas(copies[0].d, len(copies) > 1)  # threaded
-    for copy in copies:
-        whole.addIndex(copy)
+    whole = faiss.IndexReplicas(parts[0].d, len(parts) > 1)  # threaded
+    for part in parts:
+        whole.addIndex(part)
     return whole
 
 
@@ -93,13 +145,3 @@ def _joined(shards: Sequence[faiss.Index], *, threaded: bool) -> faiss.Index:
 
 def padded(array: np.ndarray, width: int) -> np.ndarray:
     return np.pad(array, ((0, 0), (0, width - array.shape[1])))
-
-
-def search(index: faiss.Index, queries: np.ndarray, count: int) -> np.ndarray | None:
-    """Rows, [queries, count]; None, with a warning, if the GPU is out of memory."""
-    try:
-        with LOCK:
-            return index.search(padded(queries, index.d), count)[1]
-    except (RuntimeError, MemoryError) as error:
-        logger.warning("Searching on the CPU, as the GPU cannot: %s", error)
-        return None

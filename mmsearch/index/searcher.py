@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,11 +16,12 @@ import torch
 from mmsearch import forks
 from mmsearch.cache_folder import cache_folder
 from mmsearch.errors import CollectionError
+from mmsearch.index.first_pass import Recipe
 from mmsearch.index.nearest import Nearest
 from mmsearch.index.rows import DamagedSnapshot, Rows
 from mmsearch.index.segment import Segment
 from mmsearch.index.snapshot_chain import GROWTH, Backlog, SnapshotChain, read_rows
-from mmsearch.index.snapshot_files import Recipe, read_segment
+from mmsearch.index.snapshot_files import read_segment
 from mmsearch.index.source import Scoring, Stamp, VectorSource
 from mmsearch.index.view import FIRST_TIER, View
 
@@ -33,6 +35,7 @@ LEFT_BY_A_WRITER = 256
 LEFT_BY_A_SEARCH = 2_000
 LEFT_WHILE_ANOTHER_WRITES = 50_000
 LARGEST_MERGE_IN_A_SEARCH = 100_000  # minutes of work are left to the writer
+BULK_PAUSE_SECONDS = 30  # large batches that follow each other sooner are one bulk load
 ATTEMPTS = 8  # one for each snapshot of a chain that may be damaged
 
 
@@ -42,6 +45,13 @@ class _Opened:
     snapshots: dict[Path, Segment]
     newer: Segment
     view: View
+
+
+@dataclass(frozen=True)
+class _LastWrite:
+    stamp: Stamp
+    time: float
+    room: int  # how many more changes a bulk load may leave out of the snapshots
 
 
 class Searcher:
@@ -70,6 +80,7 @@ class Searcher:
         self._opening = forks.Lock()
         self._opened: _Opened | None = None
         self._unsaved = 0  # the size of the backlog when it last could not be written
+        self._last_write: _LastWrite | None = None  # since the last search
 
     def search(
         self, queries: np.ndarray, k: int, *, biased: bool = True, allowed: np.ndarray | None = None
@@ -90,17 +101,34 @@ class Searcher:
         return self._ask(lambda view: view.count)
 
     def update(self) -> None:
-        """After a write: compact the changes into snapshots if there are many. Cheap otherwise."""
-        backlog = self._snapshots.backlog(self._source.stamp())
-        stored = backlog.chain[0].changes if backlog.chain else 0
-        if len(backlog.changed) > min(LEFT_BY_A_WRITER, stored // GROWTH):
-            self._snapshots.compact(wait=True)
+        """After a write: compact the changes into snapshots if there are many. Cheap otherwise.
+
+        In a bulk load, the next batch would replace what this one built. So that waits until the
+        collection is GROWTH times as large, or else for the first search.
+        """
+        stamp = self._source.stamp()
+        if (room := self._room_in_bulk_load()) <= 0:
+            backlog = self._snapshots.backlog(stamp)
+            sizes = [header.changes for header in backlog.chain] or [0]
+            if len(backlog.changed) > min(LEFT_BY_A_WRITER, sizes[0] // GROWTH):
+                self._snapshots.compact(wait=True)
+            room = GROWTH * (sum(sizes) + len(backlog.changed))
+        self._last_write = _LastWrite(stamp, time.monotonic(), room)
 
     def close(self) -> None:
         """Let go of files and memory. The next search opens them again."""
         self._opened = None
 
+    def _room_in_bulk_load(self) -> int:
+        """What is left after the write just made. Zero, unless that continued a bulk load."""
+        last = self._last_write
+        if last is None or time.monotonic() - last.time > BULK_PAUSE_SECONDS:
+            return 0
+        batch = self._source.changed_ids(last.stamp)
+        return 0 if batch is None or len(batch) <= LEFT_BY_A_WRITER else last.room - len(batch)
+
     def _ask(self, question: Callable[[View], Result]) -> Result:
+        self._last_write = None
         for _ in range(ATTEMPTS):
             try:
                 return question(self._view())

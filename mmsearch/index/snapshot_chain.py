@@ -18,8 +18,10 @@ import numpy as np
 from filelock import Timeout
 
 from mmsearch import forks
-from mmsearch.index.rows import BATCH, Rows
-from mmsearch.index.snapshot_files import FORMAT, Header, Recipe, read_header, write_snapshot
+from mmsearch.index import first_pass
+from mmsearch.index.first_pass import Recipe
+from mmsearch.index.rows import BATCH, DamagedSnapshot, Rows
+from mmsearch.index.snapshot_files import FORMAT, Header, read_biases, read_header, write_snapshot
 from mmsearch.index.source import Scoring, Stamp, VectorSource
 from mmsearch.progress import progress_bar
 
@@ -37,15 +39,23 @@ class Backlog:
     changed: np.ndarray
 
 
-def read_rows(source: VectorSource, scoring: Scoring, ids: np.ndarray) -> Iterator[Rows]:
-    """Those of the ascending `ids` that are searchable, in batches."""
+def read_rows(
+    source: VectorSource, scoring: Scoring, ids: np.ndarray, known: np.ndarray | None = None
+) -> Iterator[Rows]:
+    """Those of the ascending `ids` that are searchable, in batches.
+
+    `known` has each one's bias, or NaN where it must be computed.
+    """
+    known = np.full(len(ids), np.nan, np.float32) if known is None else known
     with progress_bar("Indexing", total=len(ids), unit="vector") as bar:
         for start in range(0, len(ids), BATCH):
             found, vectors = source.vectors(ids[start : start + BATCH])
             if len(found):
                 order = np.argsort(found)
                 vectors = vectors[order].astype(np.float32, copy=False)
-                biases = scoring.bias(vectors).astype(np.float32)
+                biases = known[np.searchsorted(ids, found[order])]
+                if (new := np.isnan(biases)).any():
+                    biases[new] = scoring.bias(vectors if new.all() else vectors[new])
                 yield Rows(found[order].astype(np.int64), vectors, biases)
             bar.update(min(BATCH, len(ids) - start))
 
@@ -116,7 +126,7 @@ class SnapshotChain:
         # Filling the disk first would fail the catalogue's writes too.
         if shutil.disk_usage(folder).free < 5 * scoring.dimension * len(changed):
             raise OSError(errno.ENOSPC, "No space left on device", str(folder))
-        rows = read_rows(self._source, scoring, changed)
+        rows = read_rows(self._source, scoring, changed, _kept_biases(backlog, len(chain), changed))
         write_snapshot(folder, self._recipe, stamp, chain[-1] if chain else None, changed, rows)
         self._sweep(folder, keep=self._chain(stamp))
         recipes = sorted(_subfolders(folder.parent), key=lambda each: -each.stat().st_mtime_ns)
@@ -140,9 +150,25 @@ class SnapshotChain:
 
     def _places(self, stamp: Stamp) -> list[Path]:
         recipe = self._recipe
-        key = repr((FORMAT, stamp.catalog, recipe.scoring.id, recipe.factory))
+        kind = recipe.factory if first_pass.BACKEND == "faiss" else first_pass.BACKEND
+        key = repr((FORMAT, stamp.catalog, recipe.scoring.id, kind))
         name = hashlib.sha256(key.encode()).hexdigest()[:16]
         return [folder / name for folder in self._folders]
+
+
+def _kept_biases(backlog: Backlog, first: int, ids: np.ndarray) -> np.ndarray:
+    """For each id, its bias in the snapshots from `first` on, or NaN if that no longer holds."""
+    biases = np.full(len(ids), np.nan, np.float32)
+    for header in backlog.chain[first:]:  # a later one has the later vector
+        try:
+            stored, values = read_biases(header)
+        except DamagedSnapshot:
+            biases[:] = np.nan
+            continue
+        kept = np.isin(stored, ids)
+        biases[np.searchsorted(ids, stored[kept])] = values[kept]
+    biases[np.isin(ids, backlog.changed)] = np.nan
+    return biases
 
 
 def _subfolders(folder: Path) -> list[Path]:

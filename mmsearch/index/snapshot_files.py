@@ -1,7 +1,6 @@
 """One snapshot on disk: a folder that is written once and renamed into place."""
 
 import json
-import logging
 import os
 import shutil
 import uuid
@@ -12,19 +11,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import faiss
 import numpy as np
 import safetensors.numpy
 import torch
 
-from mmsearch.index.factory import build_from_factory
-from mmsearch.index.first_pass import FirstPass
-from mmsearch.index.quantised import build_quantised
+from mmsearch.index.first_pass import Recipe, backend
 from mmsearch.index.rows import DamagedSnapshot, Rows, VectorFile, checksums
 from mmsearch.index.segment import Segment
-from mmsearch.index.source import Scoring, Stamp
-
-logger = logging.getLogger(__name__)
+from mmsearch.index.source import Stamp
 
 FORMAT = 1
 EXACT_LIMIT = 20_000  # up to here a full scan is about as fast as an index
@@ -56,27 +50,30 @@ def read_header(folder: Path) -> Header | None:
 def read_segment(header: Header, dimension: int, device: torch.device) -> Segment:
     folder = header.folder
     try:
-        if any(_checksum(folder / name) != crc for name, crc in header.checksums.items()):
-            raise DamagedSnapshot(folder, "its files have changed")
-        arrays = safetensors.numpy.load((folder / ARRAYS).read_bytes())
+        arrays = _read_arrays(header)
         vectors = VectorFile(folder / VECTORS, dimension, arrays["checksums"])
         if INDEX not in header.sizes:
             return Segment(Rows(arrays["ids"], vectors[:], arrays["biases"]), arrays["replaces"])
-        with (folder / INDEX).open("rb") as file:  # FAISS cannot open every path on Windows
-            index = faiss.read_index(faiss.PyCallbackIOReader(file.read))
+        rows = Rows(arrays["ids"], vectors, arrays["biases"])
+        first_pass = backend().read_index(folder / INDEX, arrays["query_map"], rows, device)
     except (OSError, RuntimeError) as error:  # the latter: a format that this FAISS does not know
         raise DamagedSnapshot(folder, error) from error
-    rows = Rows(arrays["ids"], vectors, arrays["biases"])
-    return Segment(rows, arrays["replaces"], FirstPass(index, arrays["query_map"], rows, device))
+    return Segment(rows, arrays["replaces"], first_pass)
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How a collection's snapshots are made."""
+def read_biases(header: Header) -> tuple[np.ndarray, np.ndarray]:
+    """A snapshot's ids and their biases."""
+    try:
+        arrays = _read_arrays(header)
+    except OSError as error:
+        raise DamagedSnapshot(header.folder, error) from error
+    return arrays["ids"], arrays["biases"]
 
-    scoring: Scoring
-    factory: str | None
-    device: torch.device
+
+def _read_arrays(header: Header) -> dict[str, np.ndarray]:
+    if any(_checksum(header.folder / name) != crc for name, crc in header.checksums.items()):
+        raise DamagedSnapshot(header.folder, "its files have changed")
+    return safetensors.numpy.load((header.folder / ARRAYS).read_bytes())
 
 
 def write_snapshot(
@@ -126,28 +123,9 @@ def _write_vectors(path: Path, batches: Iterable[Rows]) -> dict[str, np.ndarray]
 
 def _write_index(folder: Path, recipe: Recipe, arrays: dict[str, np.ndarray]) -> np.ndarray:
     vectors = VectorFile(folder / VECTORS, recipe.scoring.dimension, arrays["checksums"])
-    index, query_map = _build(recipe, Rows(arrays["ids"], vectors, arrays["biases"]))
+    rows = Rows(arrays["ids"], vectors, arrays["biases"])
     with _durable(folder / INDEX) as file:
-        try:
-            faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
-        except RuntimeError as error:  # how FAISS passes on the file's own error
-            raise OSError(f"cannot write {INDEX}") from error
-    return np.ascontiguousarray(query_map)
-
-
-def _build(recipe: Recipe, rows: Rows) -> tuple[faiss.Index, np.ndarray]:
-    queries = recipe.scoring.typical_queries()
-    if recipe.factory is not None:
-        try:
-            return build_from_factory(recipe.factory, rows, queries, recipe.device)
-        except RuntimeError as error:
-            message = "Using the automatic index: %r cannot be built on %d vectors: %s"
-            logger.warning(message, recipe.factory, len(rows), error)
-    try:
-        return build_quantised(rows, queries, recipe.device)
-    except torch.OutOfMemoryError:
-        logger.warning("Building the index on the CPU, as the GPU is out of memory.")
-        return build_quantised(rows, queries, torch.device("cpu"))
+        return np.ascontiguousarray(backend().write_index(file, recipe, rows))
 
 
 @contextmanager

@@ -30,8 +30,13 @@ def save_siglip(folder, seed=0, **saving):
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter([*SENTENCES, string.ascii_lowercase]),
         model_prefix=str(folder / "spiece"),
-        vocab_size=34, hard_vocab_limit=False, minloglevel=2,
-        pad_id=0, eos_id=1, unk_id=2, bos_id=-1,
+        vocab_size=34,
+        hard_vocab_limit=False,
+        minloglevel=2,
+        pad_id=0,
+        eos_id=1,
+        unk_id=2,
+        bos_id=-1,
     )
     transformers.SiglipTokenizer(str(folder / "spiece.model")).save_pretrained(folder)
     transformers.SiglipImageProcessor(size={"height": 45, "width": 45}).save_pretrained(folder)

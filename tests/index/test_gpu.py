@@ -1,3 +1,4 @@
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import faiss
@@ -6,7 +7,7 @@ import pytest
 import torch
 
 import mmsearch
-from mmsearch.index import gpu
+from mmsearch.index import faiss_pass, gpu, segment
 from mmsearch.index.projection import extend_queries
 from mmsearch.index.rows import Rows
 
@@ -28,8 +29,50 @@ def test_shards_number_their_rows_as_one_index(shelf, monkeypatch):
     vectors = np.array(list(shelf.put(range(20_000)).stored.values()))
     rows = Rows(shelf.ids(), vectors, shelf.scoring.bias(vectors))
     index = gpu.replicas([gpu.sharded(rows, [lambda: faiss.IndexFlatIP(56)] * n) for n in (1, 3)])
-    found = gpu.search(index, extend_queries(shelf.queries, biased=True), 5)
+    found = gpu.GpuCopy(index).search(extend_queries(shelf.queries, biased=True), 5)
     assert np.array_equal(found, np.argsort(-(shelf.queries @ vectors.T + rows.biases))[:, :5])
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """A CPU index in the GPU's place. For each copy that is freed, whether the lock was held."""
+    locked = []
+
+    def copy(index, number):
+        clone = faiss.clone_index(index)
+        weakref.finalize(clone, lambda: locked.append(gpu.LOCK._is_owned()))
+        return clone
+
+    monkeypatch.setattr(gpu, "usable_gpus", lambda device: [0])
+    monkeypatch.setattr(gpu, "to_gpu", copy)
+    monkeypatch.setattr(gpu, "to_cpu", faiss.clone_index)
+    return locked
+
+
+def test_a_copy_probes_more_lists_for_a_filter_or_a_long_page(stand_in, large, monkeypatch):
+    monkeypatch.setattr(faiss_pass, "scan_size", lambda total: total / 8)
+    monkeypatch.setattr(segment, "NARROW", 100)
+    searcher, cpu = (large.searcher(factory="IVF64,Flat") for _ in range(2))
+    assert on_gpu(searcher)
+    cpu._view().segments[0].first_pass.on_gpu = None
+    for options in ({"k": 1000}, {"k": 10, "allowed": large.ids()[::10]}):
+        assert large.recall(searcher, **options) == large.recall(cpu, **options)
+    assert large.recall(searcher, allowed=large.ids()[::10]) == 1
+
+
+def test_copies_are_freed_under_the_lock(stand_in, large, monkeypatch, caplog):
+    searcher = large.searcher(factory="IVF64,Flat")
+    assert on_gpu(searcher)
+    searcher.close()
+    assert stand_in == [True, True]  # the one that was trained, and the one that was searched
+
+    def out_of_memory(parts):
+        raise MemoryError("no room")
+
+    monkeypatch.setattr(gpu, "replicas", out_of_memory)
+    assert not on_gpu(searcher)
+    assert stand_in == [True] * 3
+    assert "stays on the CPU" in caplog.text
 
 
 @pytest.mark.gpu

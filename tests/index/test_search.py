@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from mmsearch import MMSearchError
-from mmsearch.index import first_pass, view
-from mmsearch.index.factory import check_factory
+from mmsearch.index import faiss_pass, view
+from mmsearch.index.first_pass import check_factory
 from mmsearch.index.projection import extend_queries, principal_axes
 from mmsearch.index.quantised import product_codes
 from mmsearch.index.searcher import FIRST_TIER
@@ -58,7 +58,7 @@ def test_every_kind_of_index_finds_filters_and_removes(large, factory, capfd):
 
 @pytest.mark.parametrize("factory", [None, "IVF64,SQ8"])
 def test_a_filter_that_allows_only_what_is_far_from_the_query(large, factory, monkeypatch):
-    monkeypatch.setattr(first_pass, "scan_size", lambda total: total / 16)
+    monkeypatch.setattr(faiss_pass, "scan_size", lambda total: total / 16)
     searcher = large.searcher(factory=factory)
     worst = searcher.search(-large.queries[:1], 6000, biased=False)[0].ids
     large.queries = large.queries[:1] + large.queries[1:] / 2
@@ -66,7 +66,7 @@ def test_a_filter_that_allows_only_what_is_far_from_the_query(large, factory, mo
 
 
 def test_pages_are_stable_even_where_the_index_misses(large, monkeypatch):
-    monkeypatch.setattr(first_pass, "scan_size", lambda total: total / 50)
+    monkeypatch.setattr(faiss_pass, "scan_size", lambda total: total / 50)
     monkeypatch.setattr(view, "TIERS", (Tier(FIRST_TIER, FIRST_TIER + 4, 1), *view.TIERS[1:]))
     searcher, query = large.searcher(), large.queries[:1]
     [whole] = searcher.search(query, 10**9)

@@ -49,10 +49,42 @@ def test_small_additions_never_rewrite_a_large_snapshot(large):
     assert first in large.snapshots()
     assert 2 <= len(large.snapshots()) <= 3
     large.put(range(200_000, 203_000))
-    searcher.update()
+    large.searcher().update()
     assert len(large.snapshots()) == 1
     assert not first.exists()
     assert large.recall(searcher) >= 0.99
+
+
+def test_a_bulk_load_builds_little_that_it_replaces(shelf, monkeypatch):
+    searcher = shelf.searcher()
+    for start in range(0, 15_000, 300):
+        shelf.put(range(start, start + 300))
+        searcher.update()
+    assert shelf.recall(searcher) == 1
+    assert shelf.reads < 1.3 * 15_000
+
+    monkeypatch.setattr("mmsearch.index.searcher.BULK_PAUSE_SECONDS", -1)
+    for start in (20_000, 21_000):
+        shelf.put(range(start, start + 300))
+        searcher.update()
+    shelf.reads = 0
+    assert (shelf.searcher().count(), shelf.reads) == (15_600, 0)
+
+
+def test_compaction_computes_only_the_biases_of_what_changed(shelf):
+    computed = []
+
+    def counted(vectors):
+        computed.append(len(vectors))
+        return shelf.scoring.bias(vectors)
+
+    scoring = replace(shelf.scoring, bias=counted)
+    for ids in (range(4000), range(3700, 4100), range(3000, 3800), range(5000, 7000)):
+        shelf.put(ids).remove([ids[0] + 5])
+        shelf.searcher(scoring).update()
+    assert len(shelf.snapshots()) == 1
+    assert shelf.recall(shelf.searcher(scoring), k=7000) == 1
+    assert sum(computed) == 3999 + 399 + 799 + 1999
 
 
 def test_random_changes_agree_with_brute_force(shelf):
