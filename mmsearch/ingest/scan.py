@@ -175,7 +175,8 @@ def _known(rows: Rows) -> Callable[[bytes], Known]:
 
     def current(key: bytes) -> FileRow | None:
         row = rows.at.get(key)
-        return row if row and row.metadata_version >= METADATA_VERSION else None
+        is_current = row and row.state == State.PRESENT and row.metadata_version >= METADATA_VERSION
+        return row if is_current else None
 
     return lambda folder: lambda path: current(folder + path)
 

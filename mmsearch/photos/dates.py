@@ -65,12 +65,6 @@ def time_in_name(name: str) -> datetime | None:
     return None
 
 
-def is_same_moment(one: datetime, other: datetime) -> bool:
-    """Whether two clocks could have shown these at once, each in its own time zone."""
-    seconds = abs((one - other).total_seconds())
-    return seconds <= 26 * 3600 and (seconds + 30) % 900 <= 60
-
-
 def _clock(text: str) -> tuple[int, int, int] | None:
     found = _CLOCK.match(text)
     if not found:

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from PIL.ExifTags import GPS, Base
@@ -10,7 +10,7 @@ from PIL.ExifTags import GPS, Base
 from mmsearch.photos.blocks import Blocks
 from mmsearch.photos.exif import Tags, number, text
 
-Fields = Iterator[tuple[str, Any]]
+Fields = Iterable[tuple[str, Any]]
 
 
 def exif_shot(blocks: Blocks) -> Fields:

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from PIL import Image
 
 from mmsearch.photos.blocks import Blocks, blocks_of, file_blocks, raw_blocks
-from mmsearch.photos.dates import is_same_moment, time_in_name
+from mmsearch.photos.dates import time_in_name
 from mmsearch.photos.fields import Fields, exif_notes, exif_shot, iptc_fields
 from mmsearch.photos.maker_dates import maker_fields
 from mmsearch.photos.opening import UPRIGHT_FORMATS, open_image
@@ -31,6 +31,7 @@ FIELDS = (
 # read differently: installing the `places` extra adds the 1.
 METADATA_VERSION = 2 + has_places()
 MAX_SIDECAR_BYTES = 20_000_000
+_FURTHEST_ZONE = timedelta(hours=14, minutes=5)  # from UTC, with a little for a clock that is off
 
 FilePath = str | os.PathLike[str]
 Values = dict[str, Any]  # by field, as `tidy` gives them
@@ -69,7 +70,7 @@ def read_metadata(
 def _taken(found: Values, name: str) -> datetime | None:
     stated = found.get("taken") or found.get("digitised") or found.get("created")
     # Google's time is UTC. It differs from the camera's by more than a zone if it was corrected.
-    if (utc := found.get("utc")) and not (stated and is_same_moment(stated, utc)):
+    if (utc := found.get("utc")) and not (stated and abs(stated - utc) <= _FURTHEST_ZONE):
         return local_time(utc, found.get("place"))
     if time := stated or time_in_name(name):
         return time
@@ -99,13 +100,16 @@ def _sidecar_turn(own: Values, beside: Values, raw_twin: FilePath | None) -> int
 def _read_sidecars(sidecars: tuple[FilePath, ...], photo: str) -> Values:
     found: Values = {}
     for sidecar in map(os.fspath, sidecars):
-        with _tolerating(), open_source(sidecar) as file:
-            content = _as_text(file.read(MAX_SIDECAR_BYTES))
+        try:
+            with open_source(sidecar) as file:
+                content = _as_text(file.read(MAX_SIDECAR_BYTES))
             if not sidecar.lower().endswith(".json"):
-                _take(found, xmp_fields(content))
+                _take(found, list(xmp_fields(content)))
             elif record := read_takeout(content, sidecar, photo):
                 _take(found, takeout_fields(record))
                 break  # any others are of photos with like names
+        except Exception as error:  # the photo is still worth having
+            logger.warning("Left out the sidecar %s, which cannot be read: %s", sidecar, error)
     return found
 
 

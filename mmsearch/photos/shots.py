@@ -6,7 +6,7 @@ from datetime import datetime
 from PIL.ExifTags import Base
 
 from mmsearch.photos.blocks import file_blocks
-from mmsearch.photos.dates import is_same_moment, parse_time
+from mmsearch.photos.dates import parse_time
 from mmsearch.photos.exif import text
 from mmsearch.photos.source import open_source
 
@@ -16,7 +16,13 @@ def is_same_shot(developed: str, raw: str) -> bool:
     (model, time), (raw_model, raw_time) = _model_and_time(developed), _model_and_time(raw)
     if model not in raw_model and raw_model not in model:
         return False
-    return time is None or raw_time is None or is_same_moment(time, raw_time)
+    return time is None or raw_time is None or _is_same_moment(time, raw_time)
+
+
+def _is_same_moment(one: datetime, other: datetime) -> bool:
+    """Whether two clocks could have shown these at once, each in its own time zone."""
+    seconds = abs((one - other).total_seconds())
+    return seconds <= 26 * 3600 and (seconds + 30) % 900 <= 60
 
 
 def _model_and_time(path: str) -> tuple[str, datetime | None]:

@@ -71,8 +71,11 @@ def xmp_fields(packet: bytes | str) -> Fields:
 def _parse(packet: str) -> Element | None:
     # Writers pad the packet, and some leave rubbish around it.
     found = re.search(r"<(\w+:x[am]pmeta|rdf:RDF)\b", packet)
-    if not found or (end := packet.rfind(f"</{found[1]}>")) < 0:
+    if not found:
         return None
+    end = packet.rfind(f"</{found[1]}>")
+    if end < 0:
+        raise ValueError("it is cut short")
     return fromstring(f"{packet[found.start() : end]}</{found[1]}>")
 
 

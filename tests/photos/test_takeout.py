@@ -139,3 +139,10 @@ def test_other_json_gives_nothing(sidecar, tmp_path):
 def test_a_flawed_field_costs_no_other(tmp_path):
     found = read(tmp_path, record(description=[], geoData=None, people=[{}, 3, {"name": "Ali"}]))
     assert (found["taken"], found["people"]) == ("2021-03-14T12:00:00", ["Ali"])
+
+
+@pytest.mark.parametrize(("name", "content"), [("a.json", record()[:-1]), ("a.xmp", "<x:xmpmeta>")])
+def test_a_broken_sidecar_is_named_in_a_warning(name, content, tmp_path, caplog):
+    (tmp_path / name).write_text(content)
+    assert read(tmp_path, "{}") == read_metadata(tmp_path / "a.jpg", tmp_path / name)
+    assert str(tmp_path / name) in caplog.text
