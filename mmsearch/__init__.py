@@ -8,22 +8,52 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mmsearch.errors import MMSearchError
+from mmsearch.errors import (
+    CollectionError,
+    DatasetError,
+    InputError,
+    MissingExtraError,
+    MMSearchError,
+    ModelError,
+    PhotoError,
+)
 
 if TYPE_CHECKING:
     from mmsearch.collection.collection import Collection
+    from mmsearch.datasets.dataset import Dataset
     from mmsearch.datasets.loading import load_dataset
+    from mmsearch.display.explanation import Explanation
     from mmsearch.evaluation.captions import evaluate_captions
     from mmsearch.evaluation.retrieval import evaluate
-    from mmsearch.models.model import Model
+    from mmsearch.ingest.report import AddReport, Folder, Interrupted, Summary
+    from mmsearch.models.model import Model, Scores
+    from mmsearch.models.scorer import WordGains
     from mmsearch.recipes.loading import load_model
     from mmsearch.recipes.train import train
+    from mmsearch.search.hits import Hit, Hits, SentenceHit
 
 __version__ = "0.1.0"
 __all__ = [
+    "AddReport",
     "Collection",
+    "CollectionError",
+    "Dataset",
+    "DatasetError",
+    "Explanation",
+    "Folder",
+    "Hit",
+    "Hits",
+    "InputError",
+    "Interrupted",
     "MMSearchError",
+    "MissingExtraError",
     "Model",
+    "ModelError",
+    "PhotoError",
+    "Scores",
+    "SentenceHit",
+    "Summary",
+    "WordGains",
     "evaluate",
     "evaluate_captions",
     "load_dataset",
@@ -33,8 +63,19 @@ __all__ = [
 
 # Imported on first use, so that `import mmsearch` loads neither torch nor faiss nor pandas.
 _MODULES = {
+    "AddReport": "ingest.report",
     "Collection": "collection.collection",
+    "Dataset": "datasets.dataset",
+    "Explanation": "display.explanation",
+    "Folder": "ingest.report",
+    "Hit": "search.hits",
+    "Hits": "search.hits",
+    "Interrupted": "ingest.report",
     "Model": "models.model",
+    "Scores": "models.model",
+    "SentenceHit": "search.hits",
+    "Summary": "ingest.report",
+    "WordGains": "models.scorer",
     "evaluate": "evaluation.retrieval",
     "evaluate_captions": "evaluation.captions",
     "load_dataset": "datasets.loading",
@@ -43,10 +84,12 @@ _MODULES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'mmsearch' has no attribute {name!r}")
-    return getattr(import_module(f"mmsearch.{_MODULES[name]}"), name)
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'mmsearch' has no attribute {name!r}")
+        return getattr(import_module(f"mmsearch.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

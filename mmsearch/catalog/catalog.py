@@ -34,6 +34,7 @@ class Catalog:
             from mmsearch.catalog.postgres import PostgresDatabase
 
             self.database = PostgresDatabase(address, folder.name)
+        self.last_uuid: str | None = None  # as last seen; None where there was no catalogue
         self._opened = False
         self._view: CatalogView | None = None
         self._writers = FairLock(self.database, "writer")
@@ -131,6 +132,7 @@ class Catalog:
                 return self._read_head()
             self._opened = False
         if not self.database.exists():
+            self.last_uuid = None
             return None
         if self._format() < tables.FORMAT:
             try:
@@ -146,7 +148,9 @@ class Catalog:
         rows = self.database.rows(_head)
         if len(rows) != 1:
             raise self.database.damaged("its table 'head' does not have one row")
-        return Revision(*rows[0])
+        revision = Revision(*rows[0])
+        self.last_uuid = revision.uuid
+        return revision
 
     def _format(self) -> int:
         rows = self.database.rows(text("SELECT version_num FROM alembic_version"))

@@ -17,7 +17,7 @@ class Revision(NamedTuple):
     index_factory: str | None
     next_number: int
     photo_count: int  # of those present
-    model: str | None  # that it was created with: "default", or its id; None if only `checkpoint`
+    model: str | None  # that it was created with: "default", "encoder" or an id; None from format 1
     unsound_contents: bytes | None  # the numbers of those with bad vectors; None until looked for
 
     @property

@@ -56,9 +56,8 @@ class SqliteDatabase(database.Database):
             state = self._source.state()
         # A child would inherit SQLite's belief that it holds the file's locks.
         with forks.postponed(), super().connect() as connection:
-            if connection.info.setdefault("file", state) != state:
-                connection.invalidate()
-                connection.info["file"] = state
+            while connection.info.setdefault("file", state) != state:
+                connection.invalidate()  # which takes the pool's next, or opens a new one
             yield connection
 
     def most_values(self) -> int:

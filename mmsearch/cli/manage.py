@@ -9,11 +9,13 @@ from mmsearch.arguments import DUPLICATE_SIMILARITY
 from mmsearch.cli.options import (
     device_option,
     encoder_option,
+    expand_wildcards,
     json_option,
     model_option,
     with_collection,
 )
 from mmsearch.cli.output import counted, note, print_json, row
+from mmsearch.precision import describe_precision
 
 if TYPE_CHECKING:
     from mmsearch import Collection
@@ -24,7 +26,7 @@ SKIPS_SHOWN = 20
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True)
+@click.argument("paths", nargs=-1, required=True, callback=expand_wildcards)
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Pass over what matches.")
 @click.option("--index", metavar="FACTORY", help="A FAISS factory string.  [default: by size]")
 @click.option("--cluster", metavar="ADDRESS", help="Encode on this Ray cluster.")
@@ -72,10 +74,11 @@ def _counts(report: "AddReport") -> str:
 def info(photos: "Collection", as_json: bool) -> None:
     """Say where the collection is and what it holds."""
     summary = photos.info()
+    facts = asdict(summary) | {"precision": describe_precision()}
     if as_json:
-        print_json(asdict(summary))
+        print_json(facts)
         return
-    for name, value in asdict(summary).items():
+    for name, value in facts.items():
         if name != "folders" and value is not None:
             row(f"{name:<10} {value:,}" if isinstance(value, int) else f"{name:<10} {value}")
     for folder in summary.folders:

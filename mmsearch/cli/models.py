@@ -12,6 +12,7 @@ from mmsearch.cli.options import (
     direction_option,
     effort_option,
     encoder_option,
+    expand_wildcards,
     json_option,
     model_option,
     rerank_option,
@@ -21,7 +22,7 @@ from mmsearch.cli.output import print_json, row
 
 
 @click.command()
-@click.argument("images", nargs=-1, required=True)
+@click.argument("images", nargs=-1, required=True, callback=expand_wildcards)
 @click.option("--beam-size", type=int, help="How many captions to keep in the running.")
 @direction_option
 @click.option(

@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
 import functools
+import glob
 import json
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -49,6 +51,17 @@ def _depth(value: str) -> int | str:
 rerank_option = click.option(
     "--rerank", type=_depth, metavar="N|all", help="How many hits the caption model reorders."
 )
+
+
+def expand_wildcards(_: object, __: object, names: tuple[str, ...]) -> tuple[str, ...]:
+    """Windows' shells leave *.jpg to the program. Click would expand --exclude's patterns too."""
+
+    def matches(name: str) -> list[str]:
+        if os.path.lexists(path := os.path.expanduser(name)) or not {"*", "?"} & set(name):
+            return [name]
+        return sorted(glob.glob(path.replace("[", "[[]"), recursive=True)) or [name]
+
+    return tuple(match for name in names for match in matches(name))
 
 
 def typed(text: str) -> Any:

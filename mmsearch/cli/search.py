@@ -1,52 +1,25 @@
 """The search command."""
 
 import os
-import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from mmsearch.cli.filters import folder_option, taken_option, where_option
 from mmsearch.cli.options import (
     device_option,
     effort_option,
     json_option,
     model_option,
     rerank_option,
-    typed,
     with_collection,
 )
 from mmsearch.cli.output import note, print_json, print_terminated, row
 
 if TYPE_CHECKING:
     from mmsearch import Collection
-
-
-def _period(text: str) -> tuple[str | None, str | None]:
-    start, dots, end = text.partition("..")
-    if not start and not end:
-        raise click.BadParameter("Give a date or a range, such as 2024 or 2024-06..2024-08.")
-    return start or None, (end if dots else start) or None
-
-
-def _conditions(_: object, __: object, texts: tuple[str, ...]) -> dict[str, Any] | None:
-    """From album=Rome and rating>=4 to the API's `where`."""
-    where: dict[str, Any] = {}
-    for text in texts:
-        if not (parts := re.fullmatch(r"([^<>!=]+?)\s*([<>!]=|[<>]|==?)\s*(.*)", text, re.DOTALL)):
-            raise click.BadParameter(f"{text!r} is not like album=Rome or 'rating>=4'.")
-        field, operator, value = parts.groups()
-        equality = operator in ("=", "==")
-        condition = where.setdefault(field, [] if equality else {})
-        if equality != isinstance(condition, list) or (not equality and operator in condition):
-            raise click.BadParameter(f"{text!r} clashes with an earlier condition on {field}.")
-        if equality:
-            # A shell cannot say whether 123 is a number or text, so both match.
-            condition += dict.fromkeys([typed(value), value])
-        else:
-            condition[operator] = typed(value)
-    return where or None
 
 
 def _page(text: str) -> Path:
@@ -65,19 +38,9 @@ def _page(text: str) -> Path:
 @click.option("--image", metavar="FILE", help="Find photos like this file.")
 @click.option("--like", metavar="ID", help="Find photos like this hit.")
 @click.option("--without", multiple=True, metavar="WORDS", help="Steer away from this.")
-@click.option(
-    "--folder", multiple=True, metavar="FOLDER", help="Absolute, or within a folder that was added."
-)
-@click.option(
-    "--taken", type=_period, metavar="FROM..TO", help="2024, 2024-06..2024-08, 2020.. or ..2019."
-)
-@click.option(
-    "--where",
-    multiple=True,
-    callback=_conditions,
-    metavar="CONDITION",
-    help="album=Rome or 'rating>=4'. Repeat it: values of one field are alternatives.",
-)
+@folder_option
+@taken_option
+@where_option
 @click.option("--group-by", metavar="FIELD", help="One hit for each value of this field.")
 @click.option("--min-confidence", type=float, metavar="0..1", help="Drop unlikely matches.")
 @effort_option

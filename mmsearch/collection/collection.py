@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,7 +17,7 @@ from mmsearch.arguments import (
     check_sentences,
 )
 from mmsearch.catalog.catalog import Catalog
-from mmsearch.collection import editing, inventory, listing
+from mmsearch.collection import editing, inventory, listing, writing
 from mmsearch.collection.indexes import Indexes
 from mmsearch.collection.model_choice import ModelChoice
 from mmsearch.errors import CollectionError, InputError
@@ -67,7 +68,7 @@ class Collection:
         database: str | None = None,
         index: str | None = None,
     ) -> None:
-        self._catalog = Catalog(_as_folder(path), database)
+        self._catalog, self._database = Catalog(_as_folder(path), database), database
         self._catalog.exists()  # refuses one that is damaged or too new
         self._model = ModelChoice(self._catalog, model, device)
         self._indexes = Indexes(self._catalog, self._model, index)
@@ -76,6 +77,12 @@ class Collection:
 
     def __repr__(self) -> str:
         return f"<mmsearch.Collection {str(self._catalog.folder)!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy opens the same collection, with the same options."""
+        options = {"model": self._model.wanted, "device": self._model.device}
+        options |= {"database": self._database, "index": self._indexes.factory}
+        return partial(type(self), self._catalog.folder, **options), ()
 
     def __len__(self) -> int:
         return self._catalog.revision().photo_count if self._catalog.exists() else 0
@@ -362,22 +369,12 @@ class Collection:
         return Search(view, self._model.scorer(), self._indexes.searcher(), options)
 
     def _destination(self) -> Destination:
-        return Destination(self._catalog, lambda: self._model.scorer().encoder, self._open_to_write)
+        return writing.destination(self._catalog, self._model, self._indexes)
 
     def _editable(self) -> Catalog:
         self._catalog.require()
-        self._open_to_write()
+        self._destination().open()
         return self._catalog
-
-    def _open_to_write(self) -> None:
-        """Make the collection unless it exists, once `model=` and `index=` are known to suit it."""
-        self._indexes.check_factory()
-        if not self._catalog.exists():
-            encoder, model = self._model.scorer().encoder, self._model.record()
-            self._catalog.create(encoder.name, encoder.identity, encoder.dimension, *model)
-        if self._model.is_explicit or self._model.is_loaded:
-            self._model.check(self._catalog.revision())  # another process may have made it
-        self._indexes.save_factory()
 
     @contextmanager
     def _adding(self) -> Iterator[Tally]:

@@ -20,16 +20,18 @@ class Indexes:
     def __init__(self, catalog: Catalog, model: ModelChoice, factory: Any) -> None:
         if factory is not None and not isinstance(factory, str):
             raise InputError(f"index= takes a FAISS factory string, not {factory!r}.")
-        self._catalog, self._model, self._factory = catalog, model, factory
+        self._catalog, self._model, self.factory = catalog, model, factory
         self._searchers: dict[Kind, Searcher] = {}
+        self._opened_for: str | None = None
         self._opening = forks.Lock()
 
     def searcher(self, kind: Kind = "photos") -> "Searcher":
-        if (searcher := self._searchers.get(kind)) is None:
-            with self._opening:
-                searcher = self._searchers.get(kind) or self._open(kind)
-                self._searchers[kind] = searcher
-        return searcher
+        with self._opening:
+            if self._opened_for != (uuid := self._catalog.last_uuid):  # it was rebuilt
+                self._searchers, self._opened_for = {}, uuid
+            if kind not in self._searchers:
+                self._searchers[kind] = self._open(kind)
+            return self._searchers[kind]
 
     def update(self, kind: Kind = "photos") -> None:
         """After the last write of a call. If that needed no model, the next search catches up."""
@@ -37,10 +39,10 @@ class Indexes:
             self.searcher(kind).update()
 
     def check_factory(self) -> None:
-        if self._factory not in (None, "auto"):
+        if self.factory not in (None, "auto"):
             from mmsearch.index.first_pass import check_factory
 
-            check_factory(self._factory, self._model.scorer().encoder.dimension)
+            check_factory(self.factory, self._model.scorer().encoder.dimension)
 
     def save_factory(self) -> None:
         """Store `index=`, so that it holds for those who open the collection later."""
@@ -56,7 +58,7 @@ class Indexes:
             searcher.close()
 
     def _chosen_factory(self, revision: Revision) -> str | None:
-        return None if self._factory == "auto" else self._factory or revision.index_factory
+        return None if self.factory == "auto" else self.factory or revision.index_factory
 
     def _open(self, kind: Kind) -> "Searcher":
         from mmsearch.index.searcher import Searcher
@@ -64,7 +66,7 @@ class Indexes:
         from mmsearch.search.sources import PhotoSource, SentenceSource
 
         revision, scorer = self._catalog.view().revision, self._model.scorer()
-        self._model.check(revision)
+        self._model.check(revision, scorer)
         self.check_factory()
         folder, device = self._catalog.folder / "snapshots" / kind, str(scorer.encoder.device)
         if kind == "sentences":

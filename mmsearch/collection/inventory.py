@@ -10,6 +10,7 @@ from mmsearch.catalog import photos, sentences
 from mmsearch.catalog.records import State
 from mmsearch.catalog.roots import as_path, is_online
 from mmsearch.catalog.view import CatalogView
+from mmsearch.collection.model_choice import model_name
 from mmsearch.ingest.report import Folder, Summary
 from mmsearch.progress import progress_bar
 from mmsearch.search.hits import Hit, Hits, as_table
@@ -38,7 +39,7 @@ def summarise(view: CatalogView, folder: Path) -> Summary:
         len(photos.all_skips(database)),
         sentences.count(database),
     )
-    return Summary(folder, database.name, *counts, revision.encoder, folders)
+    return Summary(folder, database.name, *counts, revision.encoder, folders, model_name(revision))
 
 
 def export(view: CatalogView) -> "pd.DataFrame":

@@ -39,7 +39,13 @@ class AddReport:
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C while adding. `report` counts what was saved."""
+    """Ctrl-C while adding. `report` counts what was saved.
+
+    >>> try:
+    ...     photos.add("~/Pictures")
+    ... except mmsearch.Interrupted as error:
+    ...     print(error.report.added)
+    """
 
     def __init__(self, report: AddReport) -> None:
         saved = report.added + report.updated + report.moved
@@ -105,3 +111,4 @@ class Summary:
     sentences: int
     encoder: str
     folders: list[Folder]
+    model: str = "default"  # that it was created with: or a checkpoint's folder, or an encoder

@@ -16,7 +16,7 @@ from mmsearch.errors import ModelError
 
 FORMAT = 1
 CONFIG, WEIGHTS = "config.json", "weights.safetensors"
-SHIPPED = Path(__file__).parent / "default" / "weights"
+SHIPPED = Path(__file__).resolve().parent / "default" / "weights"
 
 
 @dataclass(frozen=True)

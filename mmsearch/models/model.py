@@ -41,6 +41,10 @@ class Model:
     def __repr__(self) -> str:
         return f"<mmsearch.Model {self.id}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled as the call that loaded it, and not as its weights."""
+        return (self._scorer.reload, ()) if self._scorer.reload else (Model, (self._scorer,))
+
     @property
     def id(self) -> str:
         """Names the weights, and changes whenever a score could.

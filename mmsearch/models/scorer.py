@@ -1,8 +1,9 @@
 """The one interface between a caption model and everything that ranks with it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -54,7 +55,10 @@ class Likelihoods:
 
 @dataclass(frozen=True)
 class WordGains:
-    """For each word, log P(word | photo, context) - log P(word | context)."""
+    """For each word, log P(word | photo, context) - log P(word | context).
+
+    >>> photos.explain("a dog in a lake", hit).gains.forward
+    """
 
     words: list[str]
     forward: np.ndarray | None
@@ -68,6 +72,9 @@ class Scorer(ABC):
     encoder: ImageEncoder
     rerank_depth: int
     has_text_score = True
+    # Both are set by `load_model`.
+    folder: Path | None = None  # the checkpoint's
+    reload: Callable[[], object] | None = None  # gives the same Model in another process
 
     @abstractmethod
     def photo_bias(self, vectors: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """From a name or a folder to a model."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,7 +17,7 @@ from mmsearch.models.captioner import DEFAULT_CAPTIONER
 from mmsearch.models.checkpoint import SHIPPED, Checkpoint, read_checkpoint
 from mmsearch.models.default.scorer import DefaultScorer
 from mmsearch.models.encoder_only import EncoderScorer
-from mmsearch.models.model import Model
+from mmsearch.models.model import Model, scorer_of
 from mmsearch.models.scorer import Scorer
 from mmsearch.papers.loading import paper_encoder, paper_scorer
 from mmsearch.papers.recipes import RECIPES
@@ -45,14 +46,18 @@ def load_model(
     >>> mmsearch.load_model("runs/bi-lstm", device="cpu")
     """
     chosen, captioner = choose_device(device), os.fspath(captioner)
-    checkpoint = (
-        None if source is None and encoder is not None else read_checkpoint(_folder(source))
-    )
+    folder = None if source is None and encoder is not None else _folder(source)
+    checkpoint = folder and read_checkpoint(folder)
     given = None if encoder is None else load_encoder(encoder, chosen)
     key = (checkpoint and checkpoint.id, id(given), chosen, captioner)
     with _loading:
         if (model := _loaded.get(key)) is None:
             model = _loaded[key] = Model(_build(checkpoint, given, chosen, captioner))
+        if (scorer := scorer_of(model)).folder != SHIPPED:  # a copy of the shipped model is that
+            scorer.folder = folder
+            named = isinstance(encoder, str | os.PathLike)
+            options = {"encoder": given.name if given and named else encoder, "device": device}
+            scorer.reload = partial(load_model, folder, captioner=captioner, **options)
     return model
 
 
@@ -63,7 +68,7 @@ def _folder(source: object) -> Path:
         raise InputError(f"A model is named by its checkpoint's folder, not by {source!r}.")
     folder = Path(source).expanduser()
     if folder.is_dir():
-        return folder
+        return folder.resolve()
     if source in RECIPES:
         raise ModelError(
             f"No weights ship for {source}. Train them, then load the folder: "

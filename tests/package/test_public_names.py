@@ -8,20 +8,13 @@ import pytest
 
 import mmsearch
 from mmsearch.cli.main import commands
-from mmsearch.datasets.dataset import Dataset
-from mmsearch.display.explanation import Explanation
-from mmsearch.ingest.report import AddReport, Summary
-from mmsearch.models.model import Scores
-from mmsearch.search.hits import Hit, Hits, SentenceHit
 
 PROJECT = Path(__file__).parents[2]
 PROMISED = Path(__file__).with_name("public_names.txt")
-RESULTS = [AddReport, Dataset, Explanation, Hit, Hits, Scores, SentenceHit, Summary]
 
 
 def public_names():
     names = {name: getattr(mmsearch, name) for name in mmsearch.__all__}
-    names |= {result.__name__: result for result in RESULTS}
     for owner in filter(inspect.isclass, list(names.values())):
         for name, member in vars(owner).items():
             if name[0] != "_" and (inspect.isfunction(member) or isinstance(member, property)):
