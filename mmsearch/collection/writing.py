@@ -4,7 +4,7 @@ from functools import cache
 
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.collection.indexes import Indexes
-from mmsearch.collection.model_choice import ModelChoice, record_of
+from mmsearch.collection.model_choice import ModelChoice
 from mmsearch.ingest.destination import Destination
 
 
@@ -16,7 +16,7 @@ def destination(catalog: Catalog, model: ModelChoice, indexes: Indexes) -> Desti
         """Make the collection unless it exists, once `model=` and `index=` are known to suit it."""
         indexes.check_factory()
         if not catalog.exists():
-            encoder, record = scorer().encoder, record_of(scorer())
+            encoder, record = scorer().encoder, model.record(scorer())
             catalog.create(encoder.name, encoder.identity, encoder.dimension, *record)
         if model.wanted is not None or model.is_loaded:
             model.check(catalog.revision(), scorer())  # another process may have made it
