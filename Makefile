@@ -20,8 +20,8 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-gpu-check: .venv/installed-dev
-	$(BIN)/python -m benchmarks.gpu_check
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check
 
 .venv/installed-%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -1,13 +1,19 @@
 """Which device, and which precision on it."""
 
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import torch
 from torch import Tensor
 
 from mmsearch.errors import InputError, ModelError
 from mmsearch.precision import Precision, cpu_precision, requested_precision
+
+LEAST_GPU_BYTES = 10**9  # both towers in half precision, and a small batch
+GPU_ADVICE = "Free its memory, check that this build of torch supports it, or pass device='cpu'."
 
 # In int8, all but the layers' products stays in fp32.
 DTYPES = {
@@ -21,7 +27,7 @@ DTYPES = {
 def choose_device(device: str | torch.device | None = None) -> torch.device:
     """The device asked for, checked; without one, CUDA, then MPS, then the CPU."""
     if device is None:
-        if torch.cuda.is_available():
+        if torch.cuda.is_available() and _cuda_works():
             return torch.device("cuda")
         return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
     try:
@@ -37,6 +43,40 @@ def choose_device(device: str | torch.device | None = None) -> torch.device:
             "Check the driver and the torch build, or leave device= out to use the CPU."
         )
     return chosen
+
+
+@cache
+def _cuda_works() -> bool:
+    """torch also sees GPUs that it has no kernels for, or that other programs have filled."""
+    try:
+        free = torch.cuda.mem_get_info()[0]
+        ones = torch.ones(8, 8, device="cuda")
+        (ones @ ones).sum().item()
+    except RuntimeError as error:
+        reason = _first_line(error)
+    else:
+        if free >= LEAST_GPU_BYTES:
+            return True
+        reason = f"only {free / 1e9:.1f} GB of its memory are free"
+    warnings.warn(
+        f"Using the CPU, as the GPU cannot be used ({reason}). {GPU_ADVICE}", stacklevel=2
+    )
+    return False
+
+
+@contextmanager
+def blaming_gpu(device: torch.device) -> Iterator[None]:
+    """For where weights go to a device: what fails there is the GPU, and not the weights."""
+    try:
+        yield
+    except RuntimeError as error:
+        if device.type == "cpu" or not re.search("CUDA|cuDNN|MPS", str(error)):
+            raise
+        raise ModelError(f"Cannot use {device} ({_first_line(error)}). {GPU_ADVICE}") from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def choose_precision(device: torch.device) -> Precision:

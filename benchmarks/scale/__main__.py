@@ -22,8 +22,8 @@ from benchmarks.scale.derived_collections import (
     commit_only,
     derived_collection,
     exact_answers,
+    only_segment,
     recall,
-    rows_of,
     searcher_of,
     timed,
 )
@@ -88,7 +88,7 @@ class Bench:
 
     def exact_answers(self, queries: np.ndarray, *, biased: bool = True) -> list[Nearest]:
         extended = extend_queries(queries, biased=biased)
-        return exact_answers(rows_of(searcher_of(self.large)), extended, FIRST_TIER)
+        return exact_answers(only_segment(searcher_of(self.large)).rows, extended, FIRST_TIER)
 
 
 def row(what: str, measured: str, beside: str = "", target: str = "") -> None:
@@ -141,7 +141,7 @@ def exact_top_ten(bench: Bench) -> None:
 
 def baselines(bench: Bench) -> None:
     searcher = searcher_of(bench.large)
-    rows, queries = rows_of(searcher), bench.vectors[:200]
+    rows, queries = only_segment(searcher).rows, bench.vectors[:200]
     exact = [rows.find(each.ids)[1] for each in bench.exact[:200]]
     ours, found = timed(lambda query: searcher.search(query[None], FIRST_TIER)[0].ids, queries)
     share = recall(found, ids(bench.exact[:200]))

@@ -16,6 +16,7 @@ from mmsearch.cache_folder import cache_folder
 from mmsearch.index.nearest import Nearest, best, merge
 from mmsearch.index.rows import Rows
 from mmsearch.index.searcher import Searcher
+from mmsearch.index.segment import Segment
 
 
 def collection_folder(count: int) -> Path:
@@ -47,11 +48,11 @@ def searcher_of(photos: mmsearch.Collection) -> Searcher:
     return photos._indexes.searcher()
 
 
-def rows_of(searcher: Searcher) -> Rows:
-    """The full-precision vectors of a collection that lies in one snapshot."""
-    view = searcher._view()
-    assert view.count == len(view.segments[0].rows)
-    return view.segments[0].rows
+def only_segment(searcher: Searcher) -> Segment:
+    """The index and the full-precision vectors of a collection that lies in one snapshot."""
+    segment = searcher.segments()[0]
+    assert searcher.count() == len(segment.rows)
+    return segment
 
 
 def exact_answers(rows: Rows, extended_queries: np.ndarray, k: int) -> list[Nearest]:

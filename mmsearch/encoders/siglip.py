@@ -17,7 +17,7 @@ from sentencepiece import SentencePieceProcessor
 from torch import Tensor
 
 from mmsearch import forks
-from mmsearch.devices import DTYPES, choose_precision, in_batches
+from mmsearch.devices import DTYPES, blaming_gpu, choose_precision, in_batches
 from mmsearch.encoders import calibration, towers
 from mmsearch.encoders.base import DualEncoder, plain_text
 from mmsearch.encoders.hub import checked_file, hub_file
@@ -94,7 +94,7 @@ class Siglip(DualEncoder):
 
     @torch.inference_mode()
     def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
-        with self._loading:
+        with self._loading, blaming_gpu(self.device):
             tower = self._image_tower = self._image_tower or self._load_image_tower()
         batch = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
         if self.device.type == "cuda":
@@ -109,7 +109,7 @@ class Siglip(DualEncoder):
     def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:
         if not sentences:
             return np.zeros((0, self.dimension), np.float32)
-        with self._loading:
+        with self._loading, blaming_gpu(self.device):
             tokenizer, tower = self._text = self._text or self._load_text()
         tokens = tokenize(tokenizer, sentences, self.config)
         return self._run(tower, tokens, 2 * self.batch_size)

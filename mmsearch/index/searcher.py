@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,6 +99,10 @@ class Searcher:
     def count(self) -> int:
         """How many vectors a search would see now."""
         return self._ask(lambda view: view.count)
+
+    def segments(self) -> Sequence[Segment]:
+        """What a search would see now: the snapshots, oldest first, and then what is newer."""
+        return self._ask(lambda view: view.segments)
 
     def update(self) -> None:
         """After a write: compact the changes into snapshots if there are many. Cheap otherwise.

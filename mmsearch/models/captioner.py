@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from PIL import Image
 from torch import Tensor
 
 from mmsearch import forks
-from mmsearch.devices import choose_dtype
+from mmsearch.devices import blaming_gpu, choose_dtype
 from mmsearch.encoders.cache import cached_vectors
 from mmsearch.encoders.pretrained import without_bars
 from mmsearch.encoders.towers import float_layer
@@ -38,6 +39,7 @@ class Captioner:
     def __init__(self, name: str, device: torch.device) -> None:
         self.name, self.device, self.request = name, device, REQUEST
         self.network, self.tokenizer = _load(name, device)
+        self.network.to(device)
         config, vision = self.network.config.vision_config, self.network.model.vision_model
         self.side, self.grid = config.image_size, config.image_size // config.patch_size
         # Its image tower is a SigLIP, which our own layers run nearly twice as fast on a CPU.
@@ -159,7 +161,8 @@ _tokenizing = forks.Lock()
 
 @cache
 def load_captioner(name: str, device: torch.device) -> Captioner:
-    return Captioner(name, device)
+    with blaming_gpu(device):
+        return Captioner(name, device)
 
 
 def _as_written(sentence: str) -> str:
@@ -183,18 +186,17 @@ def _load(name: str, device: torch.device) -> tuple[Any, Any]:
         )
         if not hasattr(network.model, "connector"):
             raise ValueError("it is not of the SmolVLM family")
-        return network.to(device).eval(), AutoTokenizer.from_pretrained(name, **source)
+        tokenizer = AutoTokenizer.from_pretrained(name, **source)
+        if len(tokenizer) == len(tokenizer.added_tokens_decoder):  # made up, for want of its file
+            raise ValueError("its tokenizer has no words")
+        return network.eval(), tokenizer
 
-    def load_cached() -> tuple[Any, Any]:
-        with without_bars():
-            return load(offline=True)
-
+    # What an interrupted download leaves makes transformers raise errors of many types.
+    with suppress(Exception), without_bars():
+        return load(offline=True)
     try:
-        try:
-            return load_cached()
-        except OSError:
-            return load(offline=False)
-    except (OSError, ValueError) as error:
+        return load(offline=False)
+    except Exception as error:
         reason = str(error).strip().partition("\n")[0]
         raise ModelError(
             f"Could not load the captioner {name} ({reason}). Check the name and the "

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import torch
 
 from mmsearch import forks
-from mmsearch.devices import choose_device
+from mmsearch.devices import blaming_gpu, choose_device
 from mmsearch.encoders.base import DualEncoder
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import InputError, ModelError
@@ -100,9 +100,10 @@ def _build(
                 f"but {encoder.name} is {encoder.identity}. Pass the right one as encoder=, "
                 "or train it again."
             )
-        if of_paper:
-            return paper_scorer(checkpoint, encoder)
-        return DefaultScorer(checkpoint, encoder, captioner)
+        with blaming_gpu(device):
+            if of_paper:
+                return paper_scorer(checkpoint, encoder)
+            return DefaultScorer(checkpoint, encoder, captioner)
     except (KeyError, TypeError, RuntimeError) as error:
         raise ModelError(
             f"The checkpoint's config.json and weights do not fit together ({error}). "

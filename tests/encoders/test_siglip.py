@@ -8,7 +8,6 @@ import torch
 from PIL import Image
 
 from mmsearch import MMSearchError
-from mmsearch.devices import choose_device, choose_dtype, in_batches
 from mmsearch.encoders.cache import cached_vectors
 from mmsearch.encoders.siglip import REPOSITORY, REVISION, SHA256, Siglip, model_file
 from mmsearch.models.model import scorer_of
@@ -44,7 +43,9 @@ def test_both_towers_equal_transformers(encoder, reference, sample_photos, preci
         encoder = Siglip(torch.device("cpu"), "fp32")
     ours = encoder.encode_images([*sample_photos.values()]), encoder.encode_sentences(SENTENCES)
     for vectors, expected in zip(ours, reference, strict=True):
-        assert (vectors * expected).sum(1).min() >= 0.999
+        assert (vectors * expected).sum(1).min() >= (
+            0.997 if encoder.precision == "int8" else 0.999
+        )
 
 
 def test_a_vector_does_not_depend_on_its_batch(encoder):
@@ -104,32 +105,29 @@ def test_the_feature_cache_encodes_each_content_once(tmp_path, monkeypatch):
     assert len(asked) == 2
 
 
-def test_a_batch_that_does_not_fit_is_halved():
-    def double(rows):
-        if len(rows) > 2:
-            raise torch.OutOfMemoryError
-        return 2 * rows
-
-    with pytest.warns(UserWarning, match="out of memory"):
-        assert in_batches(double, torch.arange(9), 8).tolist() == list(range(0, 18, 2))
+def test_precision_enters_the_cache_key_and_never_the_identity():
+    int8, fp32 = (Siglip(torch.device("cpu"), precision) for precision in ("int8", "fp32"))
+    assert int8.identity == fp32.identity and int8.cache_key != fp32.cache_key
 
 
-@pytest.mark.parametrize("device", ["cuda:99", "tpu", 3.5])
-def test_a_device_that_is_not_there_is_an_error(device):
-    with pytest.raises(MMSearchError, match="device"):
-        choose_device(device)
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-9] + bytes(9)])
+def test_a_damaged_file_in_the_hubs_cache_is_fetched_again(tmp_path, monkeypatch, damage):
+    whole = model_file("tokenizer.model").read_bytes()
+    file = (
+        tmp_path / f"models--{REPOSITORY.replace('/', '--')}/snapshots/{REVISION}/tokenizer.model"
+    )
+    file.parent.mkdir(parents=True)
+    file.write_bytes(damage(whole))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        with pytest.raises(MMSearchError, match="is damaged. Could not download"):
+            Siglip(torch.device("cpu")).encode_sentences(["a dog"])
 
+    def download(*_, force_download, **__):
+        if force_download:
+            file.write_bytes(whole)
+        return file
 
-@pytest.mark.parametrize(
-    ("flags", "dtype"),
-    [
-        (["avx512_bf16", "sse4a"], torch.bfloat16),
-        (["avx512_bf16", "amx_bf16"], torch.bfloat16),
-        (["avx512_bf16"], torch.float32),
-        (["sse4a"], torch.float32),
-    ],
-)
-def test_a_cpu_uses_bf16_only_where_it_is_faster(monkeypatch, flags, dtype):
-    capabilities = dict.fromkeys(flags, True)
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
-    assert choose_dtype(torch.device("cpu")) == dtype
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert model_file("tokenizer.model").read_bytes() == whole

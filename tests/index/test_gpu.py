@@ -16,12 +16,18 @@ FACTORIES = [None, "Flat", "IVF64,Flat", "IVF64,SQ8", "IVF64,PQ56"]
 
 @pytest.fixture
 def cuda():
-    if not torch.cuda.is_available() or not faiss.get_num_gpus():
-        pytest.skip("needs a CUDA device that torch and FAISS both see")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def faiss_gpu(cuda):
+    if not faiss.get_num_gpus():
+        pytest.skip("needs faiss-gpu")
 
 
 def on_gpu(searcher):
-    return searcher._view().segments[0].first_pass.on_gpu is not None
+    return searcher.segments()[0].first_pass.on_gpu is not None
 
 
 def test_shards_number_their_rows_as_one_index(shelf, monkeypatch):
@@ -54,7 +60,7 @@ def test_a_copy_probes_more_lists_for_a_filter_or_a_long_page(stand_in, large, m
     monkeypatch.setattr(segment, "NARROW", 100)
     searcher, cpu = (large.searcher(factory="IVF64,Flat") for _ in range(2))
     assert on_gpu(searcher)
-    cpu._view().segments[0].first_pass.on_gpu = None
+    cpu.segments()[0].first_pass.on_gpu = None
     for options in ({"k": 1000}, {"k": 10, "allowed": large.ids()[::10]}):
         assert large.recall(searcher, **options) == large.recall(cpu, **options)
     assert large.recall(searcher, allowed=large.ids()[::10]) == 1
@@ -77,7 +83,7 @@ def test_copies_are_freed_under_the_lock(stand_in, large, monkeypatch, caplog):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("factory", FACTORIES)
-def test_the_gpu_gives_the_hits_of_the_cpu(cuda, large, factory, caplog):
+def test_the_gpu_gives_the_hits_of_the_cpu(faiss_gpu, large, factory, caplog):
     searcher = large.searcher(device="cuda", factory=factory)
     assert large.recall(searcher) >= 0.99
     assert on_gpu(searcher)
@@ -101,21 +107,29 @@ def test_the_gpu_gives_the_hits_of_the_cpu(cuda, large, factory, caplog):
 
 
 @pytest.mark.gpu
-def test_threads_share_the_gpu(cuda, large):
+def test_an_index_built_on_the_gpu_serves_the_cpu(cuda, large):
+    large.searcher(device="cuda").update()
+    large.reads = 0
+    assert large.recall(large.searcher()) >= 0.99
+    assert large.reads == 0
+
+
+@pytest.mark.gpu
+def test_threads_share_the_gpu(faiss_gpu, large):
     searcher = large.searcher(device="cuda")
     with ThreadPoolExecutor(8) as pool:
         assert min(pool.map(large.recall, [searcher] * 16)) >= 0.99
 
 
 @pytest.mark.gpu
-def test_a_kind_that_gpus_lack_stays_on_the_cpu(cuda, large, caplog):
+def test_a_kind_that_gpus_lack_stays_on_the_cpu(faiss_gpu, large, caplog):
     searcher = large.searcher(device="cuda", factory="HNSW12")
     assert large.recall(searcher) >= 0.9
     assert "stays on the CPU" in caplog.text
 
 
 @pytest.mark.gpu
-def test_an_index_too_large_for_the_gpu_stays_on_the_cpu(cuda, large, caplog, monkeypatch):
+def test_an_index_too_large_for_the_gpu_stays_on_the_cpu(faiss_gpu, large, caplog, monkeypatch):
     monkeypatch.setattr(gpu, "SPARE_BYTES", 10**15)
     assert large.recall(large.searcher(device="cuda")) >= 0.99
     assert "stays on the CPU" in caplog.text
