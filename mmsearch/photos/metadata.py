@@ -99,7 +99,7 @@ def _sidecar_turn(own: Values, beside: Values, raw_twin: FilePath | None) -> int
 
 def _read_sidecars(sidecars: tuple[FilePath, ...], photo: str) -> Values:
     found: Values = {}
-    for sidecar in map(os.fspath, sidecars):
+    for sidecar in map(os.fsdecode, sidecars):
         try:
             with open_source(sidecar) as file:
                 content = _as_text(file.read(MAX_SIDECAR_BYTES))

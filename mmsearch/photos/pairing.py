@@ -60,7 +60,8 @@ def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) ->
             entries = takeout_sidecars(twin)
         if xmps and (xmp := _xmp(xmps, name, twin, by_stem=name not in strangers)):
             entries = (xmp, *entries)
-        stamp, sidecars = None, ()
+        stamp = None
+        sidecars: tuple[bytes, ...] = ()
         for entry in entries:
             try:
                 beside = entry.stat()

@@ -142,18 +142,21 @@ def _nearby(latitude: float, longitude: float, reach: float) -> list[Nearby]:
 
 def _city(local: Nearby, nearby: list[Nearby]) -> Town:
     """GeoNames lists districts as towns, so the largest town that covers the spot is the city."""
-    own = local.town
-
-    def covers(other: Nearby) -> bool:
-        town = other.town
-        if (town.country, town.region) != (own.country, own.region):
-            return False
-        is_in_other_county = own.county and town.county and own.county != town.county
-        if is_in_other_county and own.population * 10 > town.population:
-            return False  # a city in its own right, as Cambridge is beside Boston
-        return other.distance < other.radius * (1.5 if own.county == town.name else 1)
-
-    return max([own, *(n.town for n in nearby if covers(n))], key=lambda town: town.population)
+    county, region = local.town.county, (local.town.region, local.town.country)
+    covering = [local.town] + [
+        town
+        for town, distance, radius in nearby
+        if (town.region, town.country) == region
+        and distance < radius * (1.5 if town.name == county else 1)
+    ]
+    by_size = sorted(covering, key=lambda town: town.population, reverse=True)
+    own = next(town for town in by_size if town.county == county)
+    # A sizeable town in another county is a city in its own right, as Cambridge is beside Boston.
+    return next(
+        town
+        for town in by_size
+        if town is own or not (county and town.county) or town.population > 10 * own.population
+    )
 
 
 @cache

@@ -48,7 +48,9 @@ def open_source(source: ImageSource) -> Iterator[BinaryIO]:
     elif isinstance(source, bytes | bytearray | memoryview):
         _check_size(len(source))
         yield io.BytesIO(source)
-    elif isinstance(source, Image.Image | io.TextIOBase) or not hasattr(source, "read"):
+    elif isinstance(source, Image.Image | np.ndarray | io.TextIOBase) or not hasattr(
+        source, "read"
+    ):
         raise PhotoError(
             f"it is of type {type(source).__name__}. "
             "Pass a path, bytes, a binary stream, a PIL image or a NumPy array."

@@ -57,7 +57,8 @@ class TakeoutNames(Generic[Sidecar]):
     def _cut_from(self, stem: str, suffix: str, number: str) -> tuple[Sidecar, ...]:
         whole = stem + suffix + _TAIL
         for length in self._lengths:
-            if length <= len(whole) and number in (group := self._by_base.get(whole[:length], ())):
+            group = self._by_base.get(whole[:length]) if length <= len(whole) else None
+            if group and number in group:
                 if length >= len(stem) or (number and _is_long(whole[:length])):
                     return (group[number],)
                 if _is_long(whole[:length]):

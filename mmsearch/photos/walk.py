@@ -59,19 +59,16 @@ def walk(
         folders, others = _sort_out(entries, listing, excluded, known, result)
         result.files.extend(pair(listing, known, result.unreadable))
         result.passed_over.update(formats.UNREAD[formats.suffix_of(name)] for name in others)
-        result.links.extend(
-            listing.prefix + entry.name + (b"" if entry.name in listing.photos else b"/")
-            for entry in filter(os.DirEntry.is_symlink, entries)
-            if entry.name in listing.photos or entry in folders
-        )
+        linked = (entry.name for entry in filter(os.DirEntry.is_symlink, entries))
+        result.links.extend(listing.prefix + name for name in linked if name in listing.photos)
         if apple.BUNDLE in absolute + path:
             has_library = True
             videos += [listing.prefix + name for name in others]
-        for entry in reversed(folders):
-            if not entry.is_symlink():
-                pending.appendleft(listing.prefix + entry.name)
-        # Links come last, so that a folder goes by its own name and not by a link's.
-        pending.extend(listing.prefix + entry.name for entry in folders if entry.is_symlink())
+        links = [listing.prefix + entry.name for entry in folders if entry.is_symlink()]
+        plain = [listing.prefix + entry.name for entry in folders if not entry.is_symlink()]
+        result.links.extend(link + b"/" for link in links)
+        pending.extendleft(reversed(plain))
+        pending.extend(links)  # last, so that a folder goes by its own name and not by a link's
     if has_library:
         result.files[:] = apple.without_previews(absolute, result.files, videos)
     return result
@@ -132,12 +129,8 @@ def _sort_out(
 ) -> tuple[list[Entry], list[bytes]]:
     """Fill `listing`. Returns the subfolders, and the videos and pictures that cannot be read."""
     folders, others = [], []
-    prefix, photos, jsons, has_exclusions = (
-        listing.prefix,
-        listing.photos,
-        listing.jsons,
-        bool(excluded),
-    )
+    prefix, photos, jsons = listing.prefix, listing.photos, listing.jsons
+    has_exclusions = bool(excluded)
     for entry in entries:
         name = entry.name
         if name[0] == 0x2E or (has_exclusions and prefix + name in excluded):  # a dot

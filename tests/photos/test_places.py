@@ -15,6 +15,7 @@ from mmsearch.photos.places import place_names
         ((40.758, -73.9855), "New York City", "New York", "United States"),
         ((39.042, -94.592), "Kansas City", "Missouri", "United States"),
         ((39.114, -94.627), "Kansas City", "Kansas", "United States"),
+        ((42.374, -71.117), "Cambridge", "Massachusetts", "United States"),
         ((37.804, -122.27), "Oakland", "California", "United States"),
         ((-33.891, 151.277), "Sydney", "New South Wales", "Australia"),
         ((37.498, 127.027), "Seoul", "Seoul", "South Korea"),

@@ -83,6 +83,9 @@ def test_links_are_followed_once_and_never_upwards(tmp_path):
     os.mkfifo(folder / "pipe")
     assert found(folder) == ["out/b.jpg", "real/a.jpg"]
     assert [path for path, _ in walk(folder).unreadable] == [b"self", b"unplugged"]
+    (folder / "c.jpg").symlink_to("real/a.jpg")
+    assert {b"c.jpg", b"out/"} <= set(walk(folder).links)
+    assert find_files(folder, [b"c.jpg"]).links == [b"c.jpg"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
