@@ -12,6 +12,7 @@ import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from benchmarks.scale.derived_collections import (
 )
 from benchmarks.scale.derived_vectors import derive, real_captions, real_vectors
 from benchmarks.stopwatch import cpu_name
+from mmsearch.index import first_pass
 from mmsearch.index.nearest import Nearest
 from mmsearch.index.projection import extend_queries
 from mmsearch.index.searcher import FIRST_TIER
@@ -164,6 +166,20 @@ def baselines(bench: Bench) -> None:
             )
 
 
+def without_faiss(bench: Bench) -> None:
+    """The first pass of macOS."""
+    exact = ids(bench.exact[:200])
+    with (
+        patch.object(first_pass, "BACKEND", "torch"),
+        derived_collection(bench.data, bench.photos) as photos,
+    ):
+        searcher = searcher_of(photos)
+        took, found = timed(
+            lambda query: searcher.search(query[None], 10)[0].ids, bench.vectors[:200]
+        )
+    row("Shortlist without FAISS", f"{took:.2f} ms at {recall(found, exact):.2%}")
+
+
 def memory(bench: Bench) -> None:
     prepare(bench)
     command = [sys.executable, "-c", SEARCH_AND_SHOW_MEMORY, collection_folder(bench.photos)]
@@ -200,7 +216,7 @@ def commits(bench: Bench) -> None:
 
 def sizes(bench: Bench) -> None:
     folder = collection_folder(bench.photos)
-    snapshot = searcher_of(bench.large)._view().segments[0].rows.vectors._folder
+    snapshot = max(folder.glob("snapshots/photos/*/*/"), key=lambda each: each.stat().st_mtime)
     files = {"catalogue": [each for each in folder.iterdir() if each.is_file()]}
     files |= {each.name: [each] for each in sorted(snapshot.iterdir()) if each.suffix != ".json"}
     for name, paths in files.items():
@@ -208,7 +224,17 @@ def sizes(bench: Bench) -> None:
         row(f"Bytes a photo, {name}", f"{size:,.0f}")
 
 
-PARTS = (prepare, warm_query, exact_top_ten, baselines, memory, additions, commits, sizes)
+PARTS = (
+    prepare,
+    warm_query,
+    exact_top_ten,
+    baselines,
+    without_faiss,
+    memory,
+    additions,
+    commits,
+    sizes,
+)
 
 
 def main() -> None:

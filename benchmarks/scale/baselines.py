@@ -94,6 +94,11 @@ def hand_tuned_faiss(rows: Rows) -> Baseline:
 
 
 def lancedb_index(rows: Rows) -> Baseline:
+    return lancedb_baseline(rows, _folder(rows) / "lance")
+
+
+def lancedb_baseline(rows: Rows, path: Path) -> Baseline:
+    """Loads and indexes the rows, unless `path` has them."""
     import lancedb
     import pyarrow as pa
     from lancedb.index import IvfRq
@@ -104,7 +109,6 @@ def lancedb_index(rows: Rows) -> Baseline:
             yield pa.record_batch([np.arange(batch.start, batch.stop), column], schema)
 
     schema = pa.schema({"row": pa.int64(), "vector": pa.list_(pa.float32(), WIDTH)})
-    path = _folder(rows) / "lance"
     if not path.exists():
         partial = path.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)

@@ -4,12 +4,14 @@ Run it on an idle machine. scale/derived_vectors.py says where the larger collec
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -18,9 +20,9 @@ from PIL import Image
 import mmsearch
 from benchmarks.scale.derived_collections import collection_folder, derived_collection, timed
 from benchmarks.scale.derived_vectors import derive, real_captions, real_vectors
-from benchmarks.speed.baselines import RclipPipeline, UsualRecipe
+from benchmarks.speed.baselines import RclipPipeline, UsualRecipe, full_decode, reduced_decode
 from benchmarks.stopwatch import cpu_name, seconds
-from mmsearch.encoders.towers import LAYERS, WIDTH, Weights
+from mmsearch.encoders.siglip import Siglip
 from mmsearch.models.model import scorer_of
 
 LARGE_PHOTOS = 64
@@ -64,22 +66,20 @@ def indexing(data: Path, model: mmsearch.Model) -> None:
         "usual recipe": usual_recipe(),
         "rclip's pipeline": RclipPipeline(),
     }.items():
-        baseline.add(paths[:8])
-        row(what, ours, name, len(paths) / seconds(lambda b=baseline: b.add(paths)), "photos/s")
+        baseline.add(paths[:8], full_decode)
+        for label, decode in {"": full_decode, ", with our reduced decode": reduced_decode}.items():
+            rate = len(paths) / seconds(partial(baseline.add, paths, decode))
+            row(what, ours, name + label, rate, "photos/s")
 
 
 def encoder(data: Path, model: mmsearch.Model) -> None:
-    siglip, tokens = scorer_of(model).encoder, 196
-    pixels = np.stack([siglip.prepare(p) for p in sorted((data / "coco/val").iterdir())[:32]])
-    milliseconds, _ = timed(siglip.encode_pixels, [pixels] * 4)
-    arithmetic = 2 * LAYERS * tokens * WIDTH * (12 * WIDTH + 2 * tokens) * len(pixels)
-    tensors = {"t.up.weight": torch.randn(4 * WIDTH, WIDTH), "t.up.bias": torch.zeros(4 * WIDTH)}
-    product = Weights(tensors, "t", siglip.device, siglip.dtype).linear("up")
-    rows = torch.randn(8 * tokens, WIDTH).to(siglip.device, siglip.dtype)
-    best = min(seconds(lambda: product(rows)[0, 0].item()) for _ in range(50))
-    peak = 8 * WIDTH * rows.numel() / best / 1e9
-    what = f"The encoder alone, {siglip.dtype}, {1000 * len(pixels) / milliseconds:.1f} photos/s"
-    row(what, arithmetic / milliseconds / 1e6, "matrix product's peak", peak, "GFLOP/s")
+    ours = scorer_of(model).encoder
+    pixels = np.stack([ours.prepare(path) for path in sorted((data / "coco/val").iterdir())[:16]])
+    rates = [
+        1000 * len(pixels) / timed(each.encode_pixels, [pixels] * 3)[0]
+        for each in (ours, Siglip(ours.device, "fp32"))
+    ]
+    row(f"The image tower alone, in {ours.precision}", rates[0], "in fp32", rates[1], "photos/s")
 
 
 def queries(data: Path, model: mmsearch.Model) -> None:
@@ -110,15 +110,19 @@ def queries(data: Path, model: mmsearch.Model) -> None:
 def cold_start(data: Path, model: mmsearch.Model) -> None:
     derived_collection(data, 100_000).search("builds the index")
     search = ["-m", "mmsearch", "search", "a dog", "--collection", str(collection_folder(100_000))]
-    ours, theirs = (timed(python, [command] * 5)[0] for command in (search, ["-c", "import torch"]))
+    rounds = [
+        [timed(python, [each])[0] for each in (search, ["-c", "import torch"])] for _ in range(7)
+    ]
+    ours, theirs = np.median(rounds, axis=0)
     row("`mmsearch search`, cold, 100,000 photos", ours, "`import torch`", theirs, "ms")
 
 
 def memory(data: Path, model: mmsearch.Model) -> None:
-    for name, folder in {"12 MP": large_photos(data), "small": data / "coco/val"}.items():
-        peak = int(python(["-c", ADD_AND_SHOW_MEMORY, str(folder)])) * 1024 / 1e9
-        count = len(list(folder.iterdir()))
-        print(f"| Peak memory while adding {count} {name} photos | {peak:.2f} GB | | | |")
+    command = ["-c", ADD_AND_SHOW_MEMORY, str(large_photos(data))]
+    with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, MMSEARCH_CACHE=empty):
+        for run in ("the first run, which quantises", "later runs"):
+            peak = int(python(command)) * 1024 / 1e9
+            print(f"| Peak memory while adding 12 MP JPEGs, {run} | {peak:.2f} GB | | | |")
 
 
 def python(arguments: list[str]) -> bytes:

@@ -1,6 +1,7 @@
 """What mmsearch is timed against."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import faiss
@@ -11,9 +12,23 @@ from PIL import Image, ImageOps
 from mmsearch.encoders.siglip import REPOSITORY, REVISION
 from mmsearch.iteration import read_ahead
 
+Decode = Callable[[Path], Image.Image]
+
+
+def full_decode(path: Path) -> Image.Image:
+    """As those programs do."""
+    return Image.open(path).convert("RGB")
+
+
+def reduced_decode(path: Path) -> Image.Image:
+    """As mmsearch does: libjpeg skips the detail that the encoder would not see."""
+    image = Image.open(path)
+    image.draft("RGB", (336, 336))
+    return image.convert("RGB")
+
 
 class UsualRecipe:
-    """The same encoder in `transformers` at fp32, a full Pillow decode and a flat FAISS index."""
+    """The same encoder in `transformers` at fp32, and a flat FAISS index."""
 
     def __init__(self) -> None:
         from transformers import AutoModel, AutoProcessor
@@ -23,9 +38,9 @@ class UsualRecipe:
         self.index = faiss.IndexFlatIP(768)
 
     @torch.inference_mode()
-    def add(self, paths: list[Path]) -> None:
+    def add(self, paths: list[Path], decode: Decode) -> None:
         for start in range(0, len(paths), 16):
-            images = [Image.open(path).convert("RGB") for path in paths[start : start + 16]]
+            images = [decode(path) for path in paths[start : start + 16]]
             pixels = self.processor(images=images, return_tensors="pt")
             vectors = self.model.vision_model(pixels["pixel_values"]).pooler_output
             self.index.add(torch.nn.functional.normalize(vectors).numpy())
@@ -43,7 +58,7 @@ class UsualRecipe:
 
 
 class RclipPipeline:
-    """ViT-B/32 at 256 pixels in ONNX Runtime, with a full decode on threads beside it.
+    """ViT-B/32 at 256 pixels in ONNX Runtime, with decoding on threads beside it.
 
     The weights are random, which costs the same. Needs `pip install onnxruntime onnxscript`.
     """
@@ -62,9 +77,9 @@ class RclipPipeline:
             torch.onnx.export(network, example, file, input_names=["pixels"], verbose=False)
             self.session = onnxruntime.InferenceSession(file)
 
-    def add(self, paths: list[Path]) -> None:
+    def add(self, paths: list[Path], decode: Decode) -> None:
         def prepare(path: Path) -> np.ndarray:
-            image = ImageOps.fit(Image.open(path).convert("RGB"), (256, 256))
+            image = ImageOps.fit(decode(path), (256, 256))
             return np.asarray(image, np.float32).transpose(2, 0, 1) / 127.5 - 1
 
         pixels = read_ahead(prepare, paths, ahead=2 * self.BATCH)
