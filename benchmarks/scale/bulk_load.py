@@ -1,6 +1,6 @@
 """Loading vectors until a search answers: python -m benchmarks.scale.bulk_load DATA_FOLDER
 
-LanceDB, which needs `pip install lancedb`, gets the same vectors as one stream, and builds its index once.
+LanceDB, which needs `pip install lancedb`, gets them as one stream, and indexes them once.
 """
 
 import argparse
