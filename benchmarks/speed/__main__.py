@@ -4,6 +4,7 @@ Run it on an idle machine. scale/derived_vectors.py says where the larger collec
 """
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -109,6 +110,7 @@ def queries(data: Path, model: mmsearch.Model) -> None:
 
 def cold_start(data: Path, model: mmsearch.Model) -> None:
     derived_collection(data, 100_000).search("builds the index")
+    compileall.compile_dir(Path(mmsearch.__file__).parent, quiet=1)  # as pip did for torch
     search = ["-m", "mmsearch", "search", "a dog", "--collection", str(collection_folder(100_000))]
     rounds = [
         [timed(python, [each])[0] for each in (search, ["-c", "import torch"])] for _ in range(7)
