@@ -23,6 +23,7 @@ from mmsearch.catalog.roots import (
 )
 from mmsearch.errors import PhotoError
 from mmsearch.ingest.destination import Destination
+from mmsearch.ingest.links import with_one_path_each
 from mmsearch.ingest.nesting import RootChange, roots_to_register
 from mmsearch.ingest.scan import Scan, read_rows
 from mmsearch.photos.source import as_shown
@@ -37,6 +38,7 @@ def locate(destination: Destination, found: Scan) -> Scan:
     catalog = destination.catalog
     if adopted := _adopted(destination, found):
         found = _with_roots(catalog, found, adopted)
+    found = with_one_path_each(catalog.database, found)
     new = found.files.keys() - found.rows.at.keys()
     moves, retimed = _moves(catalog, found, new)
     if moves:
@@ -76,7 +78,7 @@ def _is_same_library(destination: Destination, found: Scan, folder: bytes, sampl
 
 def _look_the_same(destination: Destination, found: Scan, folder: bytes, sample: Sample) -> bool:
     """A tool that writes tags changes every file's bytes, but neither names nor pixels."""
-    named = [(photo, key) for photo, file in sample if (key := folder + file.path) in found.files]
+    named = [(photo, key) for photo, file in sample if os.path.isfile(key := folder + file.path)]
     if 2 * len(named) <= len(sample):
         return False
     database, dimension = destination.catalog.database, destination.catalog.revision().dimension
@@ -85,8 +87,10 @@ def _look_the_same(destination: Destination, found: Scan, folder: bytes, sample:
         return photos.vectors(database, [number], dimension)[1].sum(axis=0)
 
     def looks_as_before(photo: Photo, key: bytes) -> bool:
-        if row := found.rows.at.get(key):  # so that only the first `add` needs the model
+        if row := found.rows.at.get(key):
             now = stored(row.number)
+        elif found.files.keys() <= found.rows.at.keys():
+            return False  # an `add` that finds nothing new loads no model
         else:
             shown = as_shown(as_path(key), photo.file_metadata)
             try:

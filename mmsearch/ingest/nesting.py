@@ -32,8 +32,9 @@ def roots_to_register(found: Scan, new: set[bytes]) -> list[RootChange]:
             # Another drive, mounted or linked inside the folder, can be unplugged on its own.
             inside = [each for each in folders_above(folder) if len(each) > len(holder)]
             kinds[[each for each in inside if device(each) == device(folder)][-1]] = "drive"
-    for link in filter(owner, found.folder_links):  # a later `add` may name where it leads
-        kinds.setdefault(link, "part")
+    for link in found.links:
+        if link.endswith(b"/") and owner(link):  # a later `add` may name where it leads
+            kinds.setdefault(link, "part")
     left = cache(lambda: _folders_left(found, new))
     for folder in [path for path, kind in kinds.items() if kind in ("folder", "inner")]:
         holder = owner(folder[:-1])

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -28,7 +28,6 @@ from mmsearch.catalog.roots import (
     read_roots,
 )
 from mmsearch.errors import InputError
-from mmsearch.ingest import links
 from mmsearch.ingest.vectors import Unsound
 from mmsearch.photos.exclusions import Exclusions
 from mmsearch.photos.files import Known, PhotoFile, Walk
@@ -68,14 +67,15 @@ class Scan:
     targets: Targets
     unsound: Unsound
     roots: Roots
-    files: dict[bytes, PhotoFile]  # by absolute path; a file has one, however many links lead to it
+    files: dict[bytes, PhotoFile]  # by absolute path
     filled_folders: set[bytes]  # those with a photo beneath them
     unreadable: list[tuple[bytes, str]]
     passed_over: Counter[str]
-    folder_links: set[bytes]  # those that were followed
-    linked: dict[bytes, bytes]  # from the real path of a linked file to its path in `files`
-    scope: Places  # the targets, and their other names through links
+    links: set[bytes]  # the symbolic links that were followed; a folder's path ends in /
+    scope: Places  # the targets, and later their other names through links
     rows: Rows  # of the scope
+    # `locate` fills in the rest.
+    linked: dict[bytes, bytes] = field(default_factory=dict)  # from real paths to those of `files`
     relocated: frozenset[int] = frozenset()  # photos whose whole library has moved
     retimed: frozenset[int] = frozenset()  # those whose files lost their times in that move
 
@@ -113,40 +113,34 @@ def check_targets(paths: Any, exclude: Any, roots: Roots, own_folder: Path) -> T
 def scan(catalog: Catalog, targets: Targets, unsound: Unsound) -> Scan:
     database, roots = catalog.database, read_roots(catalog.database)
     rows = read_rows(database, roots, targets)
-    known = _known(rows)
+    exclude, skip = targets.exclude, [catalog.folder]
     walks = [
-        (key, walk(as_path(key), exclude=targets.exclude, skip=[catalog.folder], known=known(key)))
-        for key in targets.folders
-        if os.path.isdir(key)
+        (folder, walk(as_path(folder), exclude=exclude, skip=skip, known=_known(rows, folder)))
+        for folder in targets.folders
+        if os.path.isdir(folder)
     ]
-    named = list(_find_named(targets.files, targets.exclude, known))
-    named += _find_named(unsound.files, [], known)
-    walks += named
-    files = _by_path(walks)
-    filled = folders_of(files)
-
-    followed = {folder + path for folder, found in walks for path in found.links}
-    followed.update(filter(links.is_linked, [*targets.folders, *(folder for folder, _ in named)]))
-    folder_links = {key for key in followed if key.endswith(b"/")}
-    paired = [
+    named = [*find_named(targets.files, exclude, rows), *find_named(unsound.files, [], rows)]
+    paired = [  # naming a JPEG or a RAW file names both
         folder + path
         for folder, found in named
         for file in found.files
         for path in filter(None, (file.path, file.raw_twin))
     ]
-    beyond = Places(
-        links.other_names(targets.folders, folder_links, roots.here()),
-        [*paired, *map(links.real_key, followed - folder_links), *links.real_keys(paired)],
+    read_rows(database, roots, Places([], paired), rows)
+    walks += named
+    files = by_path(walks)
+    return Scan(
+        targets=targets,
+        unsound=unsound,
+        roots=roots,
+        files=files,
+        filled_folders=folders_of(files),
+        unreadable=[(key + path, why) for key, found in walks for path, why in found.unreadable],
+        passed_over=_passed_over(walks, targets.walked),
+        links={folder + path for folder, found in walks for path in found.links},
+        scope=Places(targets.folders, targets.files + paired),
+        rows=rows,
     )
-    read_rows(database, roots, beyond, rows)
-    linked = links.keep_one_name(files, followed, rows.at) if followed else {}
-    files |= _by_path(list(_find_named(set(linked.values()).difference(files), [], known)))
-
-    unreadable = [(key + path, why) for key, found in walks for path, why in found.unreadable]
-    scope = Places(targets.folders + beyond.folders, targets.files + beyond.files)
-    passed_over = _passed_over(walks, targets.walked)
-    on_disk = files, filled, unreadable, passed_over, folder_links, linked
-    return Scan(targets, unsound, roots, *on_disk, scope, rows)
 
 
 def read_rows(database: Database, roots: Roots, places: Places, rows: Rows | None = None) -> Rows:
@@ -165,35 +159,36 @@ def read_rows(database: Database, roots: Roots, places: Places, rows: Rows | Non
     return rows
 
 
+def find_named(keys: Iterable[bytes], exclude: list[Any], rows: Rows) -> list[tuple[bytes, Walk]]:
+    """A search of each of their folders, for these files alone."""
+    names = defaultdict(list)
+    for key in keys:
+        names[parent_of(key)].append(name_of(key))
+    return [
+        (folder, find_files(as_path(folder), within, exclude=exclude, known=_known(rows, folder)))
+        for folder, within in names.items()
+    ]
+
+
+def by_path(walks: list[tuple[bytes, Walk]]) -> dict[bytes, PhotoFile]:
+    """Where walks overlap, the outermost has seen most of what belongs with a file."""
+    return {folder + file.path: file for folder, found in walks[::-1] for file in found.files}
+
+
 def _claim_on_path(row: FileRow) -> tuple[bool, bool, int]:
     """The photo that is there has the path; or else the later of two that were."""
     return row.state == State.PRESENT, row.state != State.MISSING, row.number
 
 
-def _known(rows: Rows) -> Callable[[bytes], Known]:
-    """What spares a walk of a folder from opening files. An older reader is not trusted."""
+def _known(rows: Rows, folder: bytes) -> Known:
+    """What spares a walk from opening files. An older reader's pairing is not trusted."""
 
-    def current(key: bytes) -> FileRow | None:
-        row = rows.at.get(key)
+    def current(path: bytes) -> FileRow | None:
+        row = rows.at.get(folder + path)
         is_current = row and row.state == State.PRESENT and row.metadata_version >= METADATA_VERSION
         return row if is_current else None
 
-    return lambda folder: lambda path: current(folder + path)
-
-
-def _find_named(
-    keys: Iterable[bytes], exclude: list[Any], known: Callable[[bytes], Known]
-) -> Iterator[tuple[bytes, Walk]]:
-    names = defaultdict(list)
-    for key in keys:
-        names[parent_of(key)].append(name_of(key))
-    for folder, within in names.items():
-        yield folder, find_files(as_path(folder), within, exclude=exclude, known=known(folder))
-
-
-def _by_path(walks: list[tuple[bytes, Walk]]) -> dict[bytes, PhotoFile]:
-    """Where walks overlap, the outermost has seen most of what belongs with a file."""
-    return {folder + file.path: file for folder, found in walks[::-1] for file in found.files}
+    return current
 
 
 def _passed_over(walks: list[tuple[bytes, Walk]], walked: frozenset[bytes]) -> Counter[str]:

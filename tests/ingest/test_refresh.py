@@ -1,18 +1,16 @@
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import mmsearch
-from benchmarks.cheap_model import picture, touch, write_photo
-from mmsearch.errors import PhotoError
-from mmsearch.ingest import encode
+from benchmarks.cheap_model import picture, random_vectors, touch, write_photo
+from mmsearch.catalog import database as databases
+from mmsearch.errors import CollectionError, PhotoError
+from mmsearch.ingest import batches, encode
 from tests.collection.looking import by_path, counts, ids_by_path
-
-SIDECAR = """<x:xmpmeta xmlns:x="adobe:ns:meta/">
-<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
-<rdf:Description xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmp:Rating="{}"/>
-</rdf:RDF></x:xmpmeta>"""
+from tests.ingest.sidecars import write_xmp
 
 
 @pytest.fixture
@@ -154,8 +152,7 @@ def test_remove_touches_no_file(photos, library, before):
 
 def test_an_edited_sidecar_is_noticed(photos, library, before, encoder):
     for stars in (3, 5):
-        (library / "a.xmp").write_text(SIDECAR.format(stars))
-        touch(library / "a.xmp")
+        write_xmp(library / "a.bmp", stars=stars)
         assert counts(photos.add(library)) == {"updated": 1, "unchanged": 5}
         [hit] = by_path(photos, where={"rating": stars}).values()
         assert hit.metadata["was"] == "a.bmp"
@@ -249,3 +246,41 @@ def test_a_hidden_folder_that_was_named_stays(photos, library):
     assert counts(photos.add([library, library / ".private"])) == {"added": 7}
     assert counts(photos.add(library)) == {"unchanged": 6}
     assert len(photos) == 7
+
+
+def test_what_is_not_read_is_counted_once(photos, library):
+    for name in ("film.mov", "2019/film.MP4", "2019/logo.svg", "notes.txt"):
+        (library / name).write_bytes(b"x")
+    for given in (library, [library, library / "2019", library / "film.mov"]):
+        report = photos.add(given)
+        assert (report.passed_over, report.skipped) == ({"video": 2, "SVG": 1}, [])
+    assert "3 passed over" in repr(report)
+
+
+def test_other_writers_get_in_while_an_add_encodes(
+    photos, reopen, library, before, encoder, monkeypatch
+):
+    for seed, name in enumerate(["a.bmp", "b.bmp", *(f"{n}.bmp" for n in range(10))], 50):
+        write_photo(library / name, seed)
+    other, encode_pixels = reopen(), encoder.encode_pixels
+
+    def meanwhile():
+        other.add_vectors(random_vectors(1), ids="upload")
+        photos.update({"late": True}, paths=library / "a.bmp")
+        other.remove(ids=before[library / "b.bmp"]), other.prune()
+        with pytest.raises(CollectionError, match="Another"):
+            other.add(library)
+
+    def slow(pixels):
+        if encoder.encoded:  # after the first commit
+            with ThreadPoolExecutor() as pool:
+                pool.submit(meanwhile).result()
+        return encode_pixels(pixels)
+
+    monkeypatch.setattr(batches, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(databases, "WAIT_SECONDS", 0.3)
+    monkeypatch.setattr(encoder, "encode_pixels", slow)
+    assert counts(photos.add(library)) == {"added": 11, "updated": 1, "unchanged": 4}
+    now = by_path(photos)
+    assert len(now) == 17 and now[None].id == "upload"
+    assert now[library / "a.bmp"].metadata["late"] and "was" not in now[library / "b.bmp"].metadata

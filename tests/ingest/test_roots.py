@@ -8,6 +8,7 @@ import pytest
 import mmsearch
 from benchmarks.cheap_model import write_photo
 from mmsearch.catalog import fingerprint, roots
+from mmsearch.ingest import locate
 from tests.collection.looking import by_path, counts, ids_by_path
 
 
@@ -71,6 +72,27 @@ def test_a_known_folder_is_offline_to_its_parent_too(photos, library):
     shutil.rmtree(library / "2019"), shutil.rmtree(library / "2024")
     report = photos.add(library)
     assert (counts(report), report.offline) == ({"unchanged": 2, "missing": 2}, [library / "2019"])
+
+
+@pytest.mark.parametrize("order", [["2019", ""], ["", "2019"]])
+@pytest.mark.parametrize(("kept", "folder_stays"), [(1, True), (1, False), (0, True)])
+def test_an_emptied_inbox_inside_the_library_is_not_offline(
+    photos, library, order, kept, folder_stays
+):
+    inbox = library / "2019"
+    for seed in range(50, 54):
+        write_photo(inbox / f"{seed}.bmp", seed)
+    for name in order:
+        photos.add(library / name)
+    photos.update({"from": "inbox"}, paths=inbox)
+    kept and (inbox / "50.bmp").rename(library / "2024" / "kept.bmp")
+    shutil.rmtree(inbox)
+    folder_stays and inbox.mkdir()
+    report = photos.add(library)
+    assert (report.added, report.moved, report.missing, report.offline) == (0, kept, 6 - kept, [])
+    assert len(by_path(photos, where={"from": "inbox"})) == kept
+    assert all(folder.online for folder in photos.info().folders)
+    assert (photos.prune(), len(photos)) == (6 - kept, 4 + kept)
 
 
 def test_another_drive_inside_the_library_can_be_unplugged(photos, library):
@@ -152,6 +174,51 @@ def test_each_machine_has_the_library_where_it_mounts_it(reopen, library, tmp_pa
     assert ids_by_path(reopen()) == before
     monkeypatch.setattr(roots.platform, "node", lambda: "a new container")
     assert counts(reopen().add(there)) == {"unchanged": 6}
+
+
+def tag(path):
+    with path.open("ab") as file:
+        file.write(b"a tag")
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [(tag, "updated"), (lambda path: path.rename(path.with_stem(f"new {path.stem}")), "moved")],
+)
+def test_a_new_host_name_and_a_change_to_every_file(reopen, library, monkeypatch, change, outcome):
+    reopen().add(library / "2019"), reopen().add(library)
+    before = ids_by_path(reopen())
+    for path in before:
+        change(path)
+    monkeypatch.setattr(roots.platform, "node", lambda: "a new container")
+    assert counts(reopen().add(library)) == {outcome: 6}
+    assert sorted(ids_by_path(reopen()).values()) == sorted(before.values())
+
+
+def test_a_library_that_a_new_host_name_doubled_becomes_one(reopen, library, monkeypatch):
+    reopen().add(library)
+    reopen().update({"album": "Rome"}, paths=library)
+    for path in by_path(reopen()):
+        tag(path)
+    monkeypatch.setattr(roots.platform, "node", lambda: "a new container")
+    with monkeypatch.context() as released:
+        released.setattr(locate, "_look_the_same", lambda *_: False)
+        assert reopen().add(library).added == 6
+    reopen().add(library)
+    assert len(by_path(reopen(), where={"album": "Rome"})) == len(reopen()) == 6
+
+
+def test_the_same_names_on_another_machine_may_be_other_photos(
+    reopen, library, encoder, monkeypatch
+):
+    reopen().add(library)
+    for seed, path in enumerate(by_path(reopen()), 50):
+        write_photo(path, seed, side=24)
+    monkeypatch.setattr(roots.platform, "node", lambda: "second")
+    assert counts(reopen().add(library)) == {"added": 6}
+    encoder.encoded = 0
+    assert counts(reopen().add(library)) == {"unchanged": 6}
+    assert (len(reopen()), encoder.encoded) == (12, 0)
 
 
 def test_the_same_path_on_another_machine_may_be_another_library(reopen, library, monkeypatch):
