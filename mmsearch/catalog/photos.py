@@ -96,6 +96,13 @@ def all_vectors(database: Database, dimension: int) -> Iterator[tuple[np.ndarray
         after = rows[-1].number
 
 
+def vector_if_same(database: Database, name: str, same: Fingerprint, dimension: int) -> np.ndarray:
+    """[1, dimension] if the photo with this id has this content, or else [0, dimension]."""
+    statement = select(photos.c.number, contents.c.vector).join(contents)
+    rows = database.rows(statement.where(photos.c.id == name, contents.c.digest == same.digest))
+    return unpack_vectors(database, rows, dimension)[1]
+
+
 def unpack_vectors(
     database: Database, rows: Sequence[Any], dimension: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -175,6 +182,10 @@ def thumbnails(database: Database, numbers: Iterable[int]) -> dict[int, bytes]:
     """By content, for those uploads that keep one."""
     statement = select(tables.thumbnails).where(tables.thumbnails.c.content.in_(_among))
     return {row.content: row.image for row in database.rows_among(statement, numbers)}
+
+
+def has_thumbnails(database: Database) -> bool:
+    return bool(database.rows(select(tables.thumbnails.c.content).limit(1)))
 
 
 def all_skips(database: Database) -> dict[bytes, Skip]:

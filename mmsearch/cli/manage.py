@@ -15,6 +15,7 @@ from mmsearch.cli.options import (
     with_collection,
 )
 from mmsearch.cli.output import counted, note, print_json, row
+from mmsearch.photos.formats import how_to_include
 from mmsearch.precision import describe_precision
 
 if TYPE_CHECKING:
@@ -53,12 +54,15 @@ def add(
     if as_json:
         skipped = [{"path": path, "reason": reason} for path, reason in report.skipped]
         counts = {name: getattr(report, name) for name in COUNTS}
-        print_json(counts | {"skipped": skipped, "offline": report.offline})
+        left = {"skipped": skipped, "offline": report.offline, "passed_over": report.passed_over}
+        print_json(counts | left)
         return
     for path, reason in report.skipped[:SKIPS_SHOWN]:
         note(f"Skipped {path}: {reason}")
     if (more := len(report.skipped) - SKIPS_SHOWN) > 0:
         note(f"Skipped {more:,} more. --json lists them all.")
+    for kind, count in report.passed_over.items():
+        note(f"Passed over {counted(count, f'{kind} file')}. {how_to_include(kind)}")
     for folder in report.offline:
         note(f"{folder} is offline. Its photos can still be found.")
     row(f"{_counts(report)}, {len(report.skipped):,} skipped")

@@ -117,17 +117,19 @@ class Collection:
         *,
         ids: Ids | None = None,
         metadata: Rows | None = None,
+        thumbnails: bool = False,
     ) -> AddReport:
-        """Add bytes, streams or PIL images, with no file behind them.
+        """Add bytes, streams, PIL images or arrays, with no file behind them.
 
         A known id gets the new image, and keeps its metadata unless that is given too.
+        With `thumbnails`, each keeps a small JPEG, which is `hit.thumbnail`.
 
         >>> photos.add_images([upload], ids=["sku-1"], metadata=[{"colour": "red"}])
         """
         from mmsearch.ingest.uploads import add_images
 
         with self._adding() as tally:
-            add_images(self._destination(), images, ids, metadata, tally)
+            add_images(self._destination(), images, ids, metadata, thumbnails, tally)
         return tally.report()
 
     def add_vectors(

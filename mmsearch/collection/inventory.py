@@ -32,6 +32,8 @@ def summarise(view: CatalogView, folder: Path) -> Summary:
         present[root] += count * (state == State.PRESENT)
         missing += count * (state == State.MISSING)
     listed = [root for root in view.roots if root.number in present]
+    # A folder within another is listed only while it has photos: empty, it is not offline.
+    listed = [r for r in listed if present[r.number] or r.kind not in ("inner", "part")]
     folders = [Folder(as_path(r.path), present[r.number], is_online(r.path)) for r in listed]
     counts = (
         revision.photo_count,

@@ -15,6 +15,7 @@ from mmsearch.search.filters import Filter
 from mmsearch.search.hits import Hit, Hits
 from mmsearch.search.numbers import absent_photos, among, every_photo, without
 from mmsearch.search.sorting import Sort
+from mmsearch.search.thumbnails import with_thumbnails
 
 KEYS_FOR_A_PHOTO = 50  # reading a photo's row takes as long as passing this many in an index
 
@@ -57,7 +58,8 @@ def read_present(view: CatalogView, numbers: np.ndarray) -> list[Photo]:
 
 def unscored_hits(view: CatalogView, listed: Sequence[Photo]) -> Hits[Hit]:
     roots = view.roots_of(listed)
-    return Hits(Hit(p.id, roots.path_of(p), p.metadata, None, None, None) for p in listed)
+    hits = Hits(Hit(p.id, roots.path_of(p), p.metadata, None, None, None) for p in listed)
+    return with_thumbnails(view, hits)
 
 
 def _sorted(view: CatalogView, chosen: np.ndarray | None, sort: Sort, wanted: int) -> np.ndarray:

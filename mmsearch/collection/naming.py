@@ -1,5 +1,6 @@
 """The photos that `paths=` and `ids=` name."""
 
+import os
 from typing import Any, NamedTuple
 
 from mmsearch.arguments import as_list, as_user_path
@@ -33,6 +34,8 @@ def _at_paths(view: CatalogView, paths: Any) -> list[Named]:
     database, roots = view.database, view.roots
     given = [as_user_path(each, "A photo") for each in as_list(paths)]
     spelt = [[roots.canonical(each) for each in spellings(path)] for path in given]
+    for choices in spelt:  # a link's file may be held under its own name
+        choices += [each.resolve() for each in choices if os.path.islink(each) and each.is_file()]
     at = {}
     for root, rows in photos.list_at(database, roots, {file_key(p) for ps in spelt for p in ps}):
         for row in rows:  # a missing photo answers to its path only while no other has it

@@ -68,16 +68,16 @@ def tiles_html(hits: Sequence[ShownHit], *, linked: bool = False) -> list[str]:
 
 def picture_html(photo: ShownHit, *, linked: bool = False) -> str:
     """The thumbnail in its frame, or a placeholder that says why there is none."""
-    uri = thumbnail_uri(photo.path) if photo.path else None
-    if photo.path is None or uri is None:
+    if (uri := thumbnail_uri(photo)) is None:
         reason = "no file" if photo.path is None else "file not available"
         return f'<div style="{_FRAME}"><span style="opacity:0.7">{reason}</span></div>'
     picture = (
         f'<div style="{_FRAME}"><img src="{uri}" alt="{escaped(name_of(photo))}" '
         'style="max-width:180px;max-height:150px;margin:0"></div>'
     )
-    address = escaped(photo.path.absolute().as_uri())
-    return f'<a href="{address}">{picture}</a>' if linked else picture
+    if not (linked and photo.path):
+        return picture
+    return f'<a href="{escaped(photo.path.absolute().as_uri())}">{picture}</a>'
 
 
 def name_of(photo: ShownHit) -> str:

@@ -2,26 +2,33 @@
 
 import base64
 import io
-from pathlib import Path
+from typing import Any
 
 from mmsearch.errors import PhotoError
 from mmsearch.photos.decode import load_image
+from mmsearch.photos.source import ImageSource, as_image
 
 SIDE = 270
 MAX_BYTES = 13_000  # as base64 and with their labels, 50 stay under 1 MB
 
 
-def thumbnail_uri(path: Path) -> str | None:
-    """An upright JPEG as a data URI, or None if the file cannot be read."""
+def thumbnail_uri(hit: Any) -> str | None:
+    """A hit's picture as a data URI, or None if it has none that can be read."""
     try:
-        image = load_image(path, min_side=SIDE)
+        source = as_image(hit)
+        jpeg = source if isinstance(source, bytes) else thumbnail_jpeg(source)
     except PhotoError:
         return None
-    side = SIDE
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+
+
+def thumbnail_jpeg(source: ImageSource) -> bytes:
+    """Upright, and without metadata. Raises PhotoError."""
+    image, side = load_image(source, min_side=SIDE), SIDE
     while True:
         image.thumbnail((side, side))
         file = io.BytesIO()
         image.save(file, "JPEG", quality=70, optimize=True)
         if file.tell() <= MAX_BYTES:
-            return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+            return file.getvalue()
         side = side * 5 // 6

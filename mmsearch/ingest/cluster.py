@@ -35,7 +35,7 @@ def check_cluster(address: str) -> None:
 
 
 def map_on_cluster(
-    work: Work[Item, Record], items: Sequence[Item], *, encoder: str, address: str
+    work: Work[Item, Record], items: Sequence[Item], *, encoder: str, identity: str, address: str
 ) -> Iterator[Record]:
     """The records of `work(encoder, some items)`, for all items, once each and in any order.
 
@@ -56,7 +56,7 @@ def map_on_cluster(
         count = min(actors.count, len(tasks))
         results = source.map(
             _Worker,
-            fn_constructor_args=(work, encoder, mmsearch.__version__),
+            fn_constructor_args=(work, encoder, identity, mmsearch.__version__),
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=count, initial_size=count),
             num_cpus=actors.cpus,
             num_gpus=actors.gpus,
@@ -87,8 +87,8 @@ def plan_actors(nodes: Sequence[dict[str, float]]) -> Actors:
 
 
 class _Worker:
-    def __init__(self, work: Work[Any, Any], encoder: str, version: str) -> None:
-        self._work, self._encoder, self._version = work, encoder, version
+    def __init__(self, work: Work[Any, Any], encoder: str, identity: str, version: str) -> None:
+        self._work, self._encoder, self._identity, self._version = work, encoder, identity, version
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         return {"records": pickle.dumps(self._records(pickle.loads(row["items"])))}
@@ -98,6 +98,9 @@ class _Worker:
         if self._version != mmsearch.__version__:
             return f"it has mmsearch {mmsearch.__version__}. Install {self._version} on every node."
         try:
-            return list(self._work(load_any_encoder(self._encoder, choose_device()), items))
+            encoder = load_any_encoder(self._encoder, choose_device())
+            if encoder.identity != self._identity:
+                return f"its {self._encoder} has other weights. Give every node the same ones."
+            return list(self._work(encoder, items))
         except MMSearchError as error:
             return str(error)

@@ -61,7 +61,13 @@ def encode_changes(
         else:
             from mmsearch.ingest.cluster import map_on_cluster
 
-            results = map_on_cluster(encode_on_worker, rest, encoder=encoder.name, address=cluster)
+            results = map_on_cluster(
+                encode_on_worker,
+                rest,
+                encoder=encoder.name,
+                identity=encoder.identity,
+                address=cluster,
+            )
             yield from ([result] for result in results)
         return
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -27,11 +27,12 @@ from mmsearch.catalog.roots import (
     parent_of,
     read_roots,
 )
-from mmsearch.errors import InputError
+from mmsearch.errors import InputError, PhotoError
 from mmsearch.ingest.vectors import Unsound
 from mmsearch.photos.exclusions import Exclusions
 from mmsearch.photos.files import Known, PhotoFile, Walk
 from mmsearch.photos.metadata import METADATA_VERSION
+from mmsearch.photos.source import refuse_url
 from mmsearch.photos.walk import find_files, walk
 
 
@@ -104,6 +105,10 @@ def check_targets(paths: Any, exclude: Any, roots: Roots, own_folder: Path) -> T
         elif os.path.lexists(path):
             files.add(file_key(path))
         else:
+            try:
+                refuse_url(os.fsdecode(given))
+            except PhotoError as error:
+                raise InputError(f"Cannot add {given}: {error.reason}") from None
             raise InputError(f"{path} does not exist. Check the path, and plug in its drive.")
     patterns = [] if exclude is None else as_list(exclude)
     Exclusions(patterns, own)  # refuses a bad pattern

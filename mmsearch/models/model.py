@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mmsearch.arguments import as_list, check_choice, check_count, check_sentences
+from mmsearch.arguments import check_choice, check_count, check_sentences
 from mmsearch.errors import InputError
 from mmsearch.models.scorer import Direction, Pairs, Scorer
 from mmsearch.models.terms import TEXT, VISUAL, total
+from mmsearch.photos.given import as_images
 
 DIRECTIONS = ("both", "forward", "backward")
 
@@ -29,7 +30,7 @@ class Scores:
 class Model:
     """A caption model on an image encoder. Get one from `mmsearch.load_model`.
 
-    An image is a path, bytes, a binary stream or a PIL image.
+    An image is a path, bytes, a binary stream, a PIL image, a NumPy array or a hit.
 
     >>> model = mmsearch.load_model()
     >>> model.caption("dog.jpg")
@@ -58,7 +59,7 @@ class Model:
 
         >>> photos.add_vectors(model.encode_images(["a.jpg", "b.jpg"]), ids=["a", "b"])
         """
-        return self._scorer.encoder.encode_images(as_list(images))
+        return self._scorer.encoder.encode_images(as_images(images))
 
     def reconstruct(self, sentences: Any) -> np.ndarray:
         """The visual vector that each sentence calls to mind, [sentences, features].
@@ -108,7 +109,7 @@ class Model:
         if effort == "deep":
             if direction == "backward":
                 raise InputError('effort="deep" writes only forwards. Leave direction= out.')
-            return self._scorer.captioner().caption(as_list(images), beam_size=beam_size or 1)
+            return self._scorer.captioner().caption(as_images(images), beam_size=beam_size or 1)
         vectors = self.encode_images(images)
         if not len(vectors):
             return []

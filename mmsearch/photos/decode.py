@@ -29,9 +29,9 @@ def load_image(source: ImageSource, *, min_side: int) -> Image.Image:
 
     A large photo may shrink, but not below `min_side`, or two thirds of it for a HEIC's preview.
     """
+    source = as_image(source)
     if isinstance(source, Turned):
         return turned(load_image(source.path, min_side=min_side), source.turn)
-    source = as_image(source)
     with blaming(source):
         if isinstance(source, Image.Image):
             check_pixels(*source.size)

@@ -63,8 +63,17 @@ def open_source(source: ImageSource) -> Iterator[BinaryIO]:
         yield _checked(source)
 
 
-def as_image(source: ImageSource) -> ImageSource:
-    """An array as a PIL image of its own, and any other source as it is."""
+def as_image(source: Any) -> ImageSource:
+    """An array as a PIL image of its own, a hit as its file or thumbnail, and the rest as it is."""
+    if all(hasattr(source, name) for name in ("id", "path", "metadata")):
+        if source.path is not None:
+            return as_shown(source.path, source.metadata)
+        if thumbnail := getattr(source, "thumbnail", None):
+            return thumbnail
+        raise PhotoError(
+            "it has no file. Pass the image itself, or add it with thumbnails=True.",
+            name=f"the photo {source.id!r}",
+        )
     with blaming(source):
         return array_image(source) if isinstance(source, np.ndarray) else source
 

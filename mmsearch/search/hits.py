@@ -30,6 +30,14 @@ class Hit:
     confidence: float | None = None  # from 0 to 1, that it really matches the sentence
     terms: dict[str, float] = field(default_factory=dict, hash=False)  # they sum to the score
 
+    @property
+    def thumbnail(self) -> bytes | None:
+        """A small JPEG, if it was added with `add_images(thumbnails=True)`.
+
+        >>> hit.thumbnail
+        """
+        return vars(self).get("thumbnail")  # not a field, so that it stays out of tables and JSON
+
     def _repr_html_(self) -> str | None:
         return Hits([self])._repr_html_()
 

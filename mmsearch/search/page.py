@@ -10,6 +10,7 @@ from mmsearch.catalog.records import State
 from mmsearch.catalog.view import CatalogView
 from mmsearch.ranking.ranking import Ranking
 from mmsearch.search.hits import Hit, Hits
+from mmsearch.search.thumbnails import with_thumbnails
 
 
 def as_hits(view: CatalogView, pages: Sequence[tuple[Ranking, np.ndarray]]) -> list[Hits[Hit]]:
@@ -31,7 +32,7 @@ def as_hits(view: CatalogView, pages: Sequence[tuple[Ranking, np.ndarray]]) -> l
                 terms = {name: value for name, value in named if not math.isnan(value)}
                 scores = (score, known(text), visual, known(sure), terms)
                 hits.append(Hit(photo.id, paths[n], photo.metadata, *scores))
-        results.append(Hits(hits))
+        results.append(with_thumbnails(view, Hits(hits)))
     return results
 
 

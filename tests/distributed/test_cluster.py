@@ -12,6 +12,7 @@ from mmsearch import MMSearchError
 from mmsearch.errors import ModelError
 from mmsearch.ingest.cluster import Actors, check_cluster, map_on_cluster, plan_actors
 from mmsearch.ingest.encode import encode_on_worker
+from mmsearch.models.model import scorer_of
 
 
 def test_adding_on_two_nodes_with_a_killed_worker_equals_adding_here(
@@ -60,12 +61,14 @@ def test_adding_on_two_nodes_with_a_killed_worker_equals_adding_here(
         assert spread[path].visual_score == pytest.approx(hit.visual_score, abs=0.005)
 
 
-def test_a_workers_error_keeps_its_message(cluster):
+def test_a_workers_error_keeps_its_message(cluster, model):
     def work(encoder, items):
         raise ModelError("No weights here. Download them.")
 
-    with pytest.raises(MMSearchError, match="No weights here. Download them.$"):
-        list(map_on_cluster(work, [1], encoder="siglip2", address=cluster))
+    same = scorer_of(model).encoder.identity
+    for identity, message in ((same, "No weights here. Download them.$"), ("", "other weights")):
+        with pytest.raises(MMSearchError, match=message):
+            list(map_on_cluster(work, [1], encoder="siglip2", identity=identity, address=cluster))
 
 
 @pytest.mark.parametrize("address", ["", "local", "ray://127.0.0.1:10001", "127.0.0.1:x", True])
