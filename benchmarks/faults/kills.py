@@ -3,7 +3,9 @@
 Each round changes a library (new files, edits, moves, a swap, a copy, a deletion), forks a process
 that adds it, and ends that with SIGKILL or SIGINT, or limits its files to a size as a full disk
 does. The encoder is a tiny one and commits are small, so that most kills land in the storage and
-not in the network. MMSEARCH_TEST_DATABASE names a PostgreSQL server to use in place of SQLite.
+not in the network. Some rounds start from stored format 1, so that kills also land in its migration
+and in the reading of metadata that follows. MMSEARCH_TEST_DATABASE names a PostgreSQL server to
+use in place of SQLite.
 """
 
 import os
@@ -23,10 +25,14 @@ import time
 import uuid
 from collections import Counter
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
+
+from sqlalchemy import Engine, event
 
 import mmsearch
 from benchmarks.cheap_model import cheap_model, picture, write_photo
+from benchmarks.faults.format_1 import copy_as_format_1, stored_format
 from benchmarks.stopwatch import cpu_name
 from mmsearch.ingest import batches, refresh
 from mmsearch.ingest.apply import apply
@@ -35,6 +41,8 @@ from mmsearch.models.model import scorer_of
 
 NEW_FILES, ROUNDS_A_LIBRARY = 40, 5
 FINISHED, REFUSED, CRASHED = 0, 3, 4
+MIGRATION = "SIGKILL in the migration"
+DATABASE = os.environ.get("MMSEARCH_TEST_DATABASE") or None
 FAULTS = ("lost", "doubled", "not opened cleanly", "encoded twice", "wrong in the end")
 
 
@@ -48,8 +56,11 @@ class Library:
         self.ids: dict[Path, str] = {}
 
     def open(self) -> mmsearch.Collection:
-        database = os.environ.get("MMSEARCH_TEST_DATABASE") or None
-        return mmsearch.Collection(self.folder, model=self.model, database=database)
+        return mmsearch.Collection(self.folder, model=self.model, database=DATABASE)
+
+    def go_back_to_format_1(self) -> None:
+        source, self.folder = self.folder, self.folder.with_name(uuid.uuid4().hex)
+        copy_as_format_1(source, self.folder, DATABASE)
 
     def change(self) -> set[Path]:
         """Returns the files that need encoding."""
@@ -79,7 +90,7 @@ def add_in_child(library: Library, fault: str, moment: float) -> tuple[bool, set
     if not (child := os.fork()):
         status = CRASHED
         try:
-            status = _add_and_tell(library, writing, int(moment) if fault == "full disk" else None)
+            status = _add_and_tell(library, writing, fault, moment)
         except KeyboardInterrupt:
             status = REFUSED
         finally:
@@ -89,7 +100,7 @@ def add_in_child(library: Library, fault: str, moment: float) -> tuple[bool, set
         told.readline()
         if fault.startswith("SIG"):
             time.sleep(moment)
-            os.kill(child, getattr(signal, fault))
+            os.kill(child, getattr(signal, fault.split()[0]))
         committed = set(map(Path, told.read().splitlines()))
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if status == CRASHED:
@@ -97,7 +108,7 @@ def add_in_child(library: Library, fault: str, moment: float) -> tuple[bool, set
     return status != FINISHED, committed
 
 
-def _add_and_tell(library: Library, pipe: int, file_limit: int | None) -> int:
+def _add_and_tell(library: Library, pipe: int, fault: str, moment: float) -> int:
     def telling(catalog, found, batch):
         tally = apply(catalog, found, batch)
         changes = [each for each in batch if isinstance(each, Change) and each.is_final]
@@ -106,13 +117,21 @@ def _add_and_tell(library: Library, pipe: int, file_limit: int | None) -> int:
 
     refresh.apply = telling
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    if file_limit is not None:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
-    os.write(pipe, b"started\n")
+    if fault == "full disk":
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(moment), int(moment)))
+    start = cache(lambda: os.write(pipe, b"started\n"))
+
+    @event.listens_for(Engine, "after_cursor_execute")
+    def start_with_the_migration(connection, cursor, statement, *_):
+        if statement.startswith("ALTER"):
+            start()
+
+    if fault != MIGRATION:
+        start()
     try:
         library.open().add(library.root)
     except mmsearch.MMSearchError as error:
-        return REFUSED if file_limit is not None and "full" in str(error) else CRASHED
+        return REFUSED if fault == "full disk" and "full" in str(error) else CRASHED
     except Exception:
         sys.excepthook(*sys.exc_info())
         raise
@@ -134,14 +153,14 @@ def check(library: Library, fresh: set[Path], committed: set[Path]) -> Counter[s
         faults["doubled"] += len(hits) - len({hit.path for hit in hits})
         faults["lost"] += len(committed - {hit.path for hit in hits})
         faults["lost"] += len(set(library.ids.values()) - {hit.id for hit in hits})
-        scorer = scorer_of(library.model)
-        scorer.encoder.encoded = 0
+        encoder = scorer_of(library.model).encoder  # the tiny one counts what it encodes
+        encoder.encoded = 0
         photos.add(library.root)
-        faults["encoded twice"] += max(0, scorer.encoder.encoded - len(fresh - committed))
+        faults["encoded twice"] += max(0, encoder.encoded - len(fresh - committed))
         hits = _everything(photos)
     faults["wrong in the end"] += sorted(hit.path for hit in hits) != sorted(library.seeds)
-    vectors = library.model.encode_images([picture(library.seeds[hit.path]) for hit in hits])
-    scores = scorer.visual_scores(vectors, scorer.reconstruct(["anything"]))[:, 0]
+    pictures = [picture(library.seeds[hit.path]) for hit in hits]
+    scores = library.model.score(pictures, "anything").visual_score[:, 0]
     for hit, score in zip(hits, scores, strict=True):
         same_id = library.ids.setdefault(hit.path, hit.id) == hit.id
         faults["wrong in the end"] += not same_id or abs(hit.visual_score - score) > 1e-4
@@ -156,12 +175,18 @@ def run(kills: int, full_disks: int, seed: int, scratch: Path) -> dict[str, Coun
     batches.COMMIT_SECONDS = 0
     chance, seconds = random.Random(seed), 0.0
     wanted = {"no fault": 2, "SIGKILL": kills, "SIGINT": kills // 4, "full disk": full_disks}
+    wanted[MIGRATION] = kills // 4
     results: dict[str, Counter[str]] = {fault: Counter() for fault in wanted}
     rounds = itertools.count()
     for fault, count in wanted.items():
         while results[fault]["faults"] < count:
             if (number := next(rounds)) % ROUNDS_A_LIBRARY == 0:
                 library = Library(scratch / uuid.uuid4().hex, chance)
+            if library.ids and (fault == MIGRATION or (fault == "SIGKILL" and number % 4 == 0)):
+                library.go_back_to_format_1()
+            elif fault == MIGRATION:  # there is nothing to migrate yet
+                check(library, library.change(), set())
+                continue
             fresh, moment = library.change(), chance.uniform(0, seconds)
             if fault == "full disk":
                 size = 0
@@ -173,7 +198,10 @@ def run(kills: int, full_disks: int, seed: int, scratch: Path) -> dict[str, Coun
                     photos.add(library.root)
             started = time.monotonic()
             struck, committed = add_in_child(library, fault, moment)
-            if fault == "no fault":
+            if fault == MIGRATION:
+                struck = stored_format(library.folder, DATABASE) == 1
+                seconds *= 1.1 if struck else 0.5
+            elif fault == "no fault":
                 seconds = 1.1 * (time.monotonic() - started)
             elif fault != "full disk":  # follow the machine's load: nine in ten should strike
                 seconds *= 1.02 if struck else 0.85
@@ -189,7 +217,7 @@ def main() -> None:
     parser.add_argument("--full-disks", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    if os.environ.get("MMSEARCH_TEST_DATABASE"):
+    if DATABASE:
         options.full_disks = 0  # a limit on this process's files does not reach the server
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["MMSEARCH_CACHE"] = scratch

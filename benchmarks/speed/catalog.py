@@ -98,16 +98,27 @@ def print_refresh(scratch: Path, count: int) -> None:
             mmsearch.Collection(folder).add(library)
         plain.add_vectors(vectors[0])
         adding = seconds(lambda: plain.add_vectors(vectors, ids=ids))
-    command = [sys.executable, "-c", TIME_A_REFRESH, library, folder, str(count)]
-    walk, add, torch_loaded = json.loads(subprocess.check_output(command))
     size = (folder / "catalog.sqlite").stat().st_size
     print(f"| {count:,} photos | |\n|---|---|")
     print(f"| committed a second, `add_vectors` with ids | {count / adding:,.0f} |")
     print(f"| committed a second, files with EXIF and words | {count / commits.seconds:,.0f} |")
     print(f"| catalogue, for each file | {size / count / 1000:.1f} kB |")
-    print(f"| bare `os.scandir` and `stat` walk | {walk:.2f} s |")
-    print(f"| `add`, nothing changed | {add:.2f} s ({add / walk:.1f}x) |")
-    print(f"| torch imported by that | {'yes' if torch_loaded else 'no'} |\n")
+    print_unchanged("", library, folder, count)
+
+    for file in list(library.glob("*/*.jpg")):
+        Path(f"{file}.supplemental-metadata.json").write_text("{}")
+    with patch.object(encode, "read_metadata", lambda *_, **__: camera_fields(0)):
+        mmsearch.Collection(folder).add(library)
+    print_unchanged(", with Takeout sidecars", library, folder, count)
+    print()
+
+
+def print_unchanged(case: str, library: Path, folder: Path, count: int) -> None:
+    command = [sys.executable, "-c", TIME_A_REFRESH, library, folder, str(count)]
+    walk, add, torch_loaded = json.loads(subprocess.check_output(command))
+    print(f"| bare `os.scandir` and `stat` walk{case} | {walk:.2f} s |")
+    print(f"| `add`, nothing changed{case} | {add:.2f} s ({add / walk:.1f}x) |")
+    print(f"| torch imported by that | {'yes' if torch_loaded else 'no'} |")
 
 
 def print_filters(scratch: Path, count: int) -> None:
