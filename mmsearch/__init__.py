@@ -20,6 +20,7 @@ from mmsearch.errors import (
 
 if TYPE_CHECKING:
     from mmsearch.collection.collection import Collection
+    from mmsearch.collection.duplicates import Duplicates
     from mmsearch.datasets.dataset import Dataset
     from mmsearch.datasets.loading import load_dataset
     from mmsearch.display.explanation import Explanation
@@ -39,6 +40,7 @@ __all__ = [
     "CollectionError",
     "Dataset",
     "DatasetError",
+    "Duplicates",
     "Explanation",
     "Folder",
     "Hit",
@@ -66,6 +68,7 @@ _MODULES = {
     "AddReport": "ingest.report",
     "Collection": "collection.collection",
     "Dataset": "datasets.dataset",
+    "Duplicates": "collection.duplicates",
     "Explanation": "display.explanation",
     "Folder": "ingest.report",
     "Hit": "search.hits",

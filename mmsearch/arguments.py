@@ -3,12 +3,15 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from mmsearch.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Effort = Literal["fast", "standard", "deep"]
 Depth = int | Literal["all"] | None
@@ -31,6 +34,18 @@ def as_list(items: Any) -> list[Any]:
     if single or hasattr(items, "read") or not isinstance(items, Iterable):
         return [items]
     return list(items)
+
+
+def as_array(given: Any) -> "np.ndarray":
+    """Also from tensors that require gradients, and from a Series or a generator of vectors."""
+    import numpy as np
+
+    if hasattr(given, "detach"):
+        return np.asarray(given.detach().float().cpu())
+    items = given.tolist() if getattr(given, "dtype", None) == np.dtype(object) else given
+    if isinstance(items, list | tuple | Iterator):
+        items = [as_array(each) if hasattr(each, "detach") else each for each in items]
+    return np.asarray(items)
 
 
 def check_sentences(sentences: Any) -> list[str]:

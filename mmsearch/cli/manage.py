@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 
 COUNTS = ("added", "updated", "moved", "unchanged", "missing")
 SKIPS_SHOWN = 20
+KINDS = {
+    "exact": "The same bytes:",
+    "copy": "The same picture, the largest first:",
+    "unconfirmed": "Unconfirmed, since there is not a file for each:",
+    "similar": "Similar, but not all copies:",
+}
 
 
 @click.command()
@@ -112,19 +118,25 @@ def prune(photos: "Collection") -> None:
     show_default=True,
     help="The least cosine between near copies.",
 )
+@click.option(
+    "--bursts/--no-bursts",
+    default=None,
+    help="Also group other shots that are as similar.  [default: if --similarity is lowered]",
+)
 @json_option
 @model_option
 @device_option
 @with_collection
-def duplicates(photos: "Collection", similarity: float, as_json: bool) -> None:
+def duplicates(photos: "Collection", similarity: float, bursts: bool | None, as_json: bool) -> None:
     """List exact and near copies, a blank line between groups."""
-    groups = photos.duplicates(similarity=similarity)
+    groups = photos.duplicates(similarity=similarity, bursts=bursts)
     if as_json:
-        print_json([[asdict(hit) for hit in group] for group in groups])
+        print_json([[asdict(hit) | {"kind": group.kind} for hit in group] for group in groups])
         return
     for number, group in enumerate(groups):
         if number:
             row()
+        note(KINDS[group.kind])
         for hit in group:
             row(hit.path or hit.id)
     if not groups:

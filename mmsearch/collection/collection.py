@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -20,7 +19,7 @@ from mmsearch.catalog.catalog import Catalog
 from mmsearch.collection import editing, inventory, listing, writing
 from mmsearch.collection.indexes import Indexes
 from mmsearch.collection.model_choice import ModelChoice
-from mmsearch.errors import CollectionError, InputError
+from mmsearch.errors import CollectionError
 from mmsearch.ingest.destination import Destination
 from mmsearch.ingest.report import AddReport, Summary, Tally, tallying
 from mmsearch.search.filters import parse_filter
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import torch
 
+    from mmsearch.collection.duplicates import Duplicates
     from mmsearch.display.explanation import Explanation
     from mmsearch.models.model import Model
     from mmsearch.photos.source import ImageSource
@@ -301,16 +301,18 @@ class Collection:
         searcher = self._indexes.searcher("sentences")
         return search_sentences(view, self._model.scorer(), searcher, image, options)
 
-    def duplicates(self, *, similarity: float = DUPLICATE_SIMILARITY) -> list[Hits[Hit]]:
-        """Groups of exact and near copies. A score is the cosine to the group's first photo.
+    def duplicates(
+        self, *, similarity: float = DUPLICATE_SIMILARITY, bursts: bool | None = None
+    ) -> "list[Duplicates]":
+        """Groups of copies, found by a cosine of `similarity` and confirmed by their pixels.
 
-        >>> [[hit.path for hit in group] for group in photos.duplicates()]
+        `bursts` also groups other shots that are as similar. It is on if `similarity` is lowered.
+
+        >>> [(group.kind, [hit.path for hit in group]) for group in photos.duplicates()]
         """
-        if not (isinstance(similarity, Real) and 0 < similarity <= 1):
-            raise InputError(f"similarity must be above 0 and at most 1, not {similarity!r:.80}.")
-        return inventory.find_duplicates(
-            self._catalog.view(), self._indexes.searcher(), float(similarity)
-        )
+        from mmsearch.collection.duplicates import find_duplicates
+
+        return find_duplicates(self._catalog.view(), similarity, bursts)
 
     def to_pandas(self) -> "pd.DataFrame":
         """The catalogue: each photo's id, path, state and metadata, missing photos included.

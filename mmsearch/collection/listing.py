@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def get(
         numbers = photos.present_numbers(view.database, most=wanted)[page]
     else:
         numbers = chosen[page]
-    return unscored_hits(view, read_present(view, numbers))
+    return as_hits(view, read_present(view, numbers))
 
 
 def contains(view: CatalogView, given: Any) -> bool:
@@ -56,9 +57,11 @@ def read_present(view: CatalogView, numbers: np.ndarray) -> list[Photo]:
     return [photo for photo in listed if photo and photo.state == State.PRESENT]
 
 
-def unscored_hits(view: CatalogView, listed: Sequence[Photo]) -> Hits[Hit]:
-    roots = view.roots_of(listed)
-    hits = Hits(Hit(p.id, roots.path_of(p), p.metadata, None, None, None) for p in listed)
+def as_hits(
+    view: CatalogView, listed: Sequence[Photo], scores: Sequence[float] | None = None
+) -> Hits[Hit]:
+    roots, scored = view.roots_of(listed), zip(listed, scores or repeat(None), strict=False)
+    hits = Hits(Hit(p.id, roots.path_of(p), p.metadata, score, None, score) for p, score in scored)
     return with_thumbnails(view, hits)
 
 

@@ -10,7 +10,7 @@ from mmsearch.catalog.records import State
 from mmsearch.catalog.roots import file_key, folder_key
 from mmsearch.catalog.view import CatalogView
 from mmsearch.photos import formats
-from mmsearch.search.ids import check_id
+from mmsearch.search.ids import check_ids
 
 
 class Named(NamedTuple):
@@ -20,7 +20,7 @@ class Named(NamedTuple):
 
 def find_named(view: CatalogView, paths: Any, ids: Any) -> list[Named]:
     """One for each id and then for each path, in the order given."""
-    names = [] if ids is None else [check_id(each) for each in as_list(ids)]
+    names = [] if ids is None else check_ids(ids)
     held = photos.numbers_of(view.database, names)
     named = [Named(name, [held[name]] if name in held else []) for name in names]
     return named if paths is None else named + _at_paths(view, paths)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmsearch.arguments import as_array
 from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.values import check_metadata, check_rows, is_one_row
@@ -25,7 +26,7 @@ def check_vectors(given: Any, dimension: int) -> tuple[np.ndarray, np.ndarray]:
     """The vectors as [photos, dimension], and their lengths."""
     advice = f"Pass an array of [photos, {dimension}] from this model's encode_images."
     try:
-        vectors = _as_array(given)
+        vectors = as_array(given)
     except (ValueError, TypeError):
         raise InputError(f"The vectors do not make an array. {advice}") from None
     vectors = vectors.reshape(-1, dimension) if vectors.shape in ((0,), (dimension,)) else vectors
@@ -41,16 +42,6 @@ def check_vectors(given: Any, dimension: int) -> tuple[np.ndarray, np.ndarray]:
     return vectors, lengths
 
 
-def _as_array(given: Any) -> np.ndarray:
-    """Also from tensors that require gradients, and from a Series or a generator of vectors."""
-    if hasattr(given, "detach"):
-        return np.asarray(given.detach().float().cpu())
-    items = given.tolist() if getattr(given, "dtype", None) == np.dtype(object) else given
-    if isinstance(items, list | tuple | Iterator):
-        items = [_as_array(each) if hasattr(each, "detach") else each for each in items]
-    return np.asarray(items)
-
-
 def check_labels(
     catalog: Catalog, ids: Any, metadata: Any, count: int | None
 ) -> tuple[Iterator[Label], int | None]:
@@ -58,7 +49,7 @@ def check_labels(
     lists: dict[str, list[Any]] = {}
     shared = check_metadata(metadata) if is_one_row(metadata) else None
     if ids is not None:
-        lists["ids"] = check_new_ids(ids.tolist() if hasattr(ids, "tolist") else ids)
+        lists["ids"] = check_new_ids(ids)
     if metadata is not None and shared is None:
         lists["metadata"] = check_rows(metadata)
     for name, items in lists.items():

@@ -13,7 +13,7 @@ from mmsearch.catalog.folders import in_folders
 from mmsearch.catalog.keys import TEXT, Key, period_key
 from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
-from mmsearch.search.ids import check_id
+from mmsearch.search.ids import check_ids
 from mmsearch.search.numbers import absent_photos, among, distinct, every_photo, in_all, without
 from mmsearch.search.where import Condition, Doubt, parse_where, passing
 
@@ -84,7 +84,7 @@ def parse_filter(folder: Any, taken: Any, where: Any, ids: Any = None) -> Filter
         None if folder is None else [as_user_path(each, "folder=") for each in as_list(folder)],
         [] if taken is None else _period(taken),
         None if conditions == [[]] else conditions,
-        None if ids is None else [check_id(each) for each in as_list(ids)],
+        None if ids is None else check_ids(ids),
     )
 
 

@@ -1,5 +1,6 @@
 """What a search returns."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
 
 Score = float | Any  # None only from `get`, and a search's hits should need no check for that
 SHOWN_IN_REPR = 20
+_SURROGATE = re.compile("[\ud800-\udfff]")
 NOT_COLUMNS = ("metadata", "terms")
 
 
@@ -123,6 +125,22 @@ def as_table(
     for name in dict.fromkeys(name for each in metadata for name in each):
         column = f"metadata.{name}" if name in names else name
         columns[column] = [each.get(name) for each in metadata]
-    if "path" in names:  # as objects: Arrow's strings refuse a name that is not UTF-8
-        columns["path"] = pd.Series([path and str(path) for path in columns["path"]], dtype=object)
-    return pd.DataFrame(columns)
+    if "path" in names:
+        columns["path"] = [path and str(path) for path in columns["path"]]
+    table = pd.DataFrame(
+        {
+            place: pd.Series(values, dtype=object if name == "path" else _dtype(values))
+            for place, (name, values) in enumerate(columns.items())
+        }
+    )
+    return table.set_axis(pd.Index(list(columns), dtype=_dtype(list(columns))), axis="columns")
+
+
+def _dtype(values: list[Any]) -> type | None:
+    """Objects, where pandas would round a whole number, or refuse text that is not UTF-8."""
+    kinds = set(map(type, values))
+    rounded = int in kinds and len(kinds) > 1
+    if rounded and any(type(each) is int and abs(each) > 2**53 for each in values):
+        return object
+    texts = "".join(each for each in values if type(each) is str) if str in kinds else ""
+    return object if not texts.isascii() and _SURROGATE.search(texts) else None

@@ -28,8 +28,13 @@ def check_id(given: Any) -> str:
     return text
 
 
+def check_ids(given: Any) -> list[str]:
+    listed = given.tolist() if hasattr(given, "tolist") else given  # an array, tensor or Series
+    return [check_id(each) for each in as_list(listed)]
+
+
 def check_new_ids(given: Any) -> list[str]:
-    ids = [check_id(each) for each in as_list(given)]
+    ids = check_ids(given)
     if len(set(ids)) < len(ids):
         repeated = Counter(ids).most_common(1)[0][0]
         raise InputError(f"The id {repeated!r} is given more than once. Give each photo its own.")

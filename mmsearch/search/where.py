@@ -1,7 +1,7 @@
 """`where=`: from conditions on fields to the photos that pass, and to doubts about them."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -13,7 +13,7 @@ from mmsearch.catalog import fields, keys, photos
 from mmsearch.catalog.database import CHUNK, joined
 from mmsearch.catalog.dates import parse_moment
 from mmsearch.catalog.keys import Key, Scalar
-from mmsearch.catalog.values import plain
+from mmsearch.catalog.values import is_one_row, plain
 from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
 from mmsearch.iteration import chunks
@@ -44,7 +44,7 @@ class Doubt:
 def parse_where(where: Any) -> list[list[Condition]]:
     """Alternatives, each of which is conditions that must all hold."""
     alternatives = where if isinstance(where, list | tuple) else [where]
-    if not all(isinstance(each, Mapping) for each in alternatives):
+    if not all(map(is_one_row, alternatives)):
         raise InputError(
             f"where= takes a dict such as {{'album': 'Rome'}}, or a list of dicts of which any "
             f"may hold, not {where!r:.80}."
@@ -57,7 +57,7 @@ def parse_where(where: Any) -> list[list[Condition]]:
                 f"write {{'>=': {low}, '<=': {high}}}; for just those two, a list."
             )
     return [
-        [condition for item in plain(each).items() for condition in _conditions(*item)]
+        [condition for item in plain(dict(each)).items() for condition in _conditions(*item)]
         for each in alternatives
     ]
 

@@ -8,6 +8,7 @@ import unicodedata
 
 import pandas as pd
 import pytest
+import torch
 
 from benchmarks.cheap_model import random_vectors, write_photo
 from mmsearch.collection import listing
@@ -186,3 +187,23 @@ assert not {"torch", "faiss", "pandas"} & set(sys.modules)
 @pytest.mark.parametrize("database", [None])
 def test_none_of_it_loads_a_model(shop, folder):
     subprocess.run([sys.executable, "-c", NO_MODEL, folder], check=True)
+
+
+def test_tables_keep_large_numbers_and_names_that_are_not_utf_8(photos):
+    rows = [{"serial": 2**60 + 1, "caf\udce9": "\udcff", "price": 1, "name": "é"}, {"serial": 0.5}]
+    photos.add_vectors(random_vectors(3), metadata=[*rows, None])
+    for table in (photos.to_pandas(), photos.get().to_pandas()):
+        assert {name: table[name][0] for name in rows[0]} == rows[0]
+        assert table["price"].dtype == float
+
+
+def test_series_and_tensors_are_accepted(photos):
+    vectors = torch.tensor(random_vectors(2), requires_grad=True)
+    table = pd.DataFrame({"vector": list(random_vectors(2)), "sku": ["c", "d"], "price": [1, 2]})
+    row = {"score": vectors.sum(), "box": torch.ones(2, requires_grad=True)}
+    photos.add_vectors(list(vectors), ids=torch.arange(2), metadata=pd.Series([row, None]))
+    photos.add_vectors(table["vector"], ids=table["sku"], metadata=table[["price"]].iloc[1])
+    assert ids(photos.get(where={"price": table["price"]})) == ["c", "d"]
+    assert photos.get(0)[0].metadata == {"score": vectors.sum().item(), "box": [1, 1]}
+    assert len(photos.search_many(pd.Series(["a dog", "a cat"]), without=table["sku"])) == 2
+    assert photos.remove(ids=table["sku"], where=table[["price"]].iloc[1]) == 2

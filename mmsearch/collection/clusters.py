@@ -1,0 +1,82 @@
+"""Join vectors that are near each other, exactly, in memory that stays small.
+
+Every pair is compared, but first in a projection to the main directions of the data. That can only
+shorten a distance, so it loses no pair, and it leaves very few to compare in full.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mmsearch.progress import progress_bar
+
+DIRECTIONS, SAMPLE = 126, 2048
+ROWS, COLUMNS = 16_384, 1024  # of one piece of the table of pairs
+ROUNDING = 1e-5  # an exact copy's cosine can fall this far short of 1
+PRODUCTS_FOR_A_PAIR = 64  # a matrix product does this many in the time of one picked pair
+
+Vectors = Callable[[np.ndarray], np.ndarray]
+
+
+def cluster(count: int, vectors_at: Vectors, similarity: float) -> np.ndarray:
+    """For each of `count` unit vectors, the first one to which a chain of near ones leads."""
+    labels, least = np.arange(count), similarity - ROUNDING
+    points = _project(count, vectors_at)
+    # One product of [p, -|p|²/2, 1] and [q, 1, -|q|²/2] gives -|p - q|²/2, at least cosine - 1.
+    swapped = [*range(points.shape[1] - 2), -1, -2]
+    with progress_bar("Comparing", total=count * count // 2, unit="pair") as bar:
+        for top in range(0, count, ROWS):
+            own = vectors_at(np.arange(top, min(top + ROWS, count)))
+            for left in range(top, count, COLUMNS):
+                columns = np.arange(left, min(left + COLUMNS, count))
+                rows = np.arange(top, min(top + ROWS, columns[-1] + 1))
+                bar.update(len(rows) * len(columns))
+                if (labels[columns] == labels[left]).all():
+                    rows = rows[labels[rows] != labels[left]]
+                close = points[rows] @ points[columns][:, swapped].T >= least - 1 - ROUNDING
+                a, b = np.divmod(np.flatnonzero(close), len(columns))
+                apart = labels[rows[a]] != labels[columns[b]]
+                a, b = rows[a[apart]], columns[b[apart]]
+                if len(a):
+                    near = _cosines(own, a - top, vectors_at, b) >= least
+                    labels = _join(labels, a[near], b[near])
+    return labels
+
+
+def _project(count: int, vectors_at: Vectors) -> np.ndarray:
+    sample = vectors_at(np.arange(0, count, max(1, count // SAMPLE)))
+    centre = sample.mean(axis=0)
+    spread = (sample - centre).astype(np.float64)
+    directions = np.linalg.eigh(spread.T @ spread)[1][:, -DIRECTIONS:].astype(np.float32)
+    points = np.ones((count, directions.shape[1] + 2), np.float32)
+    for start in range(0, count, ROWS):
+        rows = np.arange(start, min(start + ROWS, count))
+        points[rows, :-2] = projected = (vectors_at(rows) - centre) @ directions
+        points[rows, -2] = -np.einsum("ij,ij->i", projected, projected) / 2
+    return points
+
+
+def _cosines(own: np.ndarray, a: np.ndarray, vectors_at: Vectors, b: np.ndarray) -> np.ndarray:
+    """Of own[a] with the vectors at b."""
+    (rows, a), (columns, b) = (_distinct(each) for each in (a, b))
+    first, second = own[rows], vectors_at(columns)
+    if len(rows) * len(columns) < PRODUCTS_FOR_A_PAIR * len(a):
+        return (first @ second.T)[a, b]
+    pieces = (slice(start, start + COLUMNS) for start in range(0, len(a), COLUMNS))
+    return np.concatenate([np.einsum("ij,ij->i", first[a[p]], second[b[p]]) for p in pieces])
+
+
+def _distinct(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """np.unique with its inverse, for values in a narrow range, without sorting."""
+    low = places.min()
+    present = np.bincount(places - low) > 0
+    return low + np.flatnonzero(present), (np.cumsum(present) - 1)[places - low]
+
+
+def _join(labels: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    while (apart := labels[a] != labels[b]).any():
+        a, b = labels[a[apart]], labels[b[apart]]
+        np.minimum.at(labels, np.maximum(a, b), np.minimum(a, b))
+        while not np.array_equal(above := labels[labels], labels):
+            labels = above
+    return labels

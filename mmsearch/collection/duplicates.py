@@ -1,0 +1,195 @@
+"""Groups of copies: near vectors propose them, and their pixels confirm them."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from mmsearch.arguments import DUPLICATE_SIMILARITY
+from mmsearch.catalog import photos
+from mmsearch.catalog.database import CHUNK
+from mmsearch.catalog.records import Photo
+from mmsearch.catalog.view import CatalogView
+from mmsearch.collection.clusters import ROUNDING, cluster
+from mmsearch.collection.listing import as_hits, read_present
+from mmsearch.errors import InputError, PhotoError
+from mmsearch.iteration import chunks
+from mmsearch.photos import likeness
+from mmsearch.photos.source import ImageSource, as_shown
+from mmsearch.progress import progress_bar
+from mmsearch.search.hits import Hit, Hits
+
+Kind = Literal["exact", "copy", "unconfirmed", "similar"]
+COMPARED = 4  # of the pictures whose sketches are nearest to one's own
+PICTURES_KEPT = 32
+
+
+class Duplicates(Hits[Hit]):
+    """A group of hits, the largest image first. A score is the cosine to that one.
+
+    `kind` is "exact" for the same bytes, "copy" for the same picture resized or saved again,
+    "unconfirmed" if one has no file to compare, and "similar" for other shots, as of a burst.
+
+    >>> [group[1:] for group in photos.duplicates() if group.kind == "exact"]
+    """
+
+    def __init__(self, hits: Iterable[Hit], kind: Kind) -> None:
+        super().__init__(hits)
+        self.kind = kind
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace("Hits:", f"Duplicates, {self.kind}:", 1)
+
+
+@dataclass
+class _Group:
+    members: list[Photo]
+    kind: Kind
+    source: ImageSource | None = None  # the first one's file
+
+
+def find_duplicates(view: CatalogView, similarity: Any, bursts: bool | None) -> list[Duplicates]:
+    if not (isinstance(similarity, Real) and 0 < float(similarity) <= 1):
+        raise InputError(f"similarity must be above 0 and at most 1, not {similarity!r:.80}.")
+    similarity = float(similarity)
+    bursts = similarity < DUPLICATE_SIMILARITY if bursts is None else bursts
+    proposed = _near(view, photos.present_numbers(view.database), similarity)
+    found = []
+    with progress_bar("Confirming", total=sum(map(len, proposed)), unit="photo") as bar:
+        for numbers in proposed:
+            members = _largest_first(read_present(view, np.array(numbers)))
+            groups = _confirmed(view, members, similarity, bar.update)
+            if bursts and len(groups) > 1:
+                groups = [_Group(members, "similar")]
+            found += [group for group in groups if len(group.members) > 1]
+    found.sort(key=lambda group: (-len(group.members), min(p.number for p in group.members)))
+    return [_scored(view, group) for group in found]
+
+
+def _near(view: CatalogView, numbers: np.ndarray, similarity: float) -> list[list[int]]:
+    """Sets of two or more photos that are joined by near vectors."""
+    same = defaultdict(list)  # equal vectors are compared once
+    for chunk in chunks(numbers.tolist(), CHUNK):
+        vectors = _vectors(view, chunk)
+        sound = np.einsum("ij,ij->i", vectors, vectors) > 0.99
+        for number, vector in zip(np.array(chunk)[sound].tolist(), vectors[sound], strict=True):
+            same[hashlib.sha256(vector).digest()[:16]].append(number)
+    if not same:
+        return []
+    firsts = np.array([each[0] for each in same.values()])
+    labels = cluster(len(firsts), lambda at: _vectors(view, firsts[at].tolist()), similarity)
+    joined = defaultdict(list)
+    for label, each in zip(labels.tolist(), same.values(), strict=True):
+        joined[label] += each
+    return [each for each in joined.values() if len(each) > 1]
+
+
+def _confirmed(
+    view: CatalogView, members: list[Photo], similarity: float, count: Callable[[int], object]
+) -> list[_Group]:
+    """Look-alikes, split into groups that are each one picture."""
+    files, absent = _same_bytes(view, members)
+    count(len(absent))
+    if len(files) > 1:
+        pictures = _Pictures(len(files))
+        for group in files:
+            try:
+                pictures.add(group)
+            except PhotoError:
+                absent += group.members
+            count(len(group.members))
+        files = pictures.groups
+    else:
+        count(len(members) - len(absent))
+    return _with_absent(view, files, absent, similarity) if absent else files
+
+
+def _same_bytes(view: CatalogView, members: list[Photo]) -> tuple[list[_Group], list[Photo]]:
+    """Groups of the files that are there, and the photos that have none."""
+    roots, seen, absent = view.roots_of(members), set(), []
+    groups: dict[int, _Group] = {}
+    for photo in members:
+        path, status = roots.path_of(photo), None
+        with suppress(OSError):
+            status = path.stat() if path else None
+        if path is None or status is None or photo.file is None:
+            absent.append(photo)
+        elif (real := os.path.realpath(path)) not in seen:  # a link is no copy of its file
+            seen.add(real)
+            edited = (status.st_size, status.st_mtime_ns) != (photo.file.size, photo.file.mtime_ns)
+            new = _Group([], "exact", as_shown(path, photo.file_metadata))
+            groups.setdefault(photo.number if edited else photo.content, new).members.append(photo)
+    return list(groups.values()), absent
+
+
+class _Pictures:
+    """Each file is compared with a group's first, so that no blurred copy links two pictures."""
+
+    def __init__(self, most: int) -> None:
+        self.groups: list[_Group] = []
+        self._sketches = np.empty((most, likeness.SKETCH_SIDE**2), np.float32)
+        self._squares = np.empty(most, np.float32)
+        self._read = lru_cache(PICTURES_KEPT)(likeness.read_picture)
+
+    def add(self, new: _Group) -> None:
+        picture, known = self._read(new.source), len(self.groups)
+        self._sketches[known] = sketch = picture.sketch()
+        self._squares[known] = square = sketch @ sketch
+        distances = self._squares[:known] + square - 2 * (self._sketches[:known] @ sketch)
+        nearest = np.argsort(distances)[:COMPARED]
+        for place in nearest[distances[nearest] <= likeness.SKETCH_TOLERANCE**2]:
+            group = self.groups[place]
+            if likeness.difference(self._read(group.source), picture) <= likeness.TOLERANCE:
+                group.members += new.members
+                group.kind = "copy"
+                return
+        self.groups.append(new)
+
+
+def _with_absent(
+    view: CatalogView, groups: list[_Group], absent: list[Photo], similarity: float
+) -> list[_Group]:
+    """Each set of photos without files joins the one group that is nearest, and never links two."""
+    if not groups:
+        return [_Group(absent, "unconfirmed")]
+    by_number = {photo.number: photo for photo in absent}
+    sets = _near(view, np.array(list(by_number)), similarity)
+    sets += [[number] for number in by_number.keys() - {n for each in sets for n in each}]
+    owners = [group for group in groups for _ in group.members]
+    known = _vectors(view, [photo.number for group in groups for photo in group.members])
+    apart = []
+    for numbers in sets:
+        nearness = np.max([known @ vector for vector in _vectors(view, numbers)], axis=0)
+        if nearness.max() >= similarity - ROUNDING:
+            group = owners[nearness.argmax()]
+        else:
+            apart.append(group := _Group([], "unconfirmed"))
+        group.members += [by_number[number] for number in numbers]
+        group.kind = "unconfirmed"
+    return groups + apart
+
+
+def _scored(view: CatalogView, group: _Group) -> Duplicates:
+    members = _largest_first(group.members)
+    vectors = _vectors(view, [photo.number for photo in members])
+    return Duplicates(as_hits(view, members, (vectors @ vectors[0]).tolist()), group.kind)
+
+
+def _largest_first(members: Iterable[Photo]) -> list[Photo]:
+    return sorted(members, key=lambda photo: (-photo.file_metadata.get("width", 0), photo.number))
+
+
+def _vectors(view: CatalogView, numbers: list[int]) -> np.ndarray:
+    """In that order, with zeros for a photo that has just gone."""
+    found, vectors = photos.vectors(view.database, numbers, view.revision.dimension)
+    places = {number: place for place, number in enumerate(numbers)}
+    ordered = np.zeros((len(numbers), vectors.shape[1]), np.float32)
+    ordered[[places[number] for number in found.tolist()]] = vectors
+    return ordered
