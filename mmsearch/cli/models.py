@@ -65,21 +65,30 @@ def _setting(text: str) -> tuple[str, Any]:
 @click.argument("dataset")
 @click.argument("settings", nargs=-1, type=_setting, metavar="[NAME=VALUE]...")
 @click.option("--out", required=True, metavar="FOLDER", help="Where the checkpoint goes.")
+@click.option("--fine-tune", is_flag=True, help="Start from the model that RECIPE names.")
 @click.option("--split", metavar="NAME", help="What to train on. By default, train and restval.")
 @click.option("--seed", type=int, default=0, show_default=True, help="For repeatable runs.")
 @device_option
 def train(
-    recipe: str, dataset: str, settings: tuple[tuple[str, Any], ...], out: str, **options: Any
+    recipe: str,
+    dataset: str,
+    settings: tuple[tuple[str, Any], ...],
+    out: str,
+    fine_tune: bool,
+    **options: Any,
 ) -> None:
     """Train a model on captioned photos. Run it again to resume.
 
     RECIPE is default, bi-lstm, bi-s-lstm, bi-f-lstm, visual-memory, rnn or rnn-if.
+    With --fine-tune, it is default for the shipped model, or a checkpoint's folder.
 
     \b
+        mmsearch train default my-photos --fine-tune --out runs/mine
         mmsearch train bi-lstm flickr8k --out runs/bi-lstm epochs=5
     """
+    start = mmsearch.load_model(recipe, device=options["device"]) if fine_tune else recipe
     try:
-        model = mmsearch.train(recipe, dataset, out=out, **options, **dict(settings))
+        model = mmsearch.train(start, dataset, out=out, **options, **dict(settings))
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(f"Finished epochs are saved in {out}. Run the same command to go on.")
         raise

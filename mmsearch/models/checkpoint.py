@@ -16,6 +16,7 @@ from mmsearch.errors import ModelError
 
 FORMAT = 1
 CONFIG, WEIGHTS = "config.json", "weights.safetensors"
+FINE_TUNED = "fine-tuned"  # the recipe of a checkpoint that started from another model
 SHIPPED = Path(__file__).resolve().parent / "default" / "weights"
 
 
@@ -24,6 +25,11 @@ class Checkpoint:
     id: str
     config: dict[str, Any]  # has "recipe", "encoder" (its name) and "encoder_identity"
     tensors: dict[str, Tensor]
+
+    def part(self, name: str) -> dict[str, Tensor]:
+        """The tensors whose names start with `name` and a dot, without those."""
+        named = ((key.partition("."), tensor) for key, tensor in self.tensors.items())
+        return {rest: tensor for (first, _, rest), tensor in named if first == name}
 
 
 def replace_file(path: Path, content: bytes) -> None:

@@ -13,9 +13,9 @@ class ClassSoftmax(nn.Module):
     Scoring a known word reads only its own class, which is what makes T cheap.
     """
 
-    def __init__(self, features: int, words: int) -> None:
+    def __init__(self, features: int, words: int, size: int | None = None) -> None:
         super().__init__()
-        self.words, self.size = words, math.ceil(math.sqrt(words))
+        self.words, self.size = words, size or math.ceil(math.sqrt(words))
         count = math.ceil(words / self.size)
         self.classes = nn.Linear(features, count)
         self.weight = nn.Parameter(torch.randn(count, self.size, features) * 0.02)
@@ -39,13 +39,17 @@ class ClassSoftmax(nn.Module):
 
     def score(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """As `score_shared`, or [tokens, features] to [tokens]; faster for thousands of tokens."""
-        group, place = targets // self.size, targets % self.size
+        between, within = self.factors(hidden, targets)
+        shape = (len(targets), *[1] * (hidden.dim() - 2), -1)
+        word = within.take_along_dim((targets % self.size).view(shape), -1)
+        return (word + between.take_along_dim((targets // self.size).view(shape), -1)).squeeze(-1)
+
+    def factors(self, hidden: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probabilities of every class, and of every word within each target's class."""
+        group = targets // self.size
         order = group.argsort(stable=True)
         counts = group.bincount(minlength=len(self.weight)).tolist()
         parts = zip(hidden[order].split(counts), self.weight.unbind(), strict=True)
         logits = torch.cat([part @ weight.T for part, weight in parts])[order.argsort()]
-        shape = (len(targets), *[1] * (hidden.dim() - 2), -1)
-        within = (logits + self.bias[group].view(shape)).log_softmax(-1)
-        between = self.classes(hidden).float().log_softmax(-1)
-        word = within.take_along_dim(place.view(shape), -1)
-        return (word + between.take_along_dim(group.view(shape), -1)).squeeze(-1)
+        bias = self.bias[group].view(len(targets), *[1] * (hidden.dim() - 2), -1)
+        return self.classes(hidden).float().log_softmax(-1), (logits + bias).log_softmax(-1)

@@ -1,4 +1,4 @@
-"""An encoder with no caption model. Its visual score is the plain cosine, and it has no other."""
+"""An encoder with no caption model. Its only score is the visual one, a plain cosine at first."""
 
 import hashlib
 from collections.abc import Sequence
@@ -8,7 +8,9 @@ import numpy as np
 
 from mmsearch.encoders.base import DualEncoder
 from mmsearch.errors import ModelError
+from mmsearch.models.adaptation import Adaptations
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, Captioner, load_captioner
+from mmsearch.models.checkpoint import Checkpoint
 from mmsearch.models.scorer import Direction, Pairs, Reconstruction, Scorer, WordGains
 
 
@@ -17,18 +19,27 @@ class EncoderScorer(Scorer):
     has_text_score = False
     rerank_depth = 16
 
-    def __init__(self, encoder: DualEncoder, captioner: str = DEFAULT_CAPTIONER) -> None:
-        self.encoder, self.captioner_name = encoder, captioner
-        self.id = f"encoder-{hashlib.sha256(encoder.identity.encode()).hexdigest()[:12]}"
+    def __init__(
+        self,
+        encoder: DualEncoder,
+        captioner: str = DEFAULT_CAPTIONER,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        """With a `checkpoint`, it has been fine-tuned."""
+        self.encoder, self.captioner_name, self.checkpoint = encoder, captioner, checkpoint
+        self.adaptations = Adaptations.of(checkpoint)
+        digest = hashlib.sha256(encoder.identity.encode()).hexdigest()[:12]
+        self.id = checkpoint.id if checkpoint else f"encoder-{digest}"
         if captioner != DEFAULT_CAPTIONER:
             self.id += f"+{captioner}"
 
     def photo_bias(self, vectors: np.ndarray) -> np.ndarray:
-        return np.zeros(len(vectors), np.float32)
+        return self.adaptations.photo_bias(vectors, np.zeros(len(vectors), np.float32))
 
     def reconstruct(self, sentences: Sequence[str], *, cache: bool = False) -> Reconstruction:
         encode = self.encoder.cached_sentences if cache else self.encoder.encode_sentences
-        return Reconstruction(encode(sentences), np.zeros(len(sentences), np.float32))
+        plain = Reconstruction(encode(sentences), np.zeros(len(sentences), np.float32))
+        return self.adaptations.reconstruct(sentences, plain)
 
     def captioner(self) -> Captioner:
         return load_captioner(self.captioner_name, self.encoder.device)

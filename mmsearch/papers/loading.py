@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.models.checkpoint import Checkpoint, write_checkpoint
@@ -27,16 +26,16 @@ def paper_scorer(checkpoint: Checkpoint, encoder: ImageEncoder) -> PaperScorer:
         network = recipe.paper.network(recipe.paper.config(**config["network"]))
         if not recipe.reconstructs:
             linear = LinearReconstruction(network.config.words, network.config.features)
-    network.load_state_dict(_part(checkpoint, "network"), assign=True)
+    network.load_state_dict(checkpoint.part("network"), assign=True)
     if linear is not None:
-        linear.load_state_dict(_part(checkpoint, LINEAR), assign=True)
+        linear.load_state_dict(checkpoint.part(LINEAR), assign=True)
     vocabulary, usage = PaperVocabulary(**config["vocabulary"]), Usage(**config["usage"])
     return PaperScorer(checkpoint.id, recipe, encoder, vocabulary, network, linear, usage)
 
 
 def paper_encoder(checkpoint: Checkpoint, device: torch.device) -> ImageEncoder:
     """The CNN that was fine-tuned with this checkpoint, or else the encoder that it names."""
-    name, weights = checkpoint.config["encoder"], _part(checkpoint, "encoder")
+    name, weights = checkpoint.config["encoder"], checkpoint.part("encoder")
     return Cnn(name, device, weights) if weights else load_any_encoder(name, device)
 
 
@@ -59,8 +58,3 @@ def save_scorer(scorer: PaperScorer, folder: Path, record: Mapping[str, Any]) ->
     }
     tensors = {f"{part}.{k}": v for part, weights in parts.items() for k, v in weights.items()}
     write_checkpoint(folder, config, tensors)
-
-
-def _part(checkpoint: Checkpoint, part: str) -> dict[str, Tensor]:
-    named = ((name.partition("."), tensor) for name, tensor in checkpoint.tensors.items())
-    return {rest: tensor for (first, _, rest), tensor in named if first == part}

@@ -14,7 +14,7 @@ from mmsearch.encoders.base import DualEncoder
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import InputError, ModelError
 from mmsearch.models.captioner import DEFAULT_CAPTIONER
-from mmsearch.models.checkpoint import SHIPPED, Checkpoint, read_checkpoint
+from mmsearch.models.checkpoint import FINE_TUNED, SHIPPED, Checkpoint, read_checkpoint
 from mmsearch.models.default.scorer import DefaultScorer
 from mmsearch.models.encoder_only import EncoderScorer
 from mmsearch.models.model import Model, scorer_of
@@ -86,7 +86,7 @@ def _build(
     config = checkpoint.config
     recipe = config["recipe"]
     of_paper = recipe in RECIPES
-    if not of_paper and recipe != "default":
+    if not of_paper and recipe not in ("default", FINE_TUNED):
         raise ModelError(f"Unknown recipe {recipe!r} in the checkpoint. Upgrade mmsearch.")
     try:
         encoder = given or (
@@ -103,6 +103,9 @@ def _build(
         with blaming_gpu(device):
             if of_paper:
                 return paper_scorer(checkpoint, encoder)
+            has_network = recipe == "default" or "network" in config
+            if not has_network and isinstance(encoder, DualEncoder):
+                return EncoderScorer(encoder, captioner, checkpoint)
             return DefaultScorer(checkpoint, encoder, captioner)
     except (KeyError, TypeError, RuntimeError) as error:
         raise ModelError(

@@ -20,8 +20,10 @@ logger = logging.getLogger(__name__)
 FEWEST_TO_HOLD_OUT, MOST_HELD_OUT = 50, 1000  # photos
 
 
-def training_splits(source: Source, split: SplitNames | None = None) -> tuple[Dataset, Dataset]:
-    """The training and validation data. Without a validation split, a tenth is held out."""
+def training_splits(
+    source: Source, split: SplitNames | None = None, *, hold_out: bool = True
+) -> tuple[Dataset, Dataset]:
+    """The training and validation data. Without a validation split, a tenth may be held out."""
     splits = find_splits(source)
     if split is None and "train" in splits:
         split = [name for name in ("train", "restval") if name in splits]  # Karpathy's custom
@@ -34,6 +36,8 @@ def training_splits(source: Source, split: SplitNames | None = None) -> tuple[Da
     data = read_splits(chosen)
     if "val" in splits and splits["val"] not in chosen:
         return data, read_splits([splits["val"]])
+    if not hold_out:
+        return data, data
     if len(data.images) < FEWEST_TO_HOLD_OUT:
         logger.warning("Too few photos to hold any out: validating on the training pairs.")
         return data, data

@@ -24,6 +24,7 @@ class NetworkShape:
     text: int = 256
     multimodal: int = 512
     output: int = 256
+    class_size: int | None = None  # set once words are added, so that the old keep their classes
 
 
 class CaptionNetwork(nn.Module):
@@ -41,7 +42,7 @@ class CaptionNetwork(nn.Module):
         self.photo = nn.Linear(shape.features, shape.multimodal + shape.output)
         self.no_photo = nn.Parameter(torch.zeros(shape.multimodal + shape.output))  # for the prior
         self.merge = nn.Linear(shape.multimodal, shape.output)
-        self.softmax = ClassSoftmax(shape.output, shape.words)
+        self.softmax = ClassSoftmax(shape.output, shape.words, shape.class_size)
         self.dropout = nn.Dropout(dropout)
 
     def see(self, vectors: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from mmsearch.encoders.base import DualEncoder, ImageEncoder
 from mmsearch.errors import ModelError
+from mmsearch.models.adaptation import Adaptations
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, Captioner, load_captioner
 from mmsearch.models.checkpoint import Checkpoint
 from mmsearch.models.default.likelihood import WordScores, word_scores
@@ -73,7 +74,8 @@ class DefaultScorer(Scorer):
             )
         config, tensors, device = checkpoint.config, checkpoint.tensors, encoder.device
         self.id, self.encoder = checkpoint.id, encoder
-        self.captioner_name = captioner
+        self.captioner_name, self.checkpoint = captioner, checkpoint
+        self.adaptations = Adaptations.of(checkpoint)
         if captioner != DEFAULT_CAPTIONER:
             self.id += f"+{captioner}"
         self.fusion = Fusion(**config["fusion"])
@@ -89,7 +91,8 @@ class DefaultScorer(Scorer):
         self.familiarity = Familiarity(self.photo_bank)
 
     def photo_bias(self, vectors: np.ndarray) -> np.ndarray:
-        return -self.fusion.photo_bias * self.sentence_bank.hubness(vectors)
+        bias = -self.fusion.photo_bias * self.sentence_bank.hubness(vectors)
+        return self.adaptations.photo_bias(vectors, bias)
 
     def reconstruct(self, sentences: Sequence[str], *, cache: bool = False) -> Reconstruction:
         encode = self.encoder.cached_sentences if cache else self.encoder.encode_sentences
@@ -98,9 +101,8 @@ class DefaultScorer(Scorer):
         whole = np.array([len(split_words(sentence)) > 2 for sentence in sentences], bool)
         plain = torch.from_numpy(vectors[whole]).to(self.encoder.device)
         vectors[whole] = self.correction(plain).cpu().numpy()
-        return Reconstruction(
-            vectors, -self.fusion.sentence_bias * self.photo_bank.hubness(vectors)
-        )
+        bias = -self.fusion.sentence_bias * self.photo_bank.hubness(vectors)
+        return self.adaptations.reconstruct(sentences, Reconstruction(vectors, bias))
 
     def captioner(self) -> Captioner:
         return load_captioner(self.captioner_name, self.encoder.device)

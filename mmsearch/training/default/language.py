@@ -85,12 +85,7 @@ def fit_language(
         return word_loss(network, [sentences[number] for number in batch], seen)
 
     def validate() -> float:
-        network.eval()
-        losses = [
-            word_loss(network, held_out_words[at : at + 512], network.see(part.to(device))).item()
-            for at, part in zip(range(0, len(held_out), 512), held_out.split(512), strict=True)
-        ]
-        return math.fsum(losses) / len(losses)
+        return mean_word_loss(network, held_out_words, held_out)
 
     optimizer = torch.optim.AdamW(
         network.parameters(), settings.learning_rate, (0.9, 0.98), weight_decay=0.05, fused=True
@@ -100,10 +95,26 @@ def fit_language(
     return vocabulary, network.eval()
 
 
+def mean_word_loss(network: CaptionNetwork, sentences: list[list[int]], photos: Tensor) -> float:
+    seen = (network.eval().see(part.to(network.no_photo.device)) for part in photos.split(512))
+    losses = [
+        word_loss(network, sentences[at : at + 512], part).item()
+        for at, part in zip(range(0, len(sentences), 512), seen, strict=True)
+    ]
+    return math.fsum(losses) / len(losses)
+
+
 def word_loss(network: CaptionNetwork, sentences: list[list[int]], seen: Tensor) -> Tensor:
     """The joint loss of Wang et al., by the word: both directions' negative log-likelihood."""
+    return -network.softmax.score(*read_both_ways(network, sentences, seen)).mean()
+
+
+def read_both_ways(
+    network: CaptionNetwork, sentences: list[list[int]], seen: Tensor
+) -> tuple[Tensor, Tensor]:
+    """What the softmax gets at each step, [tokens, output], and the word that comes next."""
     lengths = torch.tensor([len(words) + 1 for words in sentences])
     rows = torch.arange(len(sentences)).repeat_interleave(lengths).to(seen.device)
     contexts, targets = zip(*(network.read(sentences, w) for w in (FORWARD, BACKWARD)), strict=True)
     hidden = network.combine(torch.stack(contexts), F.embedding(rows, seen)).flatten(0, 1)
-    return -network.softmax.score(hidden, torch.cat(targets)).mean()
+    return hidden, torch.cat(targets)
