@@ -4,19 +4,21 @@ A child has only the thread that forked. Locks that the others held would never 
 OpenMP would wait for threads that are gone.
 """
 
+import functools
 import os
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 from weakref import WeakSet
 
 LONGEST_POSTPONEMENT = 60.0  # seconds
 POLL_SECONDS = 0.005
 _OMP_PAUSE_SOFT = 1
+Value = TypeVar("Value")
 
 
 class Renewable(Protocol):
@@ -63,6 +65,13 @@ class Lock:
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()
+
+
+def cached_property(compute: Callable[[Any], Value]) -> "functools.cached_property[Value]":
+    """Without the lock that Python 3.11 gives it, which all instances share."""
+    descriptor = functools.cached_property(compute)
+    vars(descriptor)["lock"] = nullcontext()
+    return descriptor
 
 
 @contextmanager

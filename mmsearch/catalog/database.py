@@ -4,7 +4,6 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -86,7 +85,7 @@ class Database(ABC):
     def has_words(self) -> ColumnElement[bool]:
         """That a row of the table `words` has every word of the parameter `wanted`."""
 
-    @cached_property
+    @forks.cached_property
     def with_words(self) -> Select[Any]:
         """Made once, since making a statement takes longer than running this one."""
         return gather(tables.words.c.rowid).where(self.has_words())

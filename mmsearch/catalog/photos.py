@@ -1,6 +1,7 @@
 """Read photos and their vectors."""
 
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
@@ -17,7 +18,9 @@ from mmsearch.catalog.roots import Root, Roots, parent_of
 from mmsearch.catalog.tables import COLUMN_FIELDS, contents, photos, skips
 from mmsearch.iteration import chunks
 
+logger = logging.getLogger(__name__)
 VECTOR = np.dtype("<f4")
+LONGEST_VECTOR = 1.02  # a unit vector, after rounding to half precision
 
 _among: BindParameter[Any] = bindparam("among", expanding=True)
 _whole = select(*(column for column in photos.c if column.name not in COLUMN_FIELDS))
@@ -84,7 +87,22 @@ def vectors(
     """Those of these photos that are present, and their vectors."""
     statement = select(photos.c.number, contents.c.vector).join(contents)
     rows = database.rows_among(statement.where(photos.c.number.in_(_among), _present), numbers)
-    return unpack_vectors(database, rows, dimension)
+    found, stored = unpack_vectors(database, rows, dimension)
+    if (too_long := longer_than(stored, LONGEST_VECTOR)).any():
+        names = [photo.id for photo in by_number(database, found[too_long][:10].tolist()).values()]
+        logger.warning(
+            "%d photos are left out, since their vectors in %s are damaged: %s. Remove them and "
+            "add them again, or restore a backup.",
+            *(too_long.sum(), database.name, ", ".join(names)),
+        )
+        return found[~too_long], stored[~too_long]
+    return found, stored
+
+
+def longer_than(stored: np.ndarray, length: float) -> np.ndarray:
+    """One flipped bit can make a number huge, or no number, and that would outrank everything."""
+    with np.errstate(all="ignore"):
+        return ~(np.einsum("ij,ij->i", stored, stored) <= length**2)
 
 
 def all_vectors(database: Database, dimension: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -106,7 +124,7 @@ def vector_if_same(database: Database, name: str, same: Fingerprint, dimension: 
 def unpack_vectors(
     database: Database, rows: Sequence[Any], dimension: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    packed = bytearray().join([row[1] for row in rows])
+    packed = bytearray().join([row[1] for row in rows if type(row[1]) is bytes])
     if len(packed) != len(rows) * dimension * VECTOR.itemsize:
         raise database.damaged("a vector has the wrong length")
     numbers = np.array([row[0] for row in rows], np.int64)
@@ -206,6 +224,9 @@ def _within(root: Root, start: bytes) -> ColumnElement[bool]:
 def _photo(database: Database, row: Any) -> Photo:
     file = None if row[4] is None else StoredFile(*row[4:11])
     try:
-        return Photo(row[0], row[1], row[2], row[3], file, json.loads(row[11]), json.loads(row[12]))
+        photo = Photo(row[0], row[1], row[2], row[3], file, *map(json.loads, row[11:13]))
+        if type(photo.id) is str and (file is None or b"\0" not in file.path):
+            return photo
     except (ValueError, TypeError):
-        raise database.damaged(f"the metadata of {row[1]!r} is not JSON") from None
+        pass
+    raise database.damaged(f"the row of the photo {row[1]!r} cannot be read")

@@ -6,7 +6,7 @@ Paths here are bytes with / between their parts, and a folder's ends in one.
 import os
 import platform
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -81,7 +81,10 @@ def is_online(folder: bytes) -> bool:
 class Roots:
     """Roots may nest. A file is known by its whole path, whichever of them records it."""
 
-    def __init__(self, listed: Iterable[Root]) -> None:
+    def __init__(
+        self, listed: Iterable[Root], damaged: Callable[[str], Exception] = KeyError
+    ) -> None:
+        self._damaged = damaged
         self._by_number = {root.number: root for root in listed}
         self._by_path: dict[bytes, list[Root]] = {}
         for root in self:
@@ -93,6 +96,8 @@ class Roots:
         return iter(self._by_number.values())
 
     def __getitem__(self, number: int) -> Root:
+        if number not in self._by_number:
+            raise self._damaged(f"a photo lies in the folder {number!r}, which it does not list")
         return self._by_number[number]
 
     def __contains__(self, number: object) -> bool:
@@ -152,6 +157,8 @@ def read_roots(database: Database) -> Roots:
     statement = select(roots, locations.c.machine, locations.c.path).join(locations)
     kinds, elsewhere, own = {}, defaultdict(list), {}
     for number, kind, name, path in database.rows(statement.order_by(locations.c.revision.desc())):
+        if not isinstance(path, bytes) or b"\0" in path:
+            raise database.damaged(f"the folder {number} has no path")
         kinds[number] = kind
         if name == machine():
             own[number] = path
@@ -161,7 +168,8 @@ def read_roots(database: Database) -> Roots:
     def guess(paths: list[bytes]) -> bytes:
         return next(filter(os.path.isdir, paths), paths[0])
 
-    return Roots(
+    listed = (
         Root(number, kind, own.get(number) or guess(elsewhere[number]), number in own)
         for number, kind in sorted(kinds.items())
     )
+    return Roots(listed, database.damaged)

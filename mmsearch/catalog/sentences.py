@@ -8,9 +8,10 @@ import numpy as np
 from sqlalchemy import BindParameter, bindparam, delete, func, select
 
 from mmsearch.catalog.database import Database, gather
-from mmsearch.catalog.photos import VECTOR, unpack_vectors
+from mmsearch.catalog.photos import VECTOR, longer_than, unpack_vectors
 from mmsearch.catalog.tables import reconstructions, sentences
 
+LONGEST_RECONSTRUCTION = 1e4
 _among: BindParameter[Any] = bindparam("among", expanding=True)
 
 
@@ -19,14 +20,17 @@ def digest_of(sentence: str) -> bytes:
 
 
 def numbers_of(database: Database, texts: Iterable[str]) -> dict[str, int]:
-    statement = select(sentences.c.text, sentences.c.number).where(sentences.c.digest.in_(_among))
-    rows = database.rows_among(statement, map(digest_of, texts))
-    return {text.decode(): number for text, number in rows}
+    wanted, columns = {digest_of(text): text for text in texts}, sentences.c
+    statement = select(columns.digest, columns.number).where(columns.digest.in_(_among))
+    return {wanted[digest]: number for digest, number in database.rows_among(statement, wanted)}
 
 
 def texts_of(database: Database, numbers: Iterable[int]) -> dict[int, str]:
-    statement = select(sentences.c.number, sentences.c.text).where(sentences.c.number.in_(_among))
-    return {number: text.decode() for number, text in database.rows_among(statement, numbers)}
+    rows = database.rows_among(select(sentences).where(sentences.c.number.in_(_among)), numbers)
+    for row in rows:
+        if type(row.text) is not bytes or hashlib.sha256(row.text).digest() != row.digest:
+            raise database.damaged(f"the sentence {row.text!r:.80} has changed")
+    return {row.number: row.text.decode() for row in rows}
 
 
 def all_numbers(database: Database) -> np.ndarray:
@@ -43,7 +47,9 @@ def cached_vectors(
     statement = select(reconstructions.c.sentence, reconstructions.c.vector).where(
         reconstructions.c.model == model, reconstructions.c.sentence.in_(_among)
     )
-    return unpack_vectors(database, database.rows_among(statement, numbers), dimension)
+    found, stored = unpack_vectors(database, database.rows_among(statement, numbers), dimension)
+    sound = ~longer_than(stored, LONGEST_RECONSTRUCTION)  # the others are made again
+    return found[sound], stored[sound]
 
 
 def cache_vectors(database: Database, model: str, numbers: list[int], vectors: np.ndarray) -> None:

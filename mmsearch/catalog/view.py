@@ -1,9 +1,9 @@
 """What one call sees of the catalogue."""
 
 from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
 from typing import Any, TypeVar
 
+from mmsearch import forks
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.records import Photo, Revision
 from mmsearch.catalog.roots import Roots, read_roots
@@ -20,7 +20,7 @@ class CatalogView:
         self._remembered: dict[Hashable, Any] = {}
         self._bytes = 0
 
-    @cached_property
+    @forks.cached_property
     def roots(self) -> Roots:
         return read_roots(self.database)
 

@@ -4,13 +4,13 @@ import re
 import subprocess
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from mmsearch import forks
 from mmsearch.errors import MissingExtraError, MMSearchError
 
 Texts = dict[int, list[str]]  # by photo, tokenised
@@ -45,7 +45,7 @@ class CaptionMetrics:
             scores["METEOR"] = self._meteor(truth, written)
         return scores | {"CIDEr": _cider(truth, written)}
 
-    @cached_property
+    @forks.cached_property
     def _meteor_process(self) -> Any:
         return _coco("meteor.meteor").Meteor()
 

@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import dataclass
-from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO, Protocol, cast
@@ -10,6 +9,7 @@ from typing import BinaryIO, Protocol, cast
 import numpy as np
 import torch
 
+from mmsearch import forks
 from mmsearch.index.rows import Rows
 from mmsearch.index.source import Scoring
 
@@ -34,7 +34,7 @@ class Selection:
     mask: np.ndarray  # bool [rows]
     by_filter: bool = False  # and not only by removals
 
-    @cached_property
+    @forks.cached_property
     def count(self) -> int:
         return int(np.count_nonzero(self.mask))
 
@@ -42,7 +42,7 @@ class Selection:
     def share(self) -> float:
         return self.count / len(self.mask)
 
-    @cached_property
+    @forks.cached_property
     def bitmap(self) -> np.ndarray:
         return np.packbits(self.mask, bitorder="little")
 

@@ -4,11 +4,11 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from mmsearch import forks
 from mmsearch.arguments import as_list, as_user_path
 from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import Catalog
@@ -50,7 +50,7 @@ class Targets(Places):
 
     exclude: list[Any]
 
-    @cached_property
+    @forks.cached_property
     def walked(self) -> frozenset[bytes]:
         return frozenset(self.folders)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from mmsearch import forks
 from mmsearch.models.terms import VISUAL, Terms, total
 
 
@@ -17,7 +17,7 @@ class Ranking:
     terms: Terms
     text_score: np.ndarray  # before its weight, from the last stage that scored the candidate
 
-    @cached_property
+    @forks.cached_property
     def score(self) -> np.ndarray:
         return total(self.terms)
 
