@@ -8,7 +8,7 @@ import platform
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import select
 
@@ -153,12 +153,24 @@ class Roots:
         return given if through_link else real
 
 
+ROOTS = (
+    select(roots, locations.c.machine, locations.c.path)
+    .join(locations)
+    .order_by(locations.c.revision.desc())
+)
+
+
 def read_roots(database: Database) -> Roots:
-    statement = select(roots, locations.c.machine, locations.c.path).join(locations)
-    kinds, elsewhere, own = {}, defaultdict(list), {}
-    for number, kind, name, path in database.rows(statement.order_by(locations.c.revision.desc())):
+    rows = database.rows(ROOTS)
+    for number, *_, path in rows:
         if not isinstance(path, bytes) or b"\0" in path:
             raise database.damaged(f"the folder {number} has no path")
+    return roots_from(rows)
+
+
+def roots_from(rows: Iterable[Any]) -> Roots:
+    kinds, elsewhere, own = {}, defaultdict(list), {}
+    for number, kind, name, path in rows:
         kinds[number] = kind
         if name == machine():
             own[number] = path

@@ -1,8 +1,9 @@
-"""The words of a photo's name, folders, title and keywords, and the photos that have them."""
+"""The words and whole names that a photo is found by. They are stored: the format fixes them."""
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +11,11 @@ import numpy as np
 
 from mmsearch.catalog.database import Database
 
+Fields = dict[str, Any]
+
+PLACE_FIELDS = ("city", "region", "country")
+TEXT_FIELDS = ("title", "description", "keywords", "people")  # of those that a file can have
+LONGEST_TEXT, LONGEST_NAME = 2000, 120  # characters
 LONGEST_WORD = 64
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han
 _WORD = re.compile(rf"[{_UNSPACED}]+|[^\W_{_UNSPACED}]+")
@@ -17,10 +23,28 @@ _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 # One change from letters to digits is a name and a number. More is a hash, and holds no words.
 _NUMBERED = re.compile(r"(\D+)(\d+)|(\d+)(\D+)")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
+_HAN = re.compile("[\u3400-\u9fff]")
+_HANGUL = re.compile("[\uac00-\ud7a3]{2,}")
+_YEAR = re.compile(r"(?<!\d)(?:18|19|20)\d\d(?!\d)")
+_KIND_OF_REGION = re.compile(
+    r"^the |^(state|province|region|canton) of | (state|province|region|prefecture|county)$", re.I
+)
+
+
+class Mark(StrEnum):
+    """Starts a token that is not a word. FTS5 takes any character beyond ASCII for a letter."""
+
+    NAME = "§n"  # the whole of a file's name, or of another text of several words
+    PERSON = "§h"  # a person's name, or one word of it
+    PLACE = "§p"  # a city, region or country; alone, that the photo has one
+    YEAR = "§y"  # in the folders or the texts of a photo that has no date
+
+    def token(self, words: Sequence[str]) -> str:
+        return "·".join([self, *words])[:LONGEST_NAME]
 
 
 def split_words(text: str) -> list[str]:
-    """Without case, accents, leading zeros or a plural's s. Stored, so it is part of the format."""
+    """Without case, accents, leading zeros or a plural's s."""
     if not text.isascii():
         letters = unicodedata.normalize("NFKD", text)
         text = "".join(c for c in letters if not unicodedata.category(c).startswith("M"))
@@ -36,31 +60,64 @@ def split_words(text: str) -> list[str]:
     return list(filter(str.isalnum, found))
 
 
-def words_of(label: bytes, metadata: Mapping[str, Any]) -> str:
-    """What the table holds for a photo."""
-    folder, _, name = label.rpartition(b"/")
-    texts = [(name.rpartition(b".")[0] or name).decode(errors="replace")]
-    for field in ("title", "keywords"):
-        value = metadata.get(field)
-        if value is not None:
-            texts += map(str, value) if isinstance(value, list) else [str(value)]
-    return f"{_folder_words(folder)} {_with_humps(' '.join(texts))}".strip()
+def texts_of(label: bytes, described: Fields, own: Fields) -> Iterator[tuple[str, str]]:
+    """Each text that is searched, after the name of its field.
+
+    `label` is the file's short path, `described` its metadata, and `own` the user's fields.
+    """
+    if label:
+        *folders, name = label.decode(errors="replace").split("/")
+        yield from (("folder", folder) for folder in folders)
+        yield "file", name
+    for field, value in (described | own).items():
+        is_users = field in own and field != "taken"
+        if is_users or field in TEXT_FIELDS or field in PLACE_FIELDS:
+            for item in value if isinstance(value, list) else (value,):
+                if isinstance(item, str) or (field in TEXT_FIELDS and isinstance(item, int)):
+                    yield field, str(item)
+
+
+@lru_cache(maxsize=1024)  # folders, places and keywords repeat
+def tokens_of(field: str, text: str) -> tuple[str, ...]:
+    if field in PLACE_FIELDS:  # only as a whole, or "turkey sandwich" would share a word with it
+        names = (text, _KIND_OF_REGION.sub("", text))
+        return Mark.PLACE.value, *(Mark.PLACE.token(split_words(name)) for name in names)
+    text = (text.rpartition(".")[0] or text) if field == "file" else text[:LONGEST_TEXT]
+    words = split_words(text)
+    tokens = [*words, *_parts_of_words(text)]
+    if field == "people":
+        tokens += [Mark.PERSON.token(name) for name in (words, *zip(words))]
+    elif len(words) > (field != "file") and field != "description" and len(text) < LONGEST_NAME:
+        tokens.append(Mark.NAME.token(words))
+    return tuple(tokens)
+
+
+def words_of(label: bytes, described: Fields, own: Fields) -> str:
+    """What the table `words` holds for a photo."""
+    tokens: list[str] = []
+    is_undated = "taken" not in described and "taken" not in own
+    for field, text in texts_of(label, described, own):
+        tokens += tokens_of(field, text)
+        if is_undated and field != "file":  # a camera's counter is no year
+            tokens += (Mark.YEAR.token([year]) for year in _YEAR.findall(text))
+    return " ".join(dict.fromkeys(tokens))
 
 
 def with_words(database: Database, wanted: Sequence[str]) -> np.ndarray:
-    """The photos that have all of these words, in order."""
+    """The photos that have all of these tokens, in order."""
     return np.sort(database.numbers(database.with_words, wanted=" ".join(wanted)))
 
 
-@lru_cache(maxsize=256)
-def _folder_words(folder: bytes) -> str:
-    return _with_humps(folder.decode(errors="replace"))
-
-
-def _with_humps(text: str) -> str:
-    """RomeTrip is found by rometrip, and by rome."""
+def _parts_of_words(text: str) -> list[str]:
+    """RomeTrip is also found by rome, Han by one character, and a Korean compound by its start."""
     spaced = _CAMEL_HUMP.sub(" ", text)
-    return " ".join(split_words(text if spaced == text else f"{text} {spaced}"))
+    parts = [] if spaced == text else split_words(spaced)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+        parts += _HAN.findall(text)
+        for word in _HANGUL.findall(text):
+            parts += (word[:end] for end in range(1, min(len(word), LONGEST_WORD)))
+    return parts
 
 
 def _stem(word: str) -> str:

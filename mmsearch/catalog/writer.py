@@ -79,8 +79,8 @@ class Writer:
             state = int(photo.state)
             rows.append((*photo[:3], state, *(file or _NO_FILE), *columns, *texts))
             field_rows += [(name, key, number) for name, key in keys]
-            named = file or "title" in metadata or "keywords" in metadata
-            if named and (words := words_of(roots.label(file) if file else b"", metadata)):
+            label = roots.label(file) if file else b""
+            if words := words_of(label, photo.file_metadata, photo.user_metadata):
                 word_rows.append((number, words))
             self._photo_count += state == State.PRESENT
             if before.get(number) != (photo.content, state):

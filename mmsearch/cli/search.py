@@ -1,7 +1,6 @@
 """The search command."""
 
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,15 +33,19 @@ def _page(text: str) -> Path:
 @click.command()
 @click.argument("words", nargs=-1)
 @click.option("-k", type=int, default=10, show_default=True, help="How many hits.")
+@click.option("--all", "every", is_flag=True, help="No limit: use it with --min-confidence.")
 @click.option("--offset", type=int, default=0, help="Pass over this many hits first.")
 @click.option("--image", metavar="FILE", help="Find photos like this file.")
-@click.option("--like", metavar="ID", help="Find photos like this hit.")
+@click.option("--like", multiple=True, metavar="ID", help="Find photos like this hit. Repeatable.")
+@click.option("--unlike", multiple=True, metavar="ID", help="Steer away from this hit. Repeatable.")
 @click.option("--without", multiple=True, metavar="WORDS", help="Steer away from this.")
 @folder_option
 @taken_option
 @where_option
 @click.option("--group-by", metavar="FIELD", help="One hit for each value of this field.")
 @click.option("--min-confidence", type=float, metavar="0..1", help="Drop unlikely matches.")
+@click.option("--sort", metavar="FIELD", help="Reorder the hits. --sort=-taken is newest first.")
+@click.option("--pixels-only", is_flag=True, help="Read no names, places, dates or negation.")
 @effort_option
 @rerank_option
 @json_option
@@ -54,6 +57,7 @@ def _page(text: str) -> Path:
 def search(
     photos: "Collection",
     words: tuple[str, ...],
+    every: bool,
     as_json: bool,
     null: bool,
     html: Path | None,
@@ -64,18 +68,20 @@ def search(
     Prints each hit's score and path, best first.
     """
     query = " ".join(words) if words else None
-    example = options["image"] or options["like"]
+    example = options["image"] or ", ".join(options["like"])
     if query is None and not example:
         raise click.UsageError("Say what to look for, or give --image.")
     if as_json and null:
         raise click.UsageError("Give --json or -0, not both.")
+    if every:
+        options["k"] = None
     hits = photos.search(query, **{name: value for name, value in options.items() if value != ()})
     if html:
         from mmsearch.display.grid import contact_sheet
 
         html.write_text(contact_sheet(hits, query or f"Like {example}"), encoding="utf-8")
     if as_json:
-        print_json([asdict(hit) for hit in hits])
+        print_json([hit.to_dict() for hit in hits])
         return
     for hit in hits:
         if not null:

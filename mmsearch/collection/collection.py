@@ -24,9 +24,9 @@ from mmsearch.ingest.destination import Destination
 from mmsearch.ingest.report import AddReport, Summary, Tally, tallying
 from mmsearch.search.filters import parse_filter
 from mmsearch.search.hits import Hit, Hits, SentenceHit
-from mmsearch.search.options import Options, check_options, check_query
+from mmsearch.search.options import Options, check_examples, check_options, check_query
 from mmsearch.search.sorting import check_sort
-from mmsearch.search.steering import image_vector
+from mmsearch.search.steering import examples_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -208,10 +208,11 @@ class Collection:
         self,
         query: str | None = None,
         *,
-        k: int = 10,
+        k: int | None = 10,
         offset: int = 0,
         image: "ImageSource | None" = None,
-        like: Id | None = None,
+        like: Ids | None = None,
+        unlike: Ids | None = None,
         without: Texts | None = None,
         effort: Effort = "standard",
         rerank: Depth = None,
@@ -220,29 +221,43 @@ class Collection:
         where: Where | None = None,
         group_by: str | None = None,
         min_confidence: float | None = None,
+        sort: str | None = None,
+        pixels_only: bool = False,
     ) -> Hits[Hit]:
-        """The best `k` photos for a sentence, for an `image` or a hit to be `like`, or for both.
+        """The best `k` photos for a sentence, for an `image` or hits to be `like`, or for both.
 
+        The sentence may also name a file, a person, a place or a date, unless `pixels_only`.
         `folder`, `taken` and `where` narrow the search before anything is ranked.
 
         >>> photos.search("a dog in a lake", taken=("2024-06", "2024-08"), without="people")
+        >>> photos.search("dogs", k=None, min_confidence=0.5, sort="-taken")
         >>> photos.search(image="query.jpg", where={"rating": {">=": 4}}, group_by="album")
         """
         options = check_options(
-            k, offset, effort, rerank, without, folder, taken, where, group_by, min_confidence
+            k,
+            offset,
+            effort,
+            rerank,
+            filter=parse_filter(folder, taken, where),
+            without=without,
+            group_by=group_by,
+            min_confidence=min_confidence,
+            sort=sort,
+            pixels_only=pixels_only,
         )
+        like, unlike = check_examples(like), check_examples(unlike)
         sentences = check_query(query, image, like, min_confidence)
-        vector = image_vector(self._catalog.view(), self._model.scorer(), image, like)
+        examples = examples_of(self._catalog.view(), self._model.scorer(), image, like, unlike)
         search = self._search(options)
-        if vector is not None and not sentences:
-            return search.by_image(vector)
-        return search.by_sentences(sentences, vector)[0]
+        if not sentences:
+            return search.by_examples(examples)
+        return search.by_sentences(sentences, examples)[0]
 
     def search_many(
         self,
         queries: Texts,
         *,
-        k: int = 10,
+        k: int | None = 10,
         offset: int = 0,
         without: Texts | None = None,
         effort: Effort = "standard",
@@ -252,16 +267,28 @@ class Collection:
         where: Where | None = None,
         group_by: str | None = None,
         min_confidence: float | None = None,
+        sort: str | None = None,
+        pixels_only: bool = False,
     ) -> list[Hits[Hit]]:
         """`search` for each sentence, in batches, which is much faster than one by one.
 
         >>> dogs, cats = photos.search_many(["a dog", "a cat"], k=5)
         """
         options = check_options(
-            k, offset, effort, rerank, without, folder, taken, where, group_by, min_confidence
+            k,
+            offset,
+            effort,
+            rerank,
+            filter=parse_filter(folder, taken, where),
+            without=without,
+            group_by=group_by,
+            min_confidence=min_confidence,
+            sort=sort,
+            pixels_only=pixels_only,
         )
         sentences = check_sentences(queries)
-        return self._search(options).by_sentences(sentences, None)
+        examples = examples_of(self._catalog.view(), self._model.scorer())
+        return self._search(options).by_sentences(sentences, examples)
 
     def add_sentences(self, sentences: Texts) -> int:
         """Keep sentences for `search_sentences`. Returns how many were new.
@@ -286,7 +313,7 @@ class Collection:
         self,
         image: "ImageSource | Hit",
         *,
-        k: int = 10,
+        k: int | None = 10,
         offset: int = 0,
         effort: Effort = "standard",
         rerank: Depth = None,
@@ -328,15 +355,16 @@ class Collection:
         """
         return inventory.summarise(self._catalog.view(), self._catalog.folder)
 
-    def explain(self, query: str, hit: Id) -> "Explanation":
-        """Why a photo scores as it does: T, I, and how much it raised each word's likelihood.
+    def explain(self, query: str, hit: Id, *, pixels_only: bool = False) -> "Explanation":
+        """Why a photo scores as it does: how the query was read, what matched, and each term.
 
         >>> photos.explain("a dog in a lake", photos.search("a dog in a lake")[0])
         """
         [sentence] = check_sentences([query])
         from mmsearch.search.explain import explain
 
-        return explain(self._catalog.view(), self._model.scorer(), sentence, hit)
+        view, searcher = self._catalog.view(), self._indexes.searcher()
+        return explain(view, self._model.scorer(), searcher, sentence, hit, pixels_only)
 
     def browse(self, query: str = "", *, k: int = 24) -> Any:
         """A live search box for a notebook. Needs the `notebook` extra.
@@ -367,10 +395,9 @@ class Collection:
         self._catalog.close()
 
     def _search(self, options: Options) -> "Search":
-        view = self._catalog.view()
         from mmsearch.search.photos import Search
 
-        return Search(view, self._model.scorer(), self._indexes.searcher(), options)
+        return Search(self._catalog.view, self._model.scorer(), self._indexes.searcher(), options)
 
     def _destination(self) -> Destination:
         return writing.destination(self._catalog, self._model, self._indexes)

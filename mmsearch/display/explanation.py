@@ -1,5 +1,6 @@
 """Why a photo ranks where it does for a sentence."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,14 @@ _RAISED, _LOWERED = "30,136,229", "245,124,0"
 _FULL_COLOUR_NATS = 4.0
 
 
+_TERMS = {
+    "visual": "the visual score: how well the words reconstruct the photo",
+    "text": "the text score, times its weight",
+    "words": "what matched in the photo's name, folders or metadata",
+    "steering": "how little it shows of what is unwanted",
+}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
     """A photo's scores for a query, and how much the photo raised each word's log-likelihood.
@@ -20,7 +29,7 @@ class Explanation:
     It shows as coloured words in a notebook, and prints as a table.
 
     >>> why = photos.explain("a dog in a lake", hit)
-    >>> why.visual_score, why.text_score, dict(zip(why.gains.words, why.gains.forward))
+    >>> why.terms, why.matched, dict(zip(why.gains.words, why.gains.forward))
     """
 
     query: str
@@ -29,6 +38,18 @@ class Explanation:
     visual_score: float
     text_score: float | None  # None for an encoder without a caption model
     gains: WordGains
+    description: str = ""  # the part of the query that the pixels were asked for
+    unwanted: Sequence[str] = ()
+
+    @property
+    def terms(self) -> Mapping[str, float]:
+        """By name. They sum to the score."""
+        return self.hit.terms
+
+    @property
+    def matched(self) -> Mapping[str, str]:
+        """By field, the names, places and dates that matched."""
+        return self.hit.matched
 
     def __repr__(self) -> str:
         words = [printable(word) for word in self.gains.words]
@@ -36,7 +57,8 @@ class Explanation:
         readings = self._readings()
         lines = [
             f"{printable(name_of(self.hit))} for {self.query!r}",
-            f"score {self.score:.3f}, I {self.visual_score:.3f}, T {self._text_score()}",
+            f"score {self.score:.3f}",
+            *map(printable, self._details()),
             "word".ljust(width) + "".join(f"{name:>11}" for name in readings),
         ]
         for place, word in enumerate(words):
@@ -50,22 +72,30 @@ class Explanation:
             f"{' '.join(map(_word, self.gains.words, reading))}</div>"
             for name, reading in self._readings().items()
         )
+        if rows:
+            rows += (
+                '<div style="font-size:12px;opacity:0.75">The photo made blue words likelier '
+                "and orange words less likely, by so many nats.</div>"
+            )
         details = (
             f"<div><b>{escaped(name_of(self.hit))}</b> scores <b>{self.score:.3f}</b> "
             f"for “{escaped(self.query)}”</div>"
-            f"<div>I, how well the sentence reconstructs the photo: {self.visual_score:.3f}</div>"
-            f"<div>T, how much likelier the photo makes the sentence: {self._text_score()}</div>"
-            f'{rows}<div style="font-size:12px;opacity:0.75">The photo made blue words likelier '
-            "and orange words less likely, by so many nats. The score is I plus weighted T, "
-            "and a bonus for any word of the photo's name, folder, title or keywords.</div>"
+            f"{''.join(f'<div>{escaped(line)}</div>' for line in self._details())}{rows}"
         )
         return block(
             f'{picture_html(self.hit)}<div style="flex:1;min-width:260px">{details}</div>',
             "display:flex;flex-wrap:wrap;gap:16px;line-height:1.5",
         )
 
-    def _text_score(self) -> str:
-        return "none" if self.text_score is None else f"{self.text_score:.3f}"
+    def _details(self) -> list[str]:
+        lines = [f"{value:+.3f} {_TERMS.get(name, name)}" for name, value in self.terms.items()]
+        if self.description not in ("", self.query):
+            avoided = "".join(f", without “{each}”" for each in self.unwanted)
+            lines.append(f"The pixels were asked for “{self.description}”{avoided}")
+        lines += [f"Matched {field}: {text}" for field, text in self.matched.items()]
+        if self.text_score is not None:
+            lines.append(f"Text score, how much likelier it makes the words: {self.text_score:.3f}")
+        return lines
 
     def _readings(self) -> dict[str, np.ndarray]:
         readings = {"forwards": self.gains.forward, "backwards": self.gains.backward}

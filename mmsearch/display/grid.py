@@ -34,6 +34,10 @@ class ShownHit(Protocol):
     def score(self) -> float | None: ...
     @property
     def metadata(self) -> Mapping[str, Any]: ...
+    @property
+    def terms(self) -> Mapping[str, float]: ...
+    @property
+    def matched(self) -> Mapping[str, str]: ...
 
 
 def grid_html(hits: Sequence[ShownHit]) -> str:
@@ -92,7 +96,16 @@ def _tile(hit: ShownHit, linked: bool) -> str:
         f"{picture_html(hit, linked=linked)}"
         f'<div style="{_LINE};margin-top:3px">{escaped(name_of(hit))}</div>'
         f'<div style="{_LINE}"><b>{score}</b>'
-        f'<span style="float:right;opacity:0.75">{escaped(date)}</span></div></div>'
+        f'<span style="float:right;opacity:0.75">{escaped(date)}</span></div>'
+        f"{''.join(map(_match, hit.matched.items()))}</div>"
+    )
+
+
+def _match(match: tuple[str, str]) -> str:
+    field, text = map(escaped, match)
+    return (
+        f'<div class="mmsearch-match" title="{field}: {text}" style="{_LINE}">'
+        f'<span style="opacity:0.75">{field}:</span> {text}</div>'
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import ModelError
 from mmsearch.models.captioner import Captioner
+from mmsearch.models.confidence import Confidence
 
 Direction = Literal["both", "forward", "backward"]
 
@@ -101,10 +102,8 @@ class Scorer(ABC):
         """I with both biases, [photos, sentences]."""
         return vectors @ sentences.vectors.T + self.photo_bias(vectors)[:, None] + sentences.bias
 
-    def confidence(
-        self, sentence: str, visual_scores: np.ndarray, photos: int
-    ) -> np.ndarray | None:
-        """The chance that each is a real match among so many photos; None if not calibrated."""
+    def confidence(self, sentence: str, best: float, photos: int) -> Confidence | None:
+        """In a library of so many photos, with this `best` visual score. None if not calibrated."""
         return None
 
     def captioner(self) -> Captioner:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 Score = float | Any  # None only from `get`, and a search's hits should need no check for that
 SHOWN_IN_REPR = 20
 _SURROGATE = re.compile("[\ud800-\udfff]")
-NOT_COLUMNS = ("metadata", "terms")
+NOT_COLUMNS = ("metadata", "terms", "matched")
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,19 @@ class Hit:
     path: Path | None  # None if it was not added from a file
     metadata: dict[str, Any] = field(hash=False)
     score: Score
-    text_score: float | None  # T
+    text_score: float | None  # T, how much likelier the photo makes the sentence
     visual_score: Score  # I; the cosine, in a search by image
     confidence: float | None = None  # from 0 to 1, that it really matches the sentence
     terms: dict[str, float] = field(default_factory=dict, hash=False)  # they sum to the score
+    matched: dict[str, str] = field(default_factory=dict, hash=False)  # by field, what matched
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for `json.dumps`.
+
+        >>> photos.search("a dog")[0].to_dict()["path"]
+        """
+        values = {each.name: deepcopy(getattr(self, each.name)) for each in fields(self)}
+        return values | {"path": self.path and str(self.path)}
 
     @property
     def thumbnail(self) -> bytes | None:

@@ -1,80 +1,139 @@
-"""The score's term for a query's words in a photo's name, folders, title or keywords.
+"""Which photos have a query's words, names, places and dates, and how much of the query that is."""
 
-A query that a photo has word for word is a name, and the photo rises above those that merely look
-right. Any other query is a description, and its words only tip the balance: a folder named "dog
-sitter" does not answer "a dog".
-"""
-
-from dataclasses import dataclass
-from functools import partial
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from mmsearch.catalog.view import CatalogView
-from mmsearch.catalog.words import split_words, with_words
+from mmsearch.catalog.words import Mark, split_words
+from mmsearch.models.english import STOP_WORDS
 from mmsearch.photos import formats
-from mmsearch.search.filters import distinct
+from mmsearch.ranking.words import Kind, Match
+from mmsearch.search.conditions import NOBODY, Condition, having, having_any, place_tokens
+from mmsearch.search.numbers import among, distinct
+from mmsearch.search.wording import as_words, keys_of
 
-# In cosines. A photo that matches a sentence is about 0.12 above one that does not.
-SOME_WORDS = 0.01  # times the share of the telling words that it has
-TELLING_WORDS = 0.04  # all of those
-EVERY_WORD = 0.15
-NUMBERED = 0.3  # every word of a query such as IMG_5195, which says nothing about the pixels
 MAX_WORDS = 24
+LEAST_SHARE = 0.3  # of a query's words, by rarity. Less is chance.
+LIKELY = 0.7  # of a condition, which a folder or a text meets in place of the field
+LESSER_NAME = 0.6  # all the words of a name, where another photo may have exactly that name
+BESIDE_CONDITIONS = 0.1  # the weight of the other words, where a query has conditions
 
-IGNORED = frozenset(split_words("photo photograph picture pic image"))
-STOP_WORDS = frozenset(
-    split_words(
-        "an the and or of in on at to by for from with without is are was were be it its this "
-        "that these there some my our his her their up down over under into near as while "
-        "img dsc dcim copy"
-    )
+_SAY_NOTHING = frozenset(
+    split_words(f"{' '.join(STOP_WORDS)} photo photograph picture pic image img dsc dcim copy")
 )
 
 
-@dataclass(frozen=True)
-class Matches:
-    """Photos in groups that share none, each with its bonus."""
-
-    groups: list[tuple[np.ndarray, float]]
-
-    def bonus(self, numbers: np.ndarray) -> np.ndarray:
-        bonus = np.zeros(len(numbers), np.float32)
-        for members, value in self.groups:
-            bonus[_among(numbers, members)] = value
-        return bonus
-
-    def within(self, allowed: np.ndarray | None) -> "Matches":
-        if allowed is None or not len(allowed):
-            return self if allowed is None else Matches([])
-        groups = [(members[_among(members, allowed)], value) for members, value in self.groups]
-        return Matches([group for group in groups if len(group[0])])
+def whole_names(view: CatalogView, texts: Sequence[str]) -> list[Match]:
+    """The photos whose file, folder, title or keyword is one of these texts, word for word."""
+    return _matches(having_any(view, whole_tokens(texts)), 1, Kind.NAME, confidence=1)
 
 
-def match_keywords(view: CatalogView, sentence: str, scale: float) -> Matches:
-    """`scale` is what a cosine of 1 would add to I."""
+def whole_tokens(texts: Sequence[str]) -> tuple[str, ...]:
+    """One word is a whole name only with a file's suffix, since "dog" may mean any dog."""
+    stems = ((split_words(stem), has_suffix) for stem, has_suffix in map(_without_suffix, texts))
+    return tuple({Mark.NAME.token(keys) for keys, suffix in stems if len(keys) > (not suffix)})
 
-    def having(*words: str) -> np.ndarray:
-        return view.remembered(("words", words), partial(with_words, view.database, words))
 
-    name, _, suffix = sentence.strip().rpartition(".")
-    typed = split_words(name if suffix.lower().encode() in formats.PHOTOS else sentence)
-    typed = [word for word in dict.fromkeys(typed) if word not in IGNORED][:MAX_WORDS]
-    telling = [w for w in typed if w not in STOP_WORDS and (len(w) > 1 or not w.isascii())]
-    telling = telling or [word for word in typed if word.isdigit()]  # IMG_0007
-    found = [numbers for word in telling if len(numbers := having(word))]
-    if not found:
-        return Matches([])
-    together = np.sort(np.concatenate(found))
+def every_word(view: CatalogView, text: str) -> list[Match]:
+    """The photos that have all the words of the text that tell anything, wherever they stand."""
+    words = as_words(_without_suffix(text)[0])
+    telling = [word for word in words if telling_keys(word.text)]
+    unfamiliar = [word.is_unfamiliar or _is_code(word.text) for word in telling]
+    numbers = _having_all(view, text)
+    if any(unfamiliar) and not all(unfamiliar):  # "Cat Stevens"
+        return _matches(numbers, LESSER_NAME, Kind.NAME, confidence=1)
+    if any(unfamiliar) or (telling and len(having_any(view, name_tokens(text)))):
+        return _matches(numbers, 1, Kind.NAME_OR_WORD)
+    return _matches(numbers, _rarity(view, len(numbers)), Kind.WORD)
+
+
+def some_words(view: CatalogView, text: str) -> list[Match]:
+    """By their share of the text's words, of which a rare one weighs more."""
+    keys = telling_keys(text)
+    if len(keys) < 2:
+        return []
+    # A number alone means nothing: "Boeing 747" shares no word with IMG_0747.
+    found = [NOBODY if key.isdigit() else having(view, key) for key in keys]
+    count = view.revision.photo_count
+    weights = [math.log(1 + count / max(len(each), 1)) for each in found]
+    parts = [(n, w * _rarity(view, len(n))) for n, w in zip(found, weights, strict=True)]
+    return _by_share(parts, sum(weights), Kind.WORD, LEAST_SHARE)
+
+
+def meeting(view: CatalogView, conditions: Sequence[Condition], subject: str | None) -> list[Match]:
+    """By their share of the conditions. Without a `subject`, those are the whole query."""
+    parts = [(each.sure, 1.0) for each in conditions]
+    parts += [(each.likely, LIKELY) for each in conditions]
+    whole = float(len(conditions))
+    if subject is not None and len(named := _having_all(view, subject)):
+        parts.append((named, BESIDE_CONDITIONS))
+        whole += BESIDE_CONDITIONS
+    return _by_share(parts, whole, Kind.NAME if subject is None else Kind.CONDITION, LEAST_SHARE)
+
+
+def apart(matches: Sequence[Match]) -> list[Match]:
+    """With each photo in only the first match that has it."""
+    kept: list[Match] = []
+    for match in matches:
+        numbers = match.numbers
+        for earlier in kept:
+            numbers = numbers[~among(numbers, earlier.numbers)]
+        kept += [replace(match, numbers=numbers)] if len(numbers) else []
+    return kept
+
+
+def telling_keys(text: str) -> list[str]:
+    words = as_words(_without_suffix(text)[0])
+    if len(words) > 1 and words[0].text.isdigit() and len(words[0].text) <= 2:
+        words = words[1:]  # "2 dogs" counts them
+    keys = [key for key in dict.fromkeys(keys_of(words)) if key not in _SAY_NOTHING]
+    return [key for key in keys if len(key) > 1 or not "a" <= key <= "z"][:MAX_WORDS]
+
+
+def name_tokens(text: str) -> tuple[str, ...]:
+    """Those of the place and of the person whose whole name the text may be."""
+    keys = keys_of(as_words(text))
+    return (*place_tokens(keys), Mark.PERSON.token(keys)) if keys else ()
+
+
+def _having_all(view: CatalogView, text: str) -> np.ndarray:
+    keys = telling_keys(text)
+    worded = having(view, *keys) if keys else NOBODY
+    return distinct(np.concatenate([worded, having_any(view, name_tokens(text))]))
+
+
+def _is_code(word: str) -> bool:
+    """A bare number, a hash or a product's code. What a camera's IMG_2019 tells is only 2019."""
+    has_digit = any(map(str.isdigit, word))
+    return has_digit and len(word) > 2 and _SAY_NOTHING.isdisjoint(split_words(word))
+
+
+def _without_suffix(text: str) -> tuple[str, bool]:
+    stem, _, suffix = text.strip().rpartition(".")
+    return (stem, True) if stem and suffix.lower().encode() in formats.PHOTOS else (text, False)
+
+
+def _rarity(view: CatalogView, photos: int) -> float:
+    """1 for a word that up to a tenth of the library has, and near 0 for one that all have."""
+    return min(1, math.log10((view.revision.photo_count + 100) / max(photos, 1)))
+
+
+def _matches(numbers: np.ndarray, share: float, kind: Kind, confidence: float = 0) -> list[Match]:
+    return [Match(numbers, share, kind, confidence)] if len(numbers) and share > 0 else []
+
+
+def _by_share(
+    parts: list[tuple[np.ndarray, float]], whole: float, kind: Kind, least: float
+) -> list[Match]:
+    """Each part is some photos and the weight that they have. Shares are rounded to tenths."""
+    if sum(weight for numbers, weight in parts if len(numbers)) < least * whole:
+        return []
+    together = np.concatenate([numbers for numbers, _ in parts])
     numbers = distinct(together)
-    counts = np.diff(np.searchsorted(together, numbers), append=len(together))
-    bonus = np.where(counts == len(telling), TELLING_WORDS, SOME_WORDS * counts / len(telling))
-    if len(found) == len(telling):
-        numbered = not all(word.isalpha() for word in typed)
-        bonus[np.isin(numbers, having(*typed))] = NUMBERED if numbered else EVERY_WORD
-    return Matches([(numbers[bonus == each], scale * float(each)) for each in np.unique(bonus)])
-
-
-def _among(numbers: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """np.isin, in a time that does not grow with `ordered`."""
-    return ordered.take(np.searchsorted(ordered, numbers), mode="clip") == numbers
+    weights = np.repeat([weight for _, weight in parts], [len(each) for each, _ in parts])
+    tenths = np.floor(10 * np.bincount(np.searchsorted(numbers, together), weights) / whole + 1e-6)
+    levels = [level for level in np.unique(tenths)[::-1].tolist() if level >= 10 * least]
+    return [Match(numbers[tenths == level], level / 10, kind) for level in levels]

@@ -4,16 +4,26 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from mmsearch.arguments import Depth, Effort, check_count, check_effort, check_sentences
+from mmsearch.arguments import (
+    Depth,
+    Effort,
+    as_list,
+    check_choice,
+    check_count,
+    check_effort,
+    check_sentences,
+)
 from mmsearch.errors import InputError
 from mmsearch.search.filters import Filter, parse_filter
+from mmsearch.search.ids import check_id
+from mmsearch.search.sorting import Sort, check_sort
 
 MAX_K = 1_000_000
 
 
 @dataclass(frozen=True)
 class Options:
-    k: int
+    k: int | None
     offset: int
     effort: Effort
     rerank: Depth
@@ -21,6 +31,8 @@ class Options:
     filter: Filter
     group_by: str | None
     min_confidence: float | None
+    sort: Sort | None
+    pixels_only: bool
 
 
 def check_options(
@@ -28,15 +40,17 @@ def check_options(
     offset: Any,
     effort: Effort,
     rerank: Depth,
+    *,
+    filter: Filter | None = None,
     without: Any = None,
-    folder: Any = None,
-    taken: Any = None,
-    where: Any = None,
     group_by: Any = None,
     min_confidence: Any = None,
+    sort: Any = None,
+    pixels_only: Any = False,
 ) -> Options:
     """Before the model loads, so that a mistake is reported at once."""
     check_effort(effort, rerank)
+    check_choice("pixels_only", pixels_only, (False, True))
     if group_by is not None and not isinstance(group_by, str):
         raise InputError(f"group_by= takes the name of a field, not {group_by!r:.80}.")
     if min_confidence is not None and not (
@@ -44,27 +58,34 @@ def check_options(
     ):
         raise InputError(f"min_confidence must be from 0 to 1, not {min_confidence!r:.80}.")
     return Options(
-        check_count("k", k, most=MAX_K),
+        None if k is None else check_count("k", k, most=MAX_K),
         check_count("offset", offset, least=0),
         effort,
         rerank,
         [] if without is None else check_sentences(without),
-        parse_filter(folder, taken, where),
+        filter or parse_filter(None, None, None),
         group_by,
         None if min_confidence is None else float(min_confidence),
+        check_sort(sort),
+        bool(pixels_only),
     )
 
 
-def check_query(query: Any, image: Any, like: Any, min_confidence: Any) -> list[str]:
+def check_query(query: Any, image: Any, like: list[str], min_confidence: Any) -> list[str]:
     """The sentence in a list, which is empty in a search by image alone."""
-    if image is not None and like is not None:
+    if image is not None and like:
         raise InputError("Pass image= or like=, not both.")
     if isinstance(query, list | tuple):
         raise InputError("search takes one sentence. For several, use search_many.")
     if query is not None:
         return check_sentences([query])
-    if image is None and like is None:
+    if image is None and not like:
         raise InputError("There is nothing to search for. Pass a sentence, image= or like=.")
     if min_confidence is not None:
         raise InputError("Only a sentence has a confidence. Leave min_confidence= out.")
     return []
+
+
+def check_examples(hits: Any) -> list[str]:
+    """The ids of `like=` or `unlike=`."""
+    return [] if hits is None else [check_id(hit) for hit in as_list(hits)]

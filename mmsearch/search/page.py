@@ -1,27 +1,37 @@
 """From a ranking to a page of hits."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from mmsearch.catalog import photos
-from mmsearch.catalog.records import State
+from mmsearch.catalog.records import Photo, State
+from mmsearch.catalog.roots import Roots
 from mmsearch.catalog.view import CatalogView
+from mmsearch.catalog.words import texts_of, tokens_of
+from mmsearch.models.terms import WORDS
 from mmsearch.ranking.ranking import Ranking
 from mmsearch.search.hits import Hit, Hits
+from mmsearch.search.numbers import among
+from mmsearch.search.query import Query
+from mmsearch.search.reading import Reading
 from mmsearch.search.thumbnails import with_thumbnails
 
 
-def as_hits(view: CatalogView, pages: Sequence[tuple[Ranking, np.ndarray]]) -> list[Hits[Hit]]:
-    """Each page is a ranking and its candidates' confidence."""
-    found = photos.by_number(view.database, {n for page, _ in pages for n in page.ids.tolist()})
+def as_hits(
+    view: CatalogView, pages: Sequence[tuple[Query, Ranking, np.ndarray]]
+) -> list[list[Hit]]:
+    """Each page comes with its query and its candidates' confidence."""
+    numbers = {number for _, page, _ in pages for number in page.ids.tolist()}
+    found = photos.by_number(view.database, numbers)
     roots = view.roots_of(found.values())
     # Whatever another writer has taken away since the shortlist was made is left out.
     present = {n: photo for n, photo in found.items() if photo.state == State.PRESENT}
     paths = {number: roots.path_of(photo) for number, photo in present.items()}
     results = []
-    for page, confidence in pages:
+    for query, page, confidence in pages:
         columns = (page.ids, page.score, page.text_score, page.visual_score, confidence)
         hits = []
         for n, score, text, visual, sure, *values in zip(
@@ -30,10 +40,23 @@ def as_hits(view: CatalogView, pages: Sequence[tuple[Ranking, np.ndarray]]) -> l
             if photo := present.get(n):
                 named = zip(page.terms, values, strict=True)
                 terms = {name: value for name, value in named if not math.isnan(value)}
-                scores = (score, known(text), visual, known(sure), terms)
+                matched = _matched(query.reading, photo, roots) if WORDS in terms else {}
+                scores = (score, known(text), visual, known(sure), terms, matched)
                 hits.append(Hit(photo.id, paths[n], photo.metadata, *scores))
-        results.append(with_thumbnails(view, Hits(hits)))
+        results.append(list(with_thumbnails(view, Hits(hits))))
     return results
+
+
+def _matched(reading: Reading, photo: Photo, roots: Roots) -> dict[str, str]:
+    texts = defaultdict(list)
+    label = roots.label(photo.file) if photo.file else b""
+    for field, text in texts_of(label, photo.file_metadata, photo.user_metadata):
+        if not reading.tokens.isdisjoint(tokens_of(field, text)):
+            texts[field].append(text)
+    number = np.array([photo.number])
+    if any(each.is_date and among(number, each.sure)[0] for each in reading.conditions):
+        texts["taken"] = [str(photo.metadata.get("taken"))]
+    return {field: ("/" if field == "folder" else ", ").join(each) for field, each in texts.items()}
 
 
 def known(value: float) -> float | None:

@@ -1,5 +1,6 @@
 """Search a collection's sentences with a photo."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from mmsearch.errors import InputError
 from mmsearch.index.searcher import Searcher
 from mmsearch.models.scorer import Scorer
 from mmsearch.models.terms import VISUAL
-from mmsearch.photos.source import read_photo
+from mmsearch.photos.source import as_shown, read_photo
+from mmsearch.ranking.ranking import unranked
 from mmsearch.ranking.rerank import Plan, rerank_sentences
 from mmsearch.search.hits import Hit, Hits, SentenceHit
 from mmsearch.search.options import Options
 from mmsearch.search.page import known
-from mmsearch.search.shortlist import as_ranking, shortlist_length
+from mmsearch.search.shortlist import in_index_order, shortlist_length
 from mmsearch.search.steering import image_vector
 
 
@@ -24,14 +26,18 @@ def search_sentences(
 ) -> Hits[SentenceHit]:
     if hasattr(image, "read"):  # the deep effort reads it a second time
         image = read_photo(image)
-    if (vector := image_vector(view, scorer, image, None)) is None:
+    if image is None:
         raise InputError("There is nothing to search for. Pass an image or a hit.")
+    vector = image_vector(view, scorer, image)
     if isinstance(image, Hit):
-        image = image.path if image.path and image.path.is_file() else None
-    plan, end = Plan(scorer, options.effort, options.rerank), options.offset + options.k
+        path = image.path
+        image = as_shown(path, image.metadata) if path and path.is_file() else None
+    plan = Plan(scorer, options.effort, options.rerank)
+    end = sys.maxsize if options.k is None else options.offset + options.k
     length = shortlist_length(plan, end, searcher.count())
     [nearest] = searcher.search(np.append(vector, np.float32(0))[None], length)
-    ranking = as_ranking(nearest.ids, {VISUAL: nearest.scores + scorer.photo_bias(vector[None])})
+    visual = nearest.scores + scorer.photo_bias(vector[None])
+    ranking = in_index_order(unranked(nearest.ids, {VISUAL: visual}))
     texts = sentences.texts_of(view.database, ranking.ids.tolist())
     ranking = ranking.take(np.flatnonzero([number in texts for number in ranking.ids.tolist()]))
     [ranking] = rerank_sentences(

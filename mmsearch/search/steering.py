@@ -1,6 +1,9 @@
 """Example photos and what to avoid, as a vector that is added to the query's own."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,14 +18,51 @@ if TYPE_CHECKING:
 
 # Cosines between photos spread about three times as far as those between a sentence and photos.
 IMAGE_WEIGHT = 0.35
-WITHOUT_WEIGHT = 1.0
+UNLIKE_WEIGHT = 0.5  # bad examples resemble the good ones, so more would take away too much
+WITHOUT_WEIGHT = 0.9
 NEUTRAL = "a photo"  # what every sentence shares, and `without=` must not take away
 
+_neutrals: "WeakKeyDictionary[Scorer, np.ndarray]" = WeakKeyDictionary()
 
-def image_vector(view: CatalogView, scorer: "Scorer", image: Any, like: Any) -> np.ndarray | None:
-    if like is not None or isinstance(image, Hit):
-        return stored_vector(view, image if like is None else like)
-    return None if image is None else scorer.encoder.encode_images([image])[0]
+
+@dataclass(frozen=True)
+class Examples:
+    """Each is zeros where there are none."""
+
+    towards: np.ndarray
+    away: np.ndarray
+
+
+def examples_of(
+    view: CatalogView,
+    scorer: "Scorer",
+    image: Any = None,
+    like: Sequence[str] = (),
+    unlike: Sequence[str] = (),
+) -> Examples:
+    def mean(vectors: list[np.ndarray]) -> np.ndarray:
+        if len(vectors) < 2:
+            return vectors[0] if vectors else np.zeros(scorer.encoder.dimension, np.float32)
+        return _unit(np.mean(vectors, axis=0))
+
+    good = [stored_vector(view, hit) for hit in like]
+    good += [] if image is None else [image_vector(view, scorer, image)]
+    return Examples(mean(good), -UNLIKE_WEIGHT * mean([stored_vector(view, hit) for hit in unlike]))
+
+
+def away_from(scorer: "Scorer", unwanted: Sequence[np.ndarray]) -> np.ndarray:
+    """What to add to a sentence's vector of unit length, given the unwanted things' vectors."""
+    if not unwanted:
+        return np.zeros(scorer.encoder.dimension, np.float32)
+    if scorer not in _neutrals:
+        _neutrals[scorer] = _unit(scorer.reconstruct([NEUTRAL]).vectors[0])
+    return WITHOUT_WEIGHT * np.sum([_neutrals[scorer] - _unit(each) for each in unwanted], axis=0)
+
+
+def image_vector(view: CatalogView, scorer: "Scorer", image: Any) -> np.ndarray:
+    if isinstance(image, Hit):
+        return stored_vector(view, image)
+    return scorer.encoder.encode_images([image])[0]
 
 
 def stored_vector(view: CatalogView, hit: Any) -> np.ndarray:
@@ -38,13 +78,5 @@ def stored_vector(view: CatalogView, hit: Any) -> np.ndarray:
     return vectors[0]
 
 
-def steering(scorer: "Scorer", image: np.ndarray | None, without: list[str]) -> np.ndarray:
-    """What to add to a sentence's vector of unit length."""
-    steer = np.zeros(scorer.encoder.dimension, np.float32)
-    if image is not None:
-        steer += IMAGE_WEIGHT * image
-    if without:
-        vectors = scorer.reconstruct([NEUTRAL, *without]).vectors
-        neutral, *unwanted = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-        steer -= WITHOUT_WEIGHT * sum(each - neutral for each in unwanted)
-    return steer
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / max(float(np.linalg.norm(vector)), 1e-12)

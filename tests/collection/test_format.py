@@ -143,6 +143,8 @@ def test_format_1_is_searched_without_its_photos(old):
     assert (len(old), old.info().missing) == (4, 1)
     assert old.search("a red circle")[0].path.name == "IMG_0001.png"
     assert old.search("IMG_0002")[0].path.name == "IMG_0002.png"
+    assert old.search("IMG_0002.png")[0].matched == {"file": "IMG_0002.png"}
+    assert old.search("sale")[0].matched == {"tags": "sale"}  # which format 1 did not search
     assert ids(old.search("a shape", where={"price": {">": 9}, "tags": "sale"})) == ["sku-1"]
     [hit] = old.search("a shape", folder="Rome 2019", taken="2019-06", where={"album": "Rome"})
     assert old.search_sentences(hit)[0].text == "A red circle."

@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.cheap_model import random_vectors, write_photo
-from mmsearch.catalog.words import split_words
+from mmsearch.catalog.words import split_words, words_of
 from tests.collection.looking import by_path
 
 NAMES = [
@@ -14,39 +14,68 @@ NAMES = [
 
 
 @pytest.fixture
-def bonuses(photos, tmp_path):
+def lifts(photos, tmp_path):
+    """What words do for each photo: N as a name, w as a shared word, - nothing, ? if no hit."""
     for seed, name in enumerate(NAMES):
         write_photo(tmp_path / "Trips" / name, seed)
     photos.add(tmp_path / "Trips")
 
     def of(query, **options):
-        hits = photos.search(query, effort="fast", **options)
-        found = {hit.path: round(hit.score - hit.visual_score, 3) for hit in hits}
-        return [found.get(tmp_path / "Trips" / name) for name in NAMES]
+        found = {hit.path: mark(hit) for hit in photos.search(query, effort="fast", **options)}
+        return "".join(found.get(tmp_path / "Trips" / name, "?") for name in NAMES)
 
     return of
 
 
-def test_names_and_folders(bonuses):
-    assert bonuses("IMG_5195") == bonuses("img_5195.PNG") == [0.3, 0, 0.04, 0, 0]
-    assert bonuses("IMG_0007") == [0, 0.3, 0, 0, 0]
-    assert bonuses("Rome 2019") == [0.3, 0.3, 0.005, 0, 0]
-    assert bonuses("rome photos") == [0.15, 0.15, 0.15, 0, 0]
-    assert bonuses("photos of Rome") == [0.04, 0.04, 0.04, 0, 0]
-    assert bonuses("東京") == bonuses("cafe") == bonuses("summercafes") == [0, 0, 0, 0.15, 0]
-    assert bonuses("trips") == [0.15] * 5
-    assert bonuses("bed") == bonuses("png") == bonuses('NOT "x* OR (y):') == [0] * 5
-    assert bonuses("Rome", folder="Rome 2020") == [None, None, 0.15, None, None]
+def mark(hit):
+    assert bool(hit.matched) == ("words" in hit.terms)
+    is_name = round(hit.terms.get("words", 0), 5) in (0.3, 0.4, 0.5, 0.6, 1)
+    return "N" if is_name else "w" if hit.matched else "-"
 
 
-def test_words_follow_moves_and_updates(photos, bonuses, tmp_path):
+def test_names_and_folders(lifts):
+    assert lifts("IMG_5195") == lifts("img_5195.PNG") == "N-w--"
+    assert lifts("IMG_0007") == "-N---"
+    assert lifts("Rome 2019") == "NNN--"
+    assert lifts("rome photos") == "NNN--"
+    assert lifts("photos of Rome") == "NNN--"
+    assert lifts("東京") == lifts("京") == lifts("summercafes") == "---N-"
+    assert lifts("cafe") == "---w-"
+    assert lifts("trips") == "wwwww"
+    assert lifts("bed") == lifts("png") == lifts('NOT "x* OR (y):') == lifts("Boeing 7") == "-----"
+    assert lifts("Rome", folder="Rome 2020") == "??N??"
+    assert lifts("Rome", pixels_only=True) == "-----"
+
+
+def test_words_follow_moves_and_updates(photos, lifts, tmp_path):
     photos.update({"title": "Anna", "keywords": ["birthday"]}, paths=tmp_path / "Trips" / NAMES[4])
-    assert bonuses("Anna's birthday")[4] == 0.04
-    (tmp_path / "Trips").rename(tmp_path / "Archive")
-    photos.add(tmp_path / "Archive")
-    hits = photos.search("archive", effort="fast")
-    assert [round(hit.score - hit.visual_score, 3) for hit in hits] == [0.15] * 5
+    assert photos.search("Anna's birthday")[0].matched == {"title": "Anna", "keywords": "birthday"}
+    (tmp_path / "Trips").rename(tmp_path / "Tarvonia")
+    photos.add(tmp_path / "Tarvonia")
+    hits = photos.search("tarvonia", effort="fast")
+    assert [hit.matched for hit in hits] == [{"folder": "Tarvonia"}] * 5
     assert len(by_path(photos)) == 5
+
+
+@pytest.mark.parametrize(
+    ("fields", "query"),
+    [
+        ({"description": "Marnock graduates"}, "Marnock"),
+        ({"people": ["Ada Quillon"]}, "quillon"),
+        ({"brand": "Vessary"}, "vessary"),
+        ({"sku": "XK-1234"}, "xk-1234"),
+        ({"city": "São Paulo"}, "sao paulo"),
+        ({"region": "State of Berlin"}, "Berlin"),
+        ({"country": "United States"}, "USA"),
+        ({"title": "我家的猫"}, "猫"),
+        ({"title": "제주도여행"}, "제주도"),
+    ],
+)
+def test_every_text_of_a_photo_finds_it(photos, fields, query):
+    photos.add_vectors(random_vectors(60), ids=range(60), metadata=[fields] + [{}] * 59)
+    first, second = photos.search(query, k=2)
+    assert (first.id, list(first.matched), second.matched) == ("0", list(fields), {})
+    assert photos.explain(query, first).terms == pytest.approx(first.terms, abs=1e-5)
 
 
 def test_a_match_joins_the_shortlist_from_far_outside_it(photos):
@@ -55,6 +84,14 @@ def test_a_match_joins_the_shortlist_from_far_outside_it(photos):
     photos.update({"title": "IMG_5195"}, ids=last)
     [hit] = photos.search("IMG_5195", k=1, effort="fast")
     assert (hit.id, hit.visual_score) == (last.id, pytest.approx(last.visual_score))
+
+
+def test_stored_tokens_never_change():
+    described = {"city": "Kansas City", "people": ["Mei Lin"], "camera": "Canon"}
+    assert words_of(b"Rome 2019/IMG_7.jpg", described, {"tag": "제주도 猫"}) == (
+        "rome 2019 §n·rome·2019 §y·2019 img 7 §n·img·7 §p §p·kansa·city "
+        "mei lin §h·mei·lin §h·mei §h·lin 제주도 猫 제 제주 §n·제주도·猫"
+    )
 
 
 def test_stored_words_never_change():

@@ -1,4 +1,5 @@
 import io
+import json
 from datetime import date, datetime
 
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.cheap_model import cheap_model, picture, random_vectors, write_photo
+from mmsearch.models.confidence import Confidence
 from mmsearch.models.model import scorer_of
 from tests.collection.looking import counts, everything, ids
 
@@ -59,19 +61,20 @@ def test_search_many_equals_search(filled):
     assert filled.search_many([]) == [] and len(filled.search_many("a dog")) == 1
 
 
-def test_min_confidence_pages_and_counts_the_photos_searched(filled, cheap):
-    def confidence(sentence, visual_scores, photos):
-        return 1 / (1 + photos * np.exp(-60 * visual_scores))
-
-    scorer_of(cheap).confidence = confidence
+def test_min_confidence_pages_and_no_filter_moves_a_confidence(filled, cheap):
+    scorer_of(cheap).confidence = lambda sentence, best, photos: Confidence(1, 60, -np.log(photos))
     every = filled.search("a dog", k=COUNT)
     sure = [hit for hit in every if hit.confidence >= 0.5]
     pages = [filled.search("a dog", k=7, offset=n, min_confidence=0.5) for n in range(0, 70, 7)]
     assert 8 < len(sure) < 70 and [hit.id for page in pages for hit in page] == ids(sure)
     before = {hit.id: hit.confidence for hit in every}
-    assert all(hit.confidence > before[hit.id] for hit in filled.search("a dog", taken="2024-03"))
-    for hit in filled.search("a dog", without="a cat"):
-        assert hit.confidence == pytest.approx(before[hit.id], abs=1e-4)
+    assert all(hit.confidence == before[hit.id] for hit in filled.search("a dog", taken="2024-03"))
+    assert ids(filled.search("a dog", k=None, min_confidence=0.5)) == ids(sure)
+    grouped = filled.search("a dog", k=None, min_confidence=0.5, group_by="price")
+    assert ids(grouped) == ids(sure)
+    cats = {hit.id: hit.confidence for hit in filled.search("a cat", k=None)}
+    for hit in filled.search("a dog", without="a cat", k=None):
+        assert hit.confidence == pytest.approx(before[hit.id] * (1 - cats[hit.id]), abs=1e-4)
     assert filled.search(like="0")[0].confidence is None
 
 
@@ -80,6 +83,49 @@ def test_search_by_image_ranks_by_cosine(filled):
     hits = filled.search(like="7", k=5)
     assert [hit.score for hit in hits] == pytest.approx(np.sort(vectors @ vectors[7])[:-6:-1])
     assert filled.search(like=hits[0], k=5) == filled.search(like=7, k=5) == hits
+
+
+def test_several_examples_pull_and_push(filled):
+    vectors = random_vectors(COUNT)
+    both = filled.search(like=[7, filled.get("8")[0]], k=None)
+    mean = (vectors[7] + vectors[8]) / np.linalg.norm(vectors[7] + vectors[8])
+    assert [hit.score for hit in both] == pytest.approx(np.sort(vectors @ mean)[::-1], abs=1e-5)
+    for query in (None, "a dog"):
+        bad = [hit for hit in filled.search(query, like=[7, 8]) if hit.id not in "78"][:2]
+        steered = filled.search(query, like=[7, 8], unlike=bad)
+        assert set(ids(steered)).isdisjoint(ids(bad))
+        assert all(hit.score == pytest.approx(sum(hit.terms.values()), abs=1e-6) for hit in steered)
+    assert filled.search("a dog", like=[], unlike=[]) == filled.search("a dog")
+
+
+def test_sort_reorders_the_best_k_or_all(filled):
+    filled.update({"price": None}, ids=filled.search("a dog")[0])
+    best, dearest = filled.search("a dog"), filled.search("a dog", sort="-price")
+    assert list(dearest) == [*sorted(best[1:], key=lambda hit: -hit.metadata["price"]), best[0]]
+    every = filled.search("a dog", k=None, sort="price")
+    assert ids(every) == [*(str(n) for n in range(COUNT) if str(n) != best[0].id), best[0].id]
+    assert filled.search("a dog", k=None, sort="price", offset=390) == every[390:]
+
+
+@pytest.mark.parametrize("k", [3, 40])
+def test_a_photo_removed_during_a_search_is_replaced(filled, reopen, cheap, k):
+    scorer, writer = scorer_of(cheap), reopen()
+    likelihoods = scorer.likelihoods
+
+    def remove_the_best(*arguments):  # the rerank runs between the shortlist and the page
+        writer.remove(ids=writer.search("a dog", k=2, effort="fast"))
+        return likelihoods(*arguments)
+
+    scorer.likelihoods = remove_the_best
+    assert len(set(ids(filled.search("a dog", k=k)))) == k
+
+
+def test_a_hit_becomes_json(photos, library):
+    photos.add(library)
+    hit = photos.search("june")[0]
+    plain = json.loads(json.dumps(hit.to_dict()))
+    assert (plain["path"], plain["matched"]) == (str(hit.path), {"folder": "june"})
+    assert plain["terms"] == hit.terms and hit in {hit}
 
 
 def test_filters_return_all_that_match(filled):

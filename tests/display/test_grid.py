@@ -16,7 +16,9 @@ MARKUP = '"><img src=x onerror=document.title=1> $a$ \x1b[31m'
 
 
 def hit(path, id="1", **metadata):
-    return SimpleNamespace(id=id, path=path, score=0.5, metadata=metadata)
+    return SimpleNamespace(
+        id=id, path=path, score=0.5, metadata=metadata, terms={"visual": 0.5}, matched=metadata
+    )
 
 
 def test_fifty_hits_of_pure_noise_stay_under_a_megabyte(tmp_path):

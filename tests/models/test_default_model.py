@@ -8,6 +8,7 @@ import torch
 import mmsearch
 from mmsearch.models.checkpoint import SHIPPED
 from mmsearch.models.default.network import BACKWARD, FORWARD
+from mmsearch.models.default.phrases import as_bare_phrase
 from mmsearch.models.default.vocabulary import BOUNDARY, split_words
 from mmsearch.models.model import scorer_of
 from mmsearch.models.scorer import Pairs
@@ -18,6 +19,12 @@ CAPTIONS = {
     "coffee": "a cup of coffee on a red plate with a spoon",
     "motorcycle": "a red motorcycle parked in a garage",
 }
+RELEASED_CONFIDENCE = [
+    0.6187233451023414,
+    -0.6066781139044429,
+    -0.43673634154864116,
+    -2.455529377960529,
+]
 SENTENCES = list(CAPTIONS.values())
 
 
@@ -131,10 +138,29 @@ def test_one_item_keeps_its_axis_and_none_gives_none(model, photos):
 
 def test_confidence_tells_present_from_absent_and_falls_with_the_library(scorer, vectors):
     scores = scorer.visual_scores(vectors, scorer.reconstruct(["a cat", "a giraffe"]))
-    assert scorer.confidence("a cat", scores[:, 0], 4).round().tolist() == [0, 1, 0, 0]
-    assert scorer.confidence("a giraffe", scores[:, 1], 4).max() < 0.5
-    few, many = (scorer.confidence("a cat", scores[1:2, 0], size) for size in (10, 100_000))
+
+    def chances(query, scores, photos):
+        return scorer.confidence(query, scores.max(), photos).of(scores)
+
+    assert chances("a cat", scores[:, 0], 4).round().tolist() == [0, 1, 0, 0]
+    assert chances("a giraffe", scores[:, 1], 4).max() < 0.5
+    few, many = (chances("a cat", scores[1:2, 0], size) for size in (10, 100_000))
     assert many < few
+
+
+def test_a_checkpoint_of_the_first_release_ranks_and_gives_confidence(model, vectors, tmp_path):
+    folder = shutil.copytree(SHIPPED, tmp_path / "released")
+    config = json.loads((folder / "config.json").read_text())
+    del config["fusion"]["phrase_center"], config["fusion"]["calibration"]
+    config["fusion"]["confidence"] = RELEASED_CONFIDENCE
+    (folder / "config.json").write_text(json.dumps(config))
+    released = mmsearch.load_model(folder)
+    assert released.id == "default-1e39a77a33e6" != model.id
+    photos = mmsearch.Collection(tmp_path / "index", model=released)
+    photos.add_vectors(vectors, ids=range(4))
+    [hit] = photos.search("a cat", min_confidence=0.5)
+    log_odds = np.dot([100 * hit.visual_score, np.log(2), np.log(4), 1], RELEASED_CONFIDENCE)
+    assert (hit.id, hit.confidence) == ("1", pytest.approx(1 / (1 + np.exp(-log_odds)), abs=1e-5))
 
 
 @pytest.mark.parametrize(
@@ -180,5 +206,11 @@ def test_a_copied_checkpoint_is_the_same_model_and_a_changed_one_is_not(model, t
 
 def test_only_whole_sentences_are_corrected(model, scorer):
     queries = ["a cat", "a cat on a sofa", "fire hydrant"]
-    cosines = (model.reconstruct(queries) * scorer.encoder.encode_sentences(queries)).sum(1)
+    plain = scorer.encoder.encode_sentences(["cat", *queries[1:]]) - scorer.fusion.phrase_center
+    cosines = (model.reconstruct(queries) * plain).sum(1) / np.linalg.norm(plain, axis=1)
     assert np.isclose(cosines, 1, atol=1e-4).tolist() == [True, False, True]
+
+
+def test_a_thing_is_one_vector_with_any_article_or_number():
+    typed = ["puppy", "A puppy.", "the puppies", "two puppies", "glasses", "a puppy in a box"]
+    assert [*map(as_bare_phrase, typed)] == ["puppy"] * 3 + typed[3:]

@@ -1,12 +1,11 @@
 """The shipped model: the papers' method on a frozen SigLIP2. docs/ranking.md has the formulas."""
 
-import math
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmsearch.encoders.base import DualEncoder, ImageEncoder
@@ -14,8 +13,11 @@ from mmsearch.errors import ModelError
 from mmsearch.models.adaptation import Adaptations
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, Captioner, load_captioner
 from mmsearch.models.checkpoint import Checkpoint
+from mmsearch.models.confidence import Confidence
+from mmsearch.models.default.calibration import Calibration, calibrated, in_one_step
 from mmsearch.models.default.likelihood import WordScores, word_scores
 from mmsearch.models.default.network import BACKWARD, FORWARD, CaptionNetwork, NetworkShape
+from mmsearch.models.default.phrases import PHRASE_WORDS, as_bare_phrase, as_query, is_phrase
 from mmsearch.models.default.visual import Bank, Correction, Familiarity
 from mmsearch.models.default.vocabulary import UNKNOWN, Vocabulary, split_words
 from mmsearch.models.default.writing import write
@@ -46,7 +48,9 @@ class Fusion:
     strange_wording: float = -6.0  # the same for a sentence's log-prior by the word
     familiar_wording: float = -3.0
     caption_visual_weight: float = 0.0
-    confidence: Sequence[float] = ()  # a weight for each of `confidence_features`
+    phrase_center: Sequence[float] = ()  # subtracted from the vector of a word or two
+    calibration: Calibration = field(default_factory=dict)
+    confidence: Sequence[float] = ()  # in place of both, in checkpoints from version 0.1
 
 
 @dataclass(frozen=True)
@@ -96,9 +100,14 @@ class DefaultScorer(Scorer):
 
     def reconstruct(self, sentences: Sequence[str], *, cache: bool = False) -> Reconstruction:
         encode = self.encoder.cached_sentences if cache else self.encoder.encode_sentences
-        vectors = encode([as_query(sentence) for sentence in sentences])
+        center = np.array(self.fusion.phrase_center, np.float32)
+        queries = [*map(as_bare_phrase if len(center) else as_query, sentences)]
+        vectors = encode(queries)
+        if len(center):
+            short = np.array([*map(is_phrase, queries)], bool)
+            vectors[short] = F.normalize(torch.from_numpy(vectors[short] - center)).numpy()
         # The correction was learnt on whole sentences, and harms a query of a word or two.
-        whole = np.array([len(split_words(sentence)) > 2 for sentence in sentences], bool)
+        whole = np.array([len(split_words(query)) > PHRASE_WORDS for query in queries], bool)
         plain = torch.from_numpy(vectors[whole]).to(self.encoder.device)
         vectors[whole] = self.correction(plain).cpu().numpy()
         bias = -self.fusion.sentence_bias * self.photo_bank.hubness(vectors)
@@ -131,13 +140,10 @@ class DefaultScorer(Scorer):
         forward, backward = (self._gains(each)[:-1, 0].cpu().numpy() for each in both)
         return WordGains(split_words(sentence), forward, backward[::-1])
 
-    def confidence(
-        self, sentence: str, visual_scores: np.ndarray, photos: int
-    ) -> np.ndarray | None:
-        if not self.fusion.confidence:
-            return None
-        logits = confidence_features(sentence, visual_scores, photos) @ self.fusion.confidence
-        return (1 + np.tanh(logits / 2)) / 2
+    def confidence(self, sentence: str, best: float, photos: int) -> Confidence | None:
+        if self.fusion.confidence:
+            return in_one_step(self.fusion.confidence, sentence, best, photos)
+        return calibrated(self.fusion.calibration, as_bare_phrase(sentence), best, photos)
 
     def caption(
         self, vectors: np.ndarray, *, beam_size: int | None, direction: Direction
@@ -186,21 +192,6 @@ class DefaultScorer(Scorer):
 
     def _gains(self, scores: WordScores) -> Tensor:
         return (scores.likelihood - scores.prior) * (scores.word != UNKNOWN)[:, None]
-
-
-def as_query(sentence: str) -> str:
-    """One spelling of what is typed in several. SigLIP2 also ranks better without a full stop."""
-    plain = unicodedata.normalize("NFC", sentence).replace("\ufeff", "").strip()
-    return plain.rstrip(". ") or plain
-
-
-def confidence_features(sentence: str, visual_scores: np.ndarray, photos: int) -> np.ndarray:
-    """[hits, 4]. A longer sentence scores higher, and so does the best of more photos."""
-    # Scripts without spaces say in about two characters what others say in a word.
-    wide = sum(unicodedata.east_asian_width(character) == "W" for character in sentence)
-    words = min(max(len(split_words(sentence)), wide / 2, 1), 15)
-    same = np.broadcast_to([math.log(words), math.log(photos), 1], (len(visual_scores), 3))
-    return np.c_[100 * visual_scores, same]
 
 
 def _ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:

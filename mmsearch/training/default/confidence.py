@@ -1,55 +1,145 @@
-"""Calibrating confidence: whether a library's best hit means that it has the thing at all."""
+"""Calibrating confidence: whether a library has a thing at all, and then which photos show it."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
 from mmsearch.datasets.dataset import Dataset
-from mmsearch.models.default.scorer import DefaultScorer, confidence_features
+from mmsearch.models.default.calibration import kind_of, photo_features, presence_features
+from mmsearch.models.default.phrases import as_bare_phrase
+from mmsearch.models.default.scorer import DefaultScorer
 from mmsearch.training.default.fusion import minimise
-from mmsearch.training.default.things import is_held_out, presence, sentence_presence
+from mmsearch.training.default.things import (
+    average_precision,
+    is_held_out,
+    opening_words,
+    presence,
+    sentence_presence,
+)
 
-LIBRARY_SIZES, LIBRARIES_A_SIZE = (20, 60, 200, 600), 4
-SENTENCES = 300
+WORD_CENTERING = 0.6  # of what all phrases' vectors share, this much is subtracted
+LIBRARY_SIZES, LIBRARIES_A_SIZE = (20, 60, 200, 600, 1000), 4
+SENTENCES = 150  # of each data set, and as many beginnings of sentences
+NEAR_THE_TOP = 100  # photos of a library that the second regression learns from, beside the right
+# Captions seldom name all that is in view. A thing for which they and the model disagree on most
+# photos, such as "background", says nothing about where a cutoff belongs.
+LEAST_PRECISION = 0.5
+ABSENT_REFUSED = 0.85
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One query in one library. Arrays of [photos], best first."""
+
+    query: str
+    scores: np.ndarray
+    shows: np.ndarray
+    may_show: np.ndarray
 
 
 def fit_confidence(
     scorer: DefaultScorer, validation: list[Dataset], things: list[str], seed: int
 ) -> None:
-    """A logistic regression over random libraries, in which present and absent weigh the same.
+    """Set the centre of phrases, and then the calibration, in `scorer.fusion`.
 
-    With too little data to have both, the model stays uncalibrated.
+    With too little data to have both present and absent things, the model stays uncalibrated.
     """
-    random = np.random.default_rng(seed)
     things = [thing for thing in things if not is_held_out(thing)]
-    features, labels, weights = [], [], []
-    for data in validation if things else []:
-        vectors = scorer.encoder.cached_images(data.images)
-        chosen = random.permutation(len(data.sentences))[:SENTENCES]
-        kinds = [
-            (things, *presence(data, things)),
-            ([data.sentences[n] for n in chosen], *sentence_presence(data, chosen)),
-        ]
-        for queries, shows, may_show in kinds:
-            scores = scorer.visual_scores(vectors, scorer.reconstruct(queries, cache=True))
-            for size in [n for n in LIBRARY_SIZES if n <= len(vectors)] * LIBRARIES_A_SIZE:
-                library = random.permutation(len(vectors))[:size]
-                present, absent = shows[library].max(0), ~may_show[library].max(0)
-                best, rarer = scores[library].max(0), min(present.sum(), absent.sum())
-                for query in np.flatnonzero(present | absent) if rarer else []:
-                    features.append(confidence_features(queries[query], best[query, None], size))
-                    labels.append(present[query])
-                    weights.append(rarer / (present if present[query] else absent).sum())
-    if not features:
+    scorer.fusion = replace(scorer.fusion, phrase_center=(), calibration={}, confidence=())
+    if not things:
         return
-    inputs, fitted = torch.from_numpy(np.concatenate(features)), torch.zeros(4).double()
-    targets, shares = torch.tensor(np.array(labels)).double(), torch.tensor(weights)
+    vectors = scorer.encoder.cached_sentences([*map(as_bare_phrase, things)])
+    center = np.round(WORD_CENTERING * vectors.mean(0, dtype=float), 5).tolist()
+    scorer.fusion = replace(scorer.fusion, phrase_center=center)
+    random = np.random.default_rng(seed)
+    trials = [each for data in validation for each in _trials(scorer, data, things, random)]
+    fitted = {
+        kind: _fit([trial for trial in trials if kind_of(trial.query) == kind])
+        for kind in ("phrase", "sentence")
+    }
+    if either := fitted["phrase"] or fitted["sentence"]:
+        calibration = {kind: weights or either for kind, weights in fitted.items()}
+        scorer.fusion = replace(scorer.fusion, calibration=calibration)
+
+
+def _trials(
+    scorer: DefaultScorer, data: Dataset, things: list[str], random: np.random.Generator
+) -> Iterator[Trial]:
+    vectors = scorer.encoder.cached_images(data.images)
+    chosen = random.permutation(len(data.sentences))[:SENTENCES]
+    texts = [data.sentences[number] for number in chosen]
+    texts += [opening_words(text, random.integers(3, 8)) for text in texts]
+    labels = presence(data, things), sentence_presence(data, texts, np.tile(chosen, 2))
+    shows, may_show = (np.hstack(each).T for each in zip(*labels, strict=True))
+    queries = [*map(as_bare_phrase, things + texts)]
+    scores = scorer.visual_scores(vectors, scorer.reconstruct(queries, cache=True)).T
+    sizes = sorted({min(size, len(vectors)) for size in LIBRARY_SIZES}) * LIBRARIES_A_SIZE
+    for query, score, shown, maybe in zip(queries, scores, shows, may_show, strict=True):
+        order = np.argsort(-score)
+        is_thing = kind_of(query) == "phrase"
+        if is_thing and shown.any() and average_precision(order, shown, maybe) < LEAST_PRECISION:
+            continue
+        for size in sizes:
+            library = order[np.sort(random.permutation(len(order))[:size])]
+            yield Trial(query, score[library], shown[library], maybe[library])
+
+
+def _fit(trials: list[Trial]) -> dict[str, list[float]] | None:
+    present = [trial for trial in trials if trial.shows.any()]
+    absent = [trial for trial in trials if not trial.may_show.any()]
+    if not present or not absent:
+        return None
+    weights = {"presence": _fit_presence(present, absent), "photo": _fit_photo(present)}
+    return weights if all(each[0] > 0 for each in weights.values()) else None
+
+
+def _fit_presence(present: list[Trial], absent: list[Trial]) -> list[float]:
+    """At each size of library, present and absent things weigh the same."""
+    trials = present + absent
+    features = np.array([presence_features(t.query, t.scores[0], len(t.scores)) for t in trials])
+    labels = np.arange(len(trials)) < len(present)
+    sizes = np.array([len(trial.scores) for trial in trials])
+    _, group, counts = np.unique(2 * sizes + labels, return_inverse=True, return_counts=True)
+    weights = _logistic(features, labels, 1 / counts[group])
+    weights[-1] -= max(0, np.quantile(features[~labels] @ weights, ABSENT_REFUSED))
+    return weights.tolist()
+
+
+def _fit_photo(trials: list[Trial]) -> list[float]:
+    """Each query weighs the same, and 0.5 is put where their mean F1 is highest."""
+    rows, labels = [], []
+    for trial in trials:
+        near = np.arange(len(trial.scores)) < NEAR_THE_TOP
+        kept = trial.shows | (near & ~trial.may_show)
+        rows.append([photo_features(trial.query, s, trial.scores[0]) for s in trial.scores[kept]])
+        labels.append(trial.shows[kept])
+    # Where there is one right photo it is mostly the best, which says little about the others.
+    worth = np.array([min(shows.sum() - 0.9, 5) for shows in labels])
+    right = np.array([shows.sum() for shows in labels])
+    trial_of = np.repeat(np.arange(len(trials)), [len(shows) for shows in labels])
+    features, shows = np.concatenate(rows), np.concatenate(labels)
+    weights = _logistic(features, shows, (worth / right)[trial_of])
+    log_odds = features @ weights
+
+    def mean_f1(shift: float) -> float:
+        found = log_odds + shift >= 0
+        f1 = 2 * np.bincount(trial_of, found & shows) / (np.bincount(trial_of, found) + right)
+        return float(np.average(f1, weights=worth))
+
+    weights[-1] += max(np.linspace(-1, 3, 41), key=mean_f1)
+    return weights.tolist()
+
+
+def _logistic(features: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    inputs, targets = torch.from_numpy(features), torch.from_numpy(labels).double()
+    weights, fitted = torch.from_numpy(shares / shares.mean()), torch.zeros(4).double()
 
     def loss() -> torch.Tensor:
-        misses = F.binary_cross_entropy_with_logits(inputs @ fitted, targets, shares)
+        misses = F.binary_cross_entropy_with_logits(inputs @ fitted, targets, weights)
         return misses + 1e-5 * fitted.square().sum()
 
     minimise(loss, fitted)
-    scorer.fusion = replace(scorer.fusion, confidence=fitted.tolist())
+    return fitted.numpy()

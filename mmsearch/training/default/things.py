@@ -12,6 +12,7 @@ import numpy as np
 
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.models.default.vocabulary import split_words
+from mmsearch.models.english import STOP_WORDS
 
 ARTICLES = {"a", "an", "the"}
 AFTER_NOUNS = {"", "and", "at", "by", "in", "is", "near", "next", "on", "that", "under", "with"}
@@ -65,16 +66,38 @@ def presence(data: Dataset, things: list[str]) -> tuple[np.ndarray, np.ndarray]:
     return mentions(data, things) >= 2, mentions(data, nouns) > 0
 
 
-def sentence_presence(data: Dataset, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `presence`, for captions: a photo may show one if it has two of its six rarest words."""
-    worded = [{*map(_singular, split_words(sentence))} for sentence in data.sentences]
-    counts = Counter(word for words in worded for word in words)
+def sentence_presence(
+    data: Dataset, texts: list[str], sources: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `presence`, for texts taken from the captions numbered in `sources`.
+
+    Another photo shows one if its captions have all its telling words, and may if they have most.
+    """
     of_photo: list[set[str]] = [set() for _ in data.images]
-    for words, photo in zip(worded, data.image_index, strict=True):
-        of_photo[photo] |= words
-    telling = [sorted(worded[n], key=lambda word: (counts[word], word))[:6] for n in numbers]
-    may = [[3 * len(have.intersection(t)) >= len(t) for t in telling] for have in of_photo]
-    return np.arange(len(data.images))[:, None] == data.image_index[numbers], np.array(may)
+    for sentence, photo in zip(data.sentences, data.image_index, strict=True):
+        of_photo[photo] |= _telling(sentence)
+    wanted = [*map(_telling, texts)]
+    share = np.array([[len(have & w) / max(len(w), 1) for w in wanted] for have in of_photo])
+    own = np.arange(len(data.images))[:, None] == data.image_index[sources]
+    return own | (share == 1), own | (share > 0.5)
+
+
+def opening_words(sentence: str, count: int) -> str:
+    """The start of a caption, as someone in a hurry would type it: "a man riding a horse"."""
+    words = split_words(sentence)[:count]
+    while words and words[-1] in STOP_WORDS:
+        words.pop()
+    return " ".join(words) or sentence
+
+
+def average_precision(order: np.ndarray, shows: np.ndarray, may_show: np.ndarray) -> float:
+    """Of photos in this order. One that only may show the thing counts neither way."""
+    relevant = shows[order[(shows | ~may_show)[order]]]
+    return float(np.mean(np.cumsum(relevant)[relevant] / (1 + np.flatnonzero(relevant))))
+
+
+def _telling(sentence: str) -> set[str]:
+    return {_singular(word) for word in split_words(sentence) if word not in STOP_WORDS}
 
 
 def _singular(word: str) -> str:

@@ -1,0 +1,52 @@
+"""The shipped model's confidence: two logistic regressions, fitted on validation libraries.
+
+The first says whether the library has the thing at all, from its best visual score. The second
+says whether one photo shows it, from that photo's score and the best one.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mmsearch.models.confidence import Confidence, sigmoid
+from mmsearch.models.default.phrases import is_phrase, length_in_words
+
+# For each kind of query, the weights of "presence" and of "photo".
+Calibration = Mapping[str, Mapping[str, Sequence[float]]]
+PER_CENT = 100  # scores are scaled so that all weights are about as large
+LONGEST = 15  # words; a longer sentence scores no higher
+LARGEST = 10_000  # photos; a larger library repeats itself, and holds few more look-alikes
+
+
+def kind_of(query: str) -> str:
+    return "phrase" if is_phrase(query) else "sentence"
+
+
+def presence_features(query: str, best: float, photos: int) -> list[float]:
+    """A longer sentence scores higher, and so does the best of more photos."""
+    # The largest of n normal values grows as the root of log n.
+    return [PER_CENT * best, _log_length(query), math.sqrt(math.log(min(photos, LARGEST))), 1]
+
+
+def photo_features(query: str, score: float, best: float) -> list[float]:
+    return [PER_CENT * score, PER_CENT * best, _log_length(query), 1]
+
+
+def calibrated(calibration: Calibration, query: str, best: float, photos: int) -> Confidence | None:
+    if (weights := calibration.get(kind_of(query))) is None:
+        return None
+    presence = sigmoid(np.dot(presence_features(query, best, photos), weights["presence"]))
+    intercept = np.dot(photo_features(query, 0, best), weights["photo"])
+    return Confidence(float(presence), PER_CENT * weights["photo"][0], float(intercept))
+
+
+def in_one_step(weights: Sequence[float], query: str, best: float, photos: int) -> Confidence:
+    """For a checkpoint of version 0.1, which has one regression, for each photo."""
+    rest = [math.log(min(length_in_words(query), LONGEST)), math.log(photos), 1]
+    slope, intercept = PER_CENT * weights[0], float(np.dot(rest, weights[1:]))
+    return Confidence(float(sigmoid(np.array(slope * best + intercept))), slope, intercept)
+
+
+def _log_length(query: str) -> float:
+    return 0 if is_phrase(query) else math.log(min(length_in_words(query), LONGEST))

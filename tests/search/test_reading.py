@@ -1,0 +1,115 @@
+"""How a query is divided between the pixels and the catalogue. No model is involved."""
+
+import random
+
+import pytest
+
+import mmsearch
+from benchmarks.cheap_model import cheap_model, random_vectors
+from mmsearch.models.english import word_set
+from mmsearch.search.reading import read
+
+PHOTOS = {
+    "lisbon": {"city": "Lisbon", "country": "Portugal", "taken": "2019-07-04T12:00:00"},
+    "kansas city": {"city": "Kansas City", "region": "Missouri", "taken": "2008-10-01T12:00:00"},
+    "kansas": {"region": "Kansas", "taken": "2021-12-25T12:00:00"},
+    "turkey": {"country": "Turkey", "taken": "2016-03-05T12:00:00"},
+    "nice": {"city": "Nice"},
+    "boston": {"city": "Boston"},
+    "people": {"people": ["Ingrid Solberg", "Rose Adeyemi"]},
+    "album": {"album": "Zanzibar 2012"},
+    "title": {"title": "Cat Stevens on stage"},
+}
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    with mmsearch.Collection(tmp_path_factory.mktemp("index"), model=cheap_model()) as photos:
+        photos.add_vectors(random_vectors(len(PHOTOS)), ids=PHOTOS.keys(), metadata=PHOTOS.values())
+        yield photos
+
+
+def reading_of(photos, query):
+    """What the pixels are asked for, and the photos that have the most of the rest."""
+    reading = read(photos._catalog.view(), query, [])
+    listed = photos.search(query, k=None)
+    best = max((hit.terms.get("words", 0) for hit in listed), default=0)
+    lifted = {
+        hit.id
+        for hit in listed
+        if hit.matched and (reading.asks_pixels or hit.terms["words"] == best)
+    }
+    return reading.description if reading.asks_pixels else None, lifted
+
+
+@pytest.mark.parametrize(
+    ("query", "description", "found"),
+    [
+        ("Portugal", None, "lisbon"),
+        ("Kansas City", None, "kansas city"),
+        ("photos taken in Kansas", None, "kansas"),
+        ("Lisbon, Portugal", None, "lisbon"),
+        ("a cat in Lisbon 2019", "a cat", "lisbon"),
+        ("cat photos from lisbon", "cat", "lisbon"),
+        ("a boat in Turkey at night", "a boat at night", "turkey"),
+        ("turkey", "turkey", "turkey"),
+        ("Boston terrier", "Boston terrier", "boston"),
+        ("2008", None, "kansas city"),
+        ("October 2008", None, "kansas city"),
+        ("christmas 2021", None, "kansas"),
+        ("christmas tree 2021", "christmas tree", "kansas"),
+        ("dogs July 2019", "dogs", "lisbon"),
+        ("dogs in March", "dogs", "turkey"),
+        ("dogs 2012", "dogs", "album"),
+        ("dogs 1999", "dogs", None),
+        ("Ingrid", None, "people"),
+        ("Rose Adeyemi with a dog", "a dog", "people"),
+        ("Ingrid's bicycle", "bicycle", "people"),
+        ("a dog in Zanzibar", "a dog", "album"),
+        ("Cat Stevens", "Cat Stevens", "title"),
+        ("a bed without a cat in Lisbon", "a bed", "lisbon"),
+    ],
+)
+def test_names_places_and_dates_go_to_the_catalogue(photos, query, description, found):
+    assert reading_of(photos, query) == (description, {found} - {None})
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "turkey sandwich",
+        "Turkey sandwich",
+        "roast turkey",
+        "a nice view",
+        "a dog in nice weather",
+        "a march",
+        "Boeing 747",
+        "a 2008 car",
+        "1965 Mustang",
+        "a Boston terrier",
+        "a sign that says 2019",
+    ],
+)
+def test_look_alikes_stay_what_they_are(photos, query):
+    assert photos.search(query) == photos.search(query, pixels_only=True)
+
+
+def test_a_person_or_a_place_can_be_unwanted(photos):
+    for query, unwanted in (("a dog without Ingrid", "people"), ("dogs but not in Nice", "nice")):
+        reading = read(photos._catalog.view(), query, [])
+        assert not reading.unwanted and len(reading.conditions[0].sure) == len(PHOTOS) - 1
+        assert [h.id for h in photos.search(query, k=None) if "words" not in h.terms] == [unwanted]
+
+
+def test_any_jumble_of_words_ranks_every_photo_once(photos):
+    words = sorted(
+        word_set(
+            "a the in of no not without but with or and photos of show me Lisbon Kansas City Nice "
+            "Ingrid Zanzibar 2008 2019 1826 0 31 May march last this before to between winter dog "
+            ", . ' \" ? 's 猫 ² ٢٠١٩ IMG_1.jpg .jpg 2008-13 9999 ago years §p"
+        )
+    )
+    chance = random.Random(0)
+    queries = [" ".join(chance.choices(words, k=chance.randint(1, 7))) for _ in range(400)]
+    for hits in photos.search_many(queries, k=None):
+        assert sorted(hit.id for hit in hits) == sorted(PHOTOS)
