@@ -14,7 +14,7 @@ import numpy as np
 import mmsearch
 from benchmarks.ranking.deep_sample import DeepSample
 from benchmarks.ranking.gain import gain
-from benchmarks.ranking.other_languages import translated
+from benchmarks.ranking.german import in_german
 from mmsearch.datasets.dataset import Dataset, with_images
 from mmsearch.evaluation.ranks import Queries, Ranks
 from mmsearch.evaluation.retrieval import query_ranks
@@ -26,7 +26,7 @@ SETS: dict[str, Callable[[Path], Dataset]] = {
     "coco-val": lambda data: mmsearch.load_dataset(data / "coco", split="val"),
     "flickr8k-test": lambda data: mmsearch.load_dataset(data / "flickr8k", split="test"),
     "rsicd": lambda data: mmsearch.load_dataset(data / "rsicd"),
-    "other-languages": lambda data: translated(mmsearch.load_dataset(data / "coco", split="val")),
+    "german-test": lambda data: in_german(data, "test"),
 }
 T_ALONE_DEPTH = 16
 

@@ -165,10 +165,10 @@ def read_roots(database: Database) -> Roots:
     for number, *_, path in rows:
         if not isinstance(path, bytes) or b"\0" in path:
             raise database.damaged(f"the folder {number} has no path")
-    return roots_from(rows)
+    return roots_from(rows, database.damaged)
 
 
-def roots_from(rows: Iterable[Any]) -> Roots:
+def roots_from(rows: Iterable[Any], damaged: Callable[[str], Exception] = KeyError) -> Roots:
     kinds, elsewhere, own = {}, defaultdict(list), {}
     for number, kind, name, path in rows:
         kinds[number] = kind
@@ -184,4 +184,4 @@ def roots_from(rows: Iterable[Any]) -> Roots:
         Root(number, kind, own.get(number) or guess(elsewhere[number]), number in own)
         for number, kind in sorted(kinds.items())
     )
-    return Roots(listed, database.damaged)
+    return Roots(listed, damaged)

@@ -1,13 +1,12 @@
 """The commands that choose photos without a query: list and remove. Neither loads a model."""
 
 import os
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from mmsearch.cli.filters import folder_option, id_option, taken_option, where_option
-from mmsearch.cli.options import expand_wildcards, json_option, with_collection
+from mmsearch.cli.options import expand_wildcards, given, json_option, with_collection
 from mmsearch.cli.output import counted, note, print_json, print_terminated, row
 
 if TYPE_CHECKING:
@@ -30,9 +29,9 @@ def list_photos(photos: "Collection", as_json: bool, null: bool, **options: Any)
     """List photos without a query. Prints each one's id and path."""
     if as_json and null:
         raise click.UsageError("Give --json or -0, not both.")
-    hits = photos.get(**_given(options))
+    hits = photos.get(**given(options))
     if as_json:
-        print_json([asdict(hit) for hit in hits])
+        print_json([hit.to_dict() for hit in hits])
         return
     for hit in hits:
         if not null:
@@ -57,11 +56,7 @@ def remove(photos: "Collection", **options: Any) -> None:
     if not any(options.values()):
         raise click.UsageError("Say which photos, by their paths, --id or --where.")
     try:
-        row(f"Forgot {counted(photos.remove(**_given(options)), 'photo')}")
+        row(f"Forgot {counted(photos.remove(**given(options)), 'photo')}")
     except KeyboardInterrupt as interrupt:
         interrupt.add_note("Run the same command to finish.")
         raise
-
-
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value != ()}

@@ -131,7 +131,7 @@ def duplicates(photos: "Collection", similarity: float, bursts: bool | None, as_
     """List exact and near copies, a blank line between groups."""
     groups = photos.duplicates(similarity=similarity, bursts=bursts)
     if as_json:
-        print_json([[asdict(hit) | {"kind": group.kind} for hit in group] for group in groups])
+        print_json([[hit.to_dict() | {"kind": group.kind} for hit in group] for group in groups])
         return
     for number, group in enumerate(groups):
         if number:

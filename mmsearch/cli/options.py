@@ -64,6 +64,11 @@ def expand_wildcards(_: object, __: object, names: tuple[str, ...]) -> tuple[str
     return tuple(match for name in names for match in matches(name))
 
 
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Without the repeatable options that were left out, for which click gives ()."""
+    return {name: each for name, each in options.items() if not isinstance(each, tuple) or each}
+
+
 def typed(text: str) -> Any:
     """A number, true, false or null as in JSON. Anything else is text."""
     is_number = re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?", text)

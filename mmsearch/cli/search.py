@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mmsearch.cli.filters import folder_option, taken_option, where_option
+from mmsearch.cli.filters import folder_option, id_option, taken_option, where_option
 from mmsearch.cli.options import (
     device_option,
     effort_option,
+    given,
     json_option,
     model_option,
     rerank_option,
@@ -30,6 +31,15 @@ def _page(text: str) -> Path:
     return page
 
 
+def _vector(text: str) -> Any:
+    import numpy as np
+
+    try:
+        return np.load(Path(text).expanduser())
+    except (ValueError, EOFError):
+        raise click.BadParameter(f"{text} was not written by numpy.save.") from None
+
+
 @click.command()
 @click.argument("words", nargs=-1)
 @click.option("-k", type=int, default=10, show_default=True, help="How many hits.")
@@ -38,10 +48,12 @@ def _page(text: str) -> Path:
 @click.option("--image", metavar="FILE", help="Find photos like this file.")
 @click.option("--like", multiple=True, metavar="ID", help="Find photos like this hit. Repeatable.")
 @click.option("--unlike", multiple=True, metavar="ID", help="Steer away from this hit. Repeatable.")
+@click.option("--vector", type=_vector, metavar="FILE", help="Find photos near this .npy vector.")
 @click.option("--without", multiple=True, metavar="WORDS", help="Steer away from this.")
 @folder_option
 @taken_option
 @where_option
+@id_option
 @click.option("--group-by", metavar="FIELD", help="One hit for each value of this field.")
 @click.option("--min-confidence", type=float, metavar="0..1", help="Drop unlikely matches.")
 @click.option("--sort", metavar="FIELD", help="Reorder the hits. --sort=-taken is newest first.")
@@ -69,17 +81,19 @@ def search(
     """
     query = " ".join(words) if words else None
     example = options["image"] or ", ".join(options["like"])
-    if query is None and not example:
+    if query is None and not example and options["vector"] is None:
         raise click.UsageError("Say what to look for, or give --image.")
     if as_json and null:
         raise click.UsageError("Give --json or -0, not both.")
     if every:
         options["k"] = None
-    hits = photos.search(query, **{name: value for name, value in options.items() if value != ()})
+    hits = photos.search(query, **given(options))
     if html:
         from mmsearch.display.grid import contact_sheet
 
-        html.write_text(contact_sheet(hits, query or f"Like {example}"), encoding="utf-8")
+        html.write_text(
+            contact_sheet(hits, query or f"Like {example or 'a vector'}"), encoding="utf-8"
+        )
     if as_json:
         print_json([hit.to_dict() for hit in hits])
         return

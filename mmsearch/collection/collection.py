@@ -213,21 +213,24 @@ class Collection:
         image: "ImageSource | None" = None,
         like: Ids | None = None,
         unlike: Ids | None = None,
+        vector: Any = None,
         without: Texts | None = None,
         effort: Effort = "standard",
         rerank: Depth = None,
         folder: Paths | None = None,
         taken: Any = None,
         where: Where | None = None,
+        ids: Ids | None = None,
         group_by: str | None = None,
         min_confidence: float | None = None,
         sort: str | None = None,
         pixels_only: bool = False,
     ) -> Hits[Hit]:
-        """The best `k` photos for a sentence, for an `image` or hits to be `like`, or for both.
+        """The best `k` photos for a sentence, for an example, or for both.
 
+        An example is an `image`, hits to be `like`, or a `vector` of the model's encoder.
         The sentence may also name a file, a person, a place or a date, unless `pixels_only`.
-        `folder`, `taken` and `where` narrow the search before anything is ranked.
+        `folder`, `taken`, `where` and `ids` narrow the search before anything is ranked.
 
         >>> photos.search("a dog in a lake", taken=("2024-06", "2024-08"), without="people")
         >>> photos.search("dogs", k=None, min_confidence=0.5, sort="-taken")
@@ -238,7 +241,7 @@ class Collection:
             offset,
             effort,
             rerank,
-            filter=parse_filter(folder, taken, where),
+            filter=parse_filter(folder, taken, where, ids),
             without=without,
             group_by=group_by,
             min_confidence=min_confidence,
@@ -246,8 +249,9 @@ class Collection:
             pixels_only=pixels_only,
         )
         like, unlike = check_examples(like), check_examples(unlike)
-        sentences = check_query(query, image, like, min_confidence)
-        examples = examples_of(self._catalog.view(), self._model.scorer(), image, like, unlike)
+        sentences = check_query(query, image, like, vector, min_confidence)
+        view, scorer = self._catalog.view(), self._model.scorer()
+        examples = examples_of(view, scorer, image, like, unlike, vector)
         search = self._search(options)
         if not sentences:
             return search.by_examples(examples)
@@ -265,6 +269,7 @@ class Collection:
         folder: Paths | None = None,
         taken: Any = None,
         where: Where | None = None,
+        ids: Ids | None = None,
         group_by: str | None = None,
         min_confidence: float | None = None,
         sort: str | None = None,
@@ -279,7 +284,7 @@ class Collection:
             offset,
             effort,
             rerank,
-            filter=parse_filter(folder, taken, where),
+            filter=parse_filter(folder, taken, where, ids),
             without=without,
             group_by=group_by,
             min_confidence=min_confidence,

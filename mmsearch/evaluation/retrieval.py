@@ -19,6 +19,7 @@ from mmsearch.evaluation.pair_terms import (
     visual_scores,
 )
 from mmsearch.evaluation.ranks import Queries, Ranks, matrix_ranks, reranked_ranks
+from mmsearch.models.default.phrases import as_query
 from mmsearch.models.model import Model, scorer_of
 from mmsearch.models.scorer import Direction, Scorer
 from mmsearch.ranking.rerank import Plan
@@ -132,7 +133,8 @@ def _cosines(scorer: Scorer, data: Dataset) -> np.ndarray:
             f"terms='cosine' needs an encoder of text too: {encoder.name} is none. Use terms='I'."
         )
     vectors = encoder.cached_images(data.images)
-    return tie_twins(vectors @ encoder.cached_sentences(data.sentences).T, data, vectors)
+    sentences = encoder.cached_sentences([*map(as_query, data.sentences)])  # as a model gets them
+    return tie_twins(vectors @ sentences.T, data, vectors)
 
 
 def _plain(numbers: Any) -> Any:

@@ -4,42 +4,16 @@ from collections.abc import Iterator
 from itertools import repeat
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from mmsearch.arguments import as_array
 from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.values import check_metadata, check_rows, is_one_row
 from mmsearch.errors import InputError
-from mmsearch.ingest.batches import COMMIT_PHOTOS
 from mmsearch.search.ids import check_new_ids
-
-SHORTEST = 1e-15  # the square of a shorter length is too small for float32
 
 
 class Label(NamedTuple):
     id: str | None
     fields: dict[str, Any] | None  # None keeps those of a known id
-
-
-def check_vectors(given: Any, dimension: int) -> tuple[np.ndarray, np.ndarray]:
-    """The vectors as [photos, dimension], and their lengths."""
-    advice = f"Pass an array of [photos, {dimension}] from this model's encode_images."
-    try:
-        vectors = as_array(given)
-    except (ValueError, TypeError):
-        raise InputError(f"The vectors do not make an array. {advice}") from None
-    vectors = vectors.reshape(-1, dimension) if vectors.shape in ((0,), (dimension,)) else vectors
-    if vectors.dtype.kind not in "fiu" or vectors.shape[1:] != (dimension,):
-        raise InputError(f"The vectors are {vectors.dtype} of shape {vectors.shape}. {advice}")
-    lengths = np.empty(len(vectors), np.float32)
-    with np.errstate(all="ignore"):
-        for start in range(0, len(vectors), COMMIT_PHOTOS):
-            rows = vectors[start : start + COMMIT_PHOTOS].astype(np.float32, copy=False)
-            lengths[start : start + len(rows)] = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    if len(bad := np.flatnonzero(~np.isfinite(lengths) | (lengths < SHORTEST))):
-        raise InputError(f"Vector {bad[0]} has NaN or infinity in it, or is all zeros. {advice}")
-    return vectors, lengths
 
 
 def check_labels(

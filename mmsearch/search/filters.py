@@ -14,10 +14,8 @@ from mmsearch.catalog.keys import TEXT, Key, period_key
 from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
 from mmsearch.search.ids import check_ids
-from mmsearch.search.numbers import absent_photos, among, distinct, every_photo, in_all, without
+from mmsearch.search.numbers import absent_photos, among, distinct, in_all, without
 from mmsearch.search.where import Condition, Doubt, parse_where, passing
-
-__all__ = ["distinct", "every_photo", "without"]
 
 Period = list[tuple[str, Key]]
 

@@ -71,16 +71,21 @@ def check_options(
     )
 
 
-def check_query(query: Any, image: Any, like: list[str], min_confidence: Any) -> list[str]:
-    """The sentence in a list, which is empty in a search by image alone."""
-    if image is not None and like:
-        raise InputError("Pass image= or like=, not both.")
+def check_query(
+    query: Any, image: Any, like: list[str], vector: Any, min_confidence: Any
+) -> list[str]:
+    """The sentence in a list, which is empty in a search by example alone."""
+    given = {"image=": image is not None, "like=": bool(like), "vector=": vector is not None}
+    if len(examples := [name for name in given if given[name]]) > 1:
+        raise InputError(f"Pass {examples[0]} or {examples[1]}, not both.")
     if isinstance(query, list | tuple):
         raise InputError("search takes one sentence. For several, use search_many.")
     if query is not None:
         return check_sentences([query])
-    if image is None and not like:
-        raise InputError("There is nothing to search for. Pass a sentence, image= or like=.")
+    if not examples:
+        raise InputError(
+            "There is nothing to search for. Pass a sentence, image=, like= or vector=."
+        )
     if min_confidence is not None:
         raise InputError("Only a sentence has a confidence. Leave min_confidence= out.")
     return []

@@ -12,6 +12,7 @@ from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
 from mmsearch.search.hits import Hit
 from mmsearch.search.ids import check_id
+from mmsearch.search.vectors import check_vectors
 
 if TYPE_CHECKING:
     from mmsearch.models.scorer import Scorer
@@ -39,6 +40,7 @@ def examples_of(
     image: Any = None,
     like: Sequence[str] = (),
     unlike: Sequence[str] = (),
+    vector: Any = None,
 ) -> Examples:
     def mean(vectors: list[np.ndarray]) -> np.ndarray:
         if len(vectors) < 2:
@@ -47,6 +49,7 @@ def examples_of(
 
     good = [stored_vector(view, hit) for hit in like]
     good += [] if image is None else [image_vector(view, scorer, image)]
+    good += [] if vector is None else [_given_vector(vector, scorer.encoder.dimension)]
     return Examples(mean(good), -UNLIKE_WEIGHT * mean([stored_vector(view, hit) for hit in unlike]))
 
 
@@ -76,6 +79,13 @@ def stored_vector(view: CatalogView, hit: Any) -> np.ndarray:
             "to search with a file, use image=."
         )
     return vectors[0]
+
+
+def _given_vector(given: Any, dimension: int) -> np.ndarray:
+    vectors, lengths = check_vectors(given, dimension)
+    if len(vectors) != 1:
+        raise InputError(f"vector= takes one vector, not {len(vectors)}. Search for each in turn.")
+    return vectors[0].astype(np.float32) / lengths[0]
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:

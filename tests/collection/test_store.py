@@ -207,3 +207,20 @@ def test_series_and_tensors_are_accepted(photos):
     assert photos.get(0)[0].metadata == {"score": vectors.sum().item(), "box": [1, 1]}
     assert len(photos.search_many(pd.Series(["a dog", "a cat"]), without=table["sku"])) == 2
     assert photos.remove(ids=table["sku"], where=table[["price"]].iloc[1]) == 2
+
+
+def test_search_by_vector_among_ids(shop):
+    vectors = random_vectors(4)
+    for given in (3 * vectors[2], vectors[2:3], vectors[2].tolist(), torch.tensor(vectors[2])):
+        hits = shop.search(vector=given)
+        assert hits[0].id == "c" and [hit.score for hit in hits] == pytest.approx(
+            sorted(vectors @ vectors[2], reverse=True), abs=1e-5
+        )
+    assert sorted(ids(shop.search(vector=vectors[2], ids=["a", "never", "d"]))) == ["a", "d"]
+    assert ids(shop.search("a shoe", ids=["a", "b"], where={"brand": "bolt"})) == ["b"]
+    assert shop.search_many(["a hat", "a shoe"], ids=[]) == [[], []]
+    for wrong in (vectors, vectors[0, :3], 0 * vectors[0], "a shoe"):
+        with pytest.raises(InputError):
+            shop.search(vector=wrong)
+    with pytest.raises(InputError, match="like= or vector="):
+        shop.search(vector=vectors[0], like="a")

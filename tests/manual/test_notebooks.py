@@ -10,7 +10,7 @@ NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 SHOWN = {
     "1": ["data:image/jpeg", "mmsearch-word", "widget-view"],
     "2": ["backward", "mmsearch-word", "image/png"],
-    "3": ["R@10", "trained", "data:image/jpeg"],
+    "3": ["R@10", "tuned", "data:image/jpeg"],
 }
 
 
