@@ -16,7 +16,7 @@ LEAST_GPU_BYTES = 10**9  # both towers in half precision, and a small batch
 GPU_ADVICE = "Free its memory, check that this build of torch supports it, or pass device='cpu'."
 
 # In int8, all but the layers' products stays in fp32.
-DTYPES = {
+DTYPES: dict[Precision, torch.dtype] = {
     "fp32": torch.float32,
     "bf16": torch.bfloat16,
     "fp16": torch.float16,

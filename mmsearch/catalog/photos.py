@@ -134,7 +134,7 @@ def unpack_vectors(
 def numbers_beneath(database: Database, roots: Roots, folders: Iterable[bytes]) -> np.ndarray:
     spans, statement = roots.spans(folders), gather(photos.c.number)
     whole = chunks((root.number for root, start in spans if not start), database.most_values())
-    wanted = [photos.c.root.in_(chunk) for chunk in whole]
+    wanted: list[Any] = [photos.c.root.in_(chunk) for chunk in whole]
     wanted += [_within(root, start) for root, start in spans if start]
     return joined(database.numbers(statement.where(each)) for each in wanted)
 

@@ -85,7 +85,7 @@ def _near(view: CatalogView, numbers: np.ndarray, similarity: float) -> list[lis
         return []
     firsts = np.array([each[0] for each in same.values()])
     labels = cluster(len(firsts), lambda at: _vectors(view, firsts[at].tolist()), similarity)
-    joined = defaultdict(list)
+    joined: dict[int, list[int]] = defaultdict(list)
     for label, each in zip(labels.tolist(), same.values(), strict=True):
         joined[label] += each
     return [each for each in joined.values() if len(each) > 1]
@@ -136,6 +136,7 @@ class _Pictures:
         self.groups: list[_Group] = []
         self._sketches = np.empty((most, likeness.SKETCH_SIDE**2), np.float32)
         self._squares = np.empty(most, np.float32)
+        self._read: Callable[..., likeness.Picture]
         self._read = lru_cache(PICTURES_KEPT)(likeness.read_picture)
 
     def add(self, new: _Group) -> None:

@@ -56,13 +56,14 @@ class _Product:
         # Copies, so that the file's pages are let go of.
         scale, self._bias = (tensors[f"{name}.{part}"].clone() for part in ("scale", "bias"))
         norm = tensors.get(f"{name}.norm")
-        self._norm = () if norm is None else norm.clone().unbind()
+        self._norm = (None, None) if norm is None else norm.clone().unbind()
         fused = None if norm is None else self._bias
         self._multiply = fastest_kernel(tensors[f"{name}.weight"], scale, fused, tokens, gelu=gelu)
 
     def after_norm(self, x: Tensor) -> Tensor:
         """One scale for all tokens, which the norm has made alike, so the bias can fuse."""
-        x = mix(F.layer_norm(x, x.shape[-1:], *self._norm, eps=NORM_EPSILON))
+        scale, shift = self._norm
+        x = mix(F.layer_norm(x, x.shape[-1:], scale, shift, NORM_EPSILON))
         step = max(x.amax().item(), -x.amin().item(), 1e-8) / PEAK
         return self._multiply(_as_bytes(x.mul_(1 / step)), step)
 

@@ -43,7 +43,7 @@ def int8_layers(
 
 
 def _quantise(weights: Callable[[], Weights], shape: TowerShape, x: Tensor) -> Tensors:
-    tensors = {}
+    tensors: Tensors = {}
     with progress_bar("Preparing the encoder", total=shape.layers, unit="layer") as bar:
         for number in range(shape.layers):
             # The file is mapped anew for each layer, so that one layer's pages are resident.

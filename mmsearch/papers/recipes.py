@@ -45,7 +45,7 @@ WANG = Paper(
     half_precision=True,
     tunes_in_stages=False,
 )
-CHEN = Paper(
+CHEN: Paper = Paper(
     network=VisualMemory,
     config=VisualMemoryConfig,
     presets=CHEN_PRESETS,
@@ -80,7 +80,7 @@ class Recipe:
 
 
 _VGG16 = {"vgg16": {"batch_size": 32, "learning_rate": 0.005}}  # Wang et al., section 4.2
-_DEEP = {**_VGG16, "": {"batch_size": 100}}
+_DEEP: dict[str, Any] = {**_VGG16, "": {"batch_size": 100}}
 
 RECIPES = {
     recipe.name: recipe

@@ -47,7 +47,7 @@ def load_model(
     """
     chosen, captioner = choose_device(device), os.fspath(captioner)
     folder = None if source is None and encoder is not None else _folder(source)
-    checkpoint = folder and read_checkpoint(folder)
+    checkpoint = None if folder is None else read_checkpoint(folder)
     given = None if encoder is None else load_encoder(encoder, chosen)
     key = (checkpoint and checkpoint.id, id(given), chosen, captioner)
     with _loading:

@@ -83,9 +83,7 @@ def check_query(
     if query is not None:
         return check_sentences([query])
     if not examples:
-        raise InputError(
-            "There is nothing to search for. Pass a sentence, image=, like= or vector=."
-        )
+        raise InputError("There is nothing to search for. Pass words, image=, like= or vector=.")
     if min_confidence is not None:
         raise InputError("Only a sentence has a confidence. Leave min_confidence= out.")
     return []

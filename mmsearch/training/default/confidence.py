@@ -71,7 +71,7 @@ def _trials(
     vectors = scorer.encoder.cached_images(data.images)
     chosen = random.permutation(len(data.sentences))[:SENTENCES]
     texts = [data.sentences[number] for number in chosen]
-    texts += [opening_words(text, random.integers(3, 8)) for text in texts]
+    texts += [opening_words(text, int(random.integers(3, 8))) for text in texts]
     labels = presence(data, things), sentence_presence(data, texts, np.tile(chosen, 2))
     shows, may_show = (np.hstack(each).T for each in zip(*labels, strict=True))
     queries = [*map(as_bare_phrase, things + texts)]
