@@ -2,19 +2,22 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from mmsearch.photos.source import ImageSource, blaming, open_source
+from mmsearch.photos.formats import is_video
+from mmsearch.photos.source import ImageSource, blaming, open_file, open_source
 
 SAMPLE_BYTES = 4096
-SIZE_SHIFT = 32
+VIDEO_SAMPLES, VIDEO_SAMPLE_BYTES = 64, 65_536
+SIZE_SHIFT, SIZE_MODULUS = 32, 2**31  # so that the hash fits a signed 64-bit column
 DIGEST_BYTES = 32
 
 
 class Fingerprint(NamedTuple):
     quick_hash: int  # the size, above 32 bits of a hash of the start, the middle and the end
-    digest: bytes  # SHA-256 of every byte, and then the turn, if a sidecar turns the photo
+    digest: bytes  # SHA-256 of every byte, or of a video's samples; then a sidecar's turn, if any
 
     def turned(self, turn: int | None) -> "Fingerprint":
         """The same bytes have another vector when they are shown another way up."""
@@ -25,12 +28,15 @@ class Fingerprint(NamedTuple):
 
 def quick_hash(path: Path) -> int:
     """Raises PhotoError."""
-    with blaming(path), open_source(path) as file:
+    with blaming(path), open_file(path) as file:
         return _quick_hash(file)
 
 
 def fingerprint(source: ImageSource) -> Fingerprint:
     """Raises PhotoError."""
+    if isinstance(source, Path) and is_video(source):
+        with blaming(source), open_file(source) as file:
+            return Fingerprint(_quick_hash(file), _sampled_digest(file))
     with blaming(source), open_source(source) as file:
         digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
         return Fingerprint(_quick_hash(file), digest)
@@ -38,8 +44,21 @@ def fingerprint(source: ImageSource) -> Fingerprint:
 
 def _quick_hash(file: BinaryIO) -> int:
     size = file.seek(0, os.SEEK_END)
+    digest = _digest_of(file, (0, size // 2, max(0, size - SAMPLE_BYTES)), SAMPLE_BYTES)
+    return size % SIZE_MODULUS << SIZE_SHIFT | int.from_bytes(digest[:4], "big")
+
+
+def _sampled_digest(file: BinaryIO) -> bytes:
+    """Editing a video changes nearly all of its bytes, so gigabytes need not be read."""
+    size = file.seek(0, os.SEEK_END)
+    step = max(VIDEO_SAMPLE_BYTES, size // VIDEO_SAMPLES)
+    starts = [*range(0, size, step), max(0, size - VIDEO_SAMPLE_BYTES)]
+    return _digest_of(file, starts, VIDEO_SAMPLE_BYTES)
+
+
+def _digest_of(file: BinaryIO, starts: Iterable[int], length: int) -> bytes:
     samples = hashlib.sha256()
-    for start in (0, size // 2, max(0, size - SAMPLE_BYTES)):
+    for start in starts:
         file.seek(start)
-        samples.update(file.read(SAMPLE_BYTES))
-    return size << SIZE_SHIFT | int.from_bytes(samples.digest()[:4], "big")
+        samples.update(file.read(length))
+    return samples.digest()

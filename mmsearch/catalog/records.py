@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from mmsearch.photos.formats import is_video
+
 
 class Revision(NamedTuple):
     """A catalogue's latest state: the one row of its table `head`."""
@@ -69,6 +71,10 @@ class Photo(NamedTuple):
     @property
     def metadata(self) -> dict[str, Any]:
         return self.file_metadata | self.user_metadata
+
+    @property
+    def is_video(self) -> bool:
+        return self.file is not None and is_video(self.file.path)
 
 
 class Skip(NamedTuple):

@@ -75,6 +75,15 @@ locations = Table(
     Column("revision", BigInteger, nullable=False),
 )
 
+# What `add` was last told of `videos` and `ocr`, for a root and all beneath it.
+choices = Table(
+    "choices",
+    schema,
+    Column("root", BigInteger, ForeignKey("roots.number"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("is_on", SmallInteger, nullable=False),
+)
+
 contents = Table(
     "contents",
     schema,
@@ -85,15 +94,22 @@ contents = Table(
     _index("contents_probe", "probe"),
 )
 
-# A content's further vectors. The one of the whole picture is in `contents`.
+# A video's moments. The first is its most typical, whose vector is also the one in `contents`.
 parts = Table(
     "parts",
     schema,
-    _numbered("number"),
-    Column("content", Number, _owner(), nullable=False),
-    Column("seconds", Double),
+    Column("content", Number, _owner(), primary_key=True, autoincrement=False),
+    Column("place", Integer, primary_key=True, autoincrement=False),
+    Column("seconds", Double, nullable=False),
     Column("vector", LargeBinary, nullable=False),
-    Index("parts_content", "content"),
+)
+
+# What OCR has read. A content that was judged to hold no text has a row too.
+texts = Table(
+    "texts",
+    schema,
+    Column("content", Number, _owner(), primary_key=True, autoincrement=False),
+    Column("text", Text, nullable=False),
 )
 
 thumbnails = Table(

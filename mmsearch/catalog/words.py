@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ Fields = dict[str, Any]
 
 PLACE_FIELDS = ("city", "region", "country")
 TEXT_FIELDS = ("title", "description", "keywords", "people")  # of those that a file can have
+READ_FIELD = "ocr_text"
+LENGTH_CLASSES = (16, 128)  # words of read text: up to a sign, and up to a receipt
 LONGEST_TEXT, LONGEST_NAME = 2000, 120  # characters
 LONGEST_WORD = 64
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han
@@ -38,6 +41,8 @@ class Mark(StrEnum):
     PERSON = "§h"  # a person's name, or one word of it
     PLACE = "§p"  # a city, region or country; alone, that the photo has one
     YEAR = "§y"  # in the folders or the texts of a photo that has no date
+    READ = "§r"  # a word that OCR read, or two neighbours; alone, that it read any
+    LENGTH = "§l"  # how many of LENGTH_CLASSES that text is longer than
 
     def token(self, words: Sequence[str]) -> str:
         return "·".join([self, *words])[:LONGEST_NAME]
@@ -100,7 +105,17 @@ def words_of(label: bytes, described: Fields, own: Fields) -> str:
         tokens += tokens_of(field, text)
         if is_undated and field != "file":  # a camera's counter is no year
             tokens += (Mark.YEAR.token([year]) for year in _YEAR.findall(text))
+    if text := described.get(READ_FIELD):
+        tokens += read_tokens(text)
     return " ".join(dict.fromkeys(tokens))
+
+
+def read_tokens(text: str) -> list[str]:
+    """Apart from the other words, since a page of text has many more and they mean less."""
+    words = split_words(text)
+    singles = (Mark.READ.token([word]) for word in (*words, *_parts_of_words(text)))
+    length = Mark.LENGTH.token([str(sum(len(words) > each for each in LENGTH_CLASSES))])
+    return [Mark.READ.value, length, *singles, *map(Mark.READ.token, pairwise(words))]
 
 
 def with_words(database: Database, wanted: Sequence[str]) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import ColumnClause, Connection, delete, exists, insert, select, update
 
-from mmsearch.catalog import tables
+from mmsearch.catalog import parts, tables
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.fingerprint import Fingerprint
 from mmsearch.catalog.keys import split_keys
@@ -18,6 +18,7 @@ from mmsearch.catalog.roots import Kind, Roots, machine
 from mmsearch.catalog.sentences import digest_of
 from mmsearch.catalog.words import words_of
 from mmsearch.iteration import chunks
+from mmsearch.part_ids import part_id
 
 NUMBER = np.dtype("<i8")
 _NO_FILE = (None,) * len(StoredFile._fields)
@@ -52,6 +53,13 @@ class Writer:
         run(delete(locations).where(locations.c.root == number, locations.c.machine == machine()))
         run(insert(locations).values((number, machine(), path, self.revision.number + 1)))
 
+    def save_choice(self, name: str, root: int, is_on: bool | None) -> None:
+        """With None, the root does as the one around it does."""
+        choices, run = tables.choices, self._connection.execute
+        run(delete(choices).where(choices.c.root == root, choices.c.name == name))
+        if is_on is not None:
+            run(insert(choices).values((root, name, int(is_on))))
+
     def add_contents(
         self, vectors: Iterable[np.ndarray], fingerprints: Iterable[Fingerprint | None]
     ) -> list[int]:
@@ -62,6 +70,19 @@ class Writer:
         self._database.insert(self._connection, tables.contents, rows)
         return [row[0] for row in rows]
 
+    def add_parts(self, content: int, moments: Iterable[tuple[float, np.ndarray]]) -> None:
+        """The seconds and the vector of each, before any photo has this content."""
+        rows = [
+            (content, place, seconds, np.asarray(vector, VECTOR).tobytes())
+            for place, (seconds, vector) in enumerate(moments)
+        ]
+        self._database.insert(self._connection, tables.parts, rows)
+
+    def save_texts(self, texts: Mapping[int, str]) -> None:
+        """By content."""
+        self._delete_among(tables.texts.c.content, texts)
+        self._database.insert(self._connection, tables.texts, list(texts.items()))
+
     def save_thumbnails(self, images: Mapping[int, bytes]) -> None:
         """By content. A thumbnail goes when its content does."""
         self._delete_among(tables.thumbnails.c.content, images)
@@ -71,7 +92,7 @@ class Writer:
         """Insert them, each in place of any photo of its number."""
         before = self._delete([p.number for p in photos if p.number < self.revision.next_number])
         rows: list[tuple[Any, ...]] = []
-        field_rows, word_rows = [], []
+        field_rows, word_rows, changed = [], [], []
         for photo in photos:
             number, metadata, file = photo.number, photo.metadata, photo.file
             columns, keys = split_keys(metadata)
@@ -84,14 +105,15 @@ class Writer:
                 word_rows.append((number, words))
             self._photo_count += state == State.PRESENT
             if before.get(number) != (photo.content, state):
-                self._changed_photos.append(number)
+                changed.append((number, photo.content))
+        self._log_changed(changed + [(n, before[n][0]) for n, _ in changed if n in before])
         self._database.insert(self._connection, tables.photos, rows)
         self._database.insert(self._connection, tables.fields, field_rows)
         self._database.insert(self._connection, tables.words, sorted(word_rows))
 
     def remove_photos(self, numbers: Collection[int]) -> None:
         before = self._delete(numbers)
-        self._changed_photos += before
+        self._log_changed([(number, content) for number, (content, _) in before.items()])
         self.drop_unused_contents({content for content, _ in before.values()})
 
     def drop_unused_contents(self, among: Iterable[int] | None = None) -> None:
@@ -135,6 +157,19 @@ class Writer:
         self._connection.execute(
             update(tables.head), {"revision": revision, "token": token, **counters}
         )
+
+    def _log_changed(self, photos: list[tuple[int, int]]) -> None:
+        """Tell the index of every vector of these photos, each given with a content."""
+        self._changed_photos += dict(photos)
+        if photos and self._connection.execute(parts.ANY).first():
+            counts: dict[int, int] = {}
+            for chunk in chunks({content for _, content in photos}, self._most_values):
+                counts.update(self._connection.execute(parts.COUNTS, {"among": chunk}).tuples().all())
+            self._changed_photos += [
+                part_id(number, place)
+                for number, content in photos
+                for place in range(1, counts.get(content, 0))
+            ]
 
     def _delete(self, numbers: Collection[int]) -> dict[int, tuple[int, int]]:
         """Delete photos' rows. Returns the content and the state that each had."""

@@ -1,7 +1,7 @@
 """The commands that look after a collection: add, info, prune and duplicates."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -35,6 +35,8 @@ KINDS = {
 @click.command()
 @click.argument("paths", nargs=-1, required=True, callback=expand_wildcards)
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Pass over what matches.")
+@click.option("--videos/--no-videos", default=None, help="Add videos too. A folder remembers it.")
+@click.option("--ocr/--no-ocr", default=None, help="Read the text in photos. A folder remembers it.")
 @click.option("--index", metavar="FACTORY", help="A FAISS factory string.  [default: by size]")
 @click.option("--cluster", metavar="ADDRESS", help="Encode on this Ray cluster.")
 @json_option
@@ -45,13 +47,12 @@ KINDS = {
 def add(
     photos: "Collection",
     paths: tuple[str, ...],
-    exclude: tuple[str, ...],
-    cluster: str | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Index folders or files. Run it again to refresh them."""
     try:
-        report = photos.add(paths, exclude=exclude, cluster=cluster)
+        report = photos.add(paths, **options)
     except KeyboardInterrupt as interrupt:
         saved = getattr(interrupt, "report", None)
         outcome = f"Saved so far: {_counts(saved)}." if saved else "Finished batches are saved."

@@ -16,7 +16,8 @@ from mmsearch.cli.options import (
     rerank_option,
     with_collection,
 )
-from mmsearch.cli.output import note, print_json, print_terminated, row
+from mmsearch.cli.output import counted, note, print_json, print_terminated, row
+from mmsearch.display.text import clock
 
 if TYPE_CHECKING:
     from mmsearch import Collection
@@ -63,6 +64,7 @@ def _vector(text: str) -> Any:
 @json_option
 @click.option("-0", "--null", is_flag=True, help="Print paths only, each ended by NUL, for xargs.")
 @click.option("--html", type=_page, metavar="FILE", help="Also write a contact sheet.")
+@click.option("--copy-to", metavar="FOLDER", help="Also copy the hits there. Overwrites nothing.")
 @model_option
 @device_option
 @with_collection
@@ -73,6 +75,7 @@ def search(
     as_json: bool,
     null: bool,
     html: Path | None,
+    copy_to: str | None,
     **options: Any,
 ) -> None:
     """Find photos by a sentence, an image or both.
@@ -94,12 +97,15 @@ def search(
         html.write_text(
             contact_sheet(hits, query or f"Like {example or 'a vector'}"), encoding="utf-8"
         )
+    if copy_to is not None:
+        note(f"Copied {counted(len(hits.copy_to(copy_to)), 'file')} to {copy_to}")
     if as_json:
         print_json([hit.to_dict() for hit in hits])
         return
     for hit in hits:
         if not null:
-            row(f"{hit.score:.3f}", hit.path or hit.id)
+            moment = [] if hit.seconds is None else [clock(hit.seconds)]
+            row(f"{hit.score:.3f}", hit.path or hit.id, *moment)
         elif hit.path:  # an id that looks like a path must not reach `xargs rm`
             print_terminated(hit.path)
     if not hits:

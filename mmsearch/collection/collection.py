@@ -97,18 +97,19 @@ class Collection:
         self.close()
 
     def add(
-        self, paths: Paths, *, exclude: Paths | None = None, cluster: str | None = None
+        self, paths: Paths, *, exclude: Paths | None = None, cluster: str | None = None, videos: bool | None = None, ocr: bool | None = None
     ) -> AddReport:
         """Add folders or files, or refresh them. Only what is new or edited is encoded.
 
         `exclude` has shell patterns to pass over. `cluster` is "auto" or a Ray cluster's address.
+        `videos` adds videos too, and `ocr` reads the text in photos. A folder remembers both.
 
         >>> photos.add("~/Pictures", exclude=["Screenshots", "*.gif"]).added
         """
         from mmsearch.ingest.refresh import refresh
 
         with self._adding() as tally:
-            refresh(self._destination(), paths, exclude, cluster, tally)
+            refresh(self._destination(), paths, exclude, cluster, tally, videos=videos, ocr=ocr)
         return tally.report()
 
     def add_images(

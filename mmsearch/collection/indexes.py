@@ -73,7 +73,9 @@ class Indexes:
             source = SentenceSource(self._catalog, scorer)
             scoring = Scoring(scorer.id, source.dimension, lambda vectors: vectors[:, -1])
             return Searcher(source, scoring, folder, device=device)
-        scoring = Scoring(scorer.id, revision.dimension, scorer.photo_bias, scorer.typical_queries)
         photos = PhotoSource(self._catalog, revision.dimension)
+        scoring = Scoring(
+            scorer.id, revision.dimension, scorer.photo_bias, scorer.typical_queries, photos.handicap
+        )
         factory = self._chosen_factory(revision)
         return Searcher(photos, scoring, folder, device=device, factory=factory)

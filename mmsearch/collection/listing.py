@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mmsearch.catalog import fields, photos
+from mmsearch.catalog import fields, parts, photos
 from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.view import CatalogView
 from mmsearch.collection.naming import find_named, numbers_in
@@ -61,7 +61,11 @@ def as_hits(
     view: CatalogView, listed: Sequence[Photo], scores: Sequence[float] | None = None
 ) -> Hits[Hit]:
     roots, scored = view.roots_of(listed), zip(listed, scores or repeat(None), strict=False)
-    hits = Hits(Hit(p.id, roots.path_of(p), p.metadata, score, None, score) for p, score in scored)
+    typical = {n: times.get(0) for n, times in parts.times(view.database, listed).items()}
+    hits = Hits(
+        Hit(p.id, roots.path_of(p), p.metadata, score, None, score, seconds=typical.get(p.number))
+        for p, score in scored
+    )
     return with_thumbnails(view, hits)
 
 

@@ -45,7 +45,7 @@ def _at_paths(view: CatalogView, paths: Any) -> list[Named]:
     for choices in spelt:
         for path in choices:
             found = [at[key]] if (key := file_key(path)) in at else []
-            if formats.suffix_of(key) in formats.RAW:
+            if formats.suffix_of(key) in formats.TWINS:
                 found += [row.number for row in photos.list_twins(database, roots, key)]
             found = found or sorted(
                 photos.numbers_beneath(database, roots, [folder_key(path)]).tolist()

@@ -20,3 +20,10 @@ def escaped(text: object) -> str:
 def block(content: str, style: str = "") -> str:
     """The outermost element of an output. Its classes keep a notebook from typesetting $a$."""
     return f'<div class="mmsearch tex2jax_ignore mathjax_ignore" style="{style}">{content}</div>'
+
+
+def clock(seconds: float) -> str:
+    """As a player shows a time: 1:05, or 1:00:05."""
+    minutes, second = divmod(round(seconds), 60)
+    hour, minute = divmod(minutes, 60)
+    return f"{hour}:{minute:02}:{second:02}" if hour else f"{minute}:{second:02}"

@@ -12,14 +12,17 @@ SIDE = 270
 MAX_BYTES = 13_000  # as base64 and with their labels, 50 stay under 1 MB
 
 
-def thumbnail_uri(hit: Any) -> str | None:
-    """A hit's picture as a data URI, or None if it has none that can be read."""
+def thumbnail_of(hit: Any) -> bytes | None:
+    """None if the hit has no picture that can be read."""
     try:
         source = as_image(hit)
-        jpeg = source if isinstance(source, bytes) else thumbnail_jpeg(source)
+        return source if isinstance(source, bytes) else thumbnail_jpeg(source)
     except PhotoError:
         return None
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+
+
+def data_uri(content: bytes, kind: str = "image/jpeg") -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def thumbnail_jpeg(source: ImageSource) -> bytes:

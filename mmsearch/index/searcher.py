@@ -85,8 +85,9 @@ class Searcher:
     def search(
         self, queries: np.ndarray, k: int, *, biased: bool = True, allowed: np.ndarray | None = None
     ) -> list[Nearest]:
-        """For each of [queries, dimension], the best `k` of the `allowed` ids, or all of them.
+        """For each of [queries, dimension], the best `k` of the `allowed` photos, or of all.
 
+        A photo with several vectors comes once, under the id of its best (see part_ids.py).
         The answer for a smaller `k` is a prefix of this one. Scores descend over the `FIRST_TIER`.
         Later, what an approximate index missed may follow a lower score: keep that order.
         """

@@ -56,6 +56,7 @@ def read_rows(
                 biases = known[np.searchsorted(ids, found[order])]
                 if (new := np.isnan(biases)).any():
                     biases[new] = scoring.bias(vectors if new.all() else vectors[new])
+                    biases[new] -= scoring.handicap(found[order][new])
                 yield Rows(found[order].astype(np.int64), vectors, biases)
             bar.update(min(BATCH, len(ids) - start))
 

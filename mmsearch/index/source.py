@@ -49,3 +49,5 @@ class Scoring:
     # A sample of real queries, [queries, dimension], lets a large index spend its bits on the
     # directions that they ask about. Called only to train one.
     typical_queries: Callable[[], np.ndarray | None] = lambda: None
+    # What is taken from the bias of each of these ids, whatever its vector.
+    handicap: Callable[[np.ndarray], np.ndarray | float] = lambda ids: 0.0

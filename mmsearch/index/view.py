@@ -9,6 +9,7 @@ from mmsearch.index.first_pass import Selection
 from mmsearch.index.nearest import Nearest, joined, merge
 from mmsearch.index.projection import extend_queries
 from mmsearch.index.segment import Segment, Tier
+from mmsearch.part_ids import FIRST_FURTHER_PART, photo_of
 
 FIRST_TIER = 32
 # Each tier appends to the ranking of the one before and never reorders it, so pages are stable.
@@ -38,13 +39,13 @@ class View:
         self, queries: np.ndarray, k: int, *, biased: bool, allowed: np.ndarray | None
     ) -> list[Nearest]:
         selections = self._alive if allowed is None else self._select(allowed)
-        parts = [each for each in zip(self.segments, selections, strict=True) if each[1].count]
-        k = min(k, sum(selection.count for selection in selections))
+        used = [each for each in zip(self.segments, selections, strict=True) if each[1].count]
+        count = sum(selection.count for selection in selections)
         extended = extend_queries(queries, biased=biased)
         return [
             ranking
             for start in range(0, len(queries), QUERIES_AT_ONCE)
-            for ranking in _rank(parts, extended[start : start + QUERIES_AT_ONCE], k)
+            for ranking in _best_parts(used, extended[start : start + QUERIES_AT_ONCE], k, count)
         ]
 
     def vectors(self, ids: np.ndarray) -> np.ndarray:
@@ -63,19 +64,37 @@ class View:
         for segment, alive in zip(self.segments, self._alive, strict=True):
             mask = np.zeros(len(segment.rows), bool)
             mask[segment.rows.find(ordered)[1]] = True
+            further = slice(np.searchsorted(segment.rows.ids, FIRST_FURTHER_PART), None)
+            mask[further] = np.isin(photo_of(segment.rows.ids[further]), ordered)
             selections.append(Selection(mask & alive.mask, by_filter=True))
         self._last_filter = np.array(allowed), selections
         return selections
 
 
-def _rank(parts: list[tuple[Segment, Selection]], queries: np.ndarray, k: int) -> list[Nearest]:
+def _best_parts(
+    segments: list[tuple[Segment, Selection]], queries: np.ndarray, k: int, count: int
+) -> list[Nearest]:
+    """Of `count` vectors, the best of each photo, for the first `k` photos."""
+    if all(segment.rows.ids[-1] < FIRST_FURTHER_PART for segment, _ in segments):
+        return _rank(segments, queries, min(k, count))
+    rankings: dict[int, Nearest] = {}
+    for depth in sorted({min(count, each) for each in (k, *(t.hits for t in TIERS)) if each >= k}):
+        if asking := [n for n in range(len(queries)) if n not in rankings]:
+            for n, found in zip(asking, _rank(segments, queries[asking], depth), strict=True):
+                firsts = np.sort(np.unique(photo_of(found.ids), return_index=True)[1])[:k]
+                if len(firsts) == k or depth == count:
+                    rankings[n] = Nearest(found.ids[firsts], found.scores[firsts])
+    return [rankings[n] for n in range(len(queries))]
+
+
+def _rank(used: list[tuple[Segment, Selection]], queries: np.ndarray, k: int) -> list[Nearest]:
     rankings = [joined([])] * len(queries)
     filled = 0
     for tier in TIERS:
         if filled == k:
             break
         depth = min(k, tier.hits)
-        found = [segment.search(queries, depth, tier, selection) for segment, selection in parts]
+        found = [segment.search(queries, depth, tier, selection) for segment, selection in used]
         for place, earlier in enumerate(rankings):
             tail = merge([each[place] for each in found], depth - filled, without=earlier.ids)
             rankings[place] = joined([earlier, tail])

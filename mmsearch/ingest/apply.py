@@ -7,7 +7,7 @@ have been removed.
 from collections.abc import Iterable
 from typing import Any
 
-from mmsearch.catalog import photos
+from mmsearch.catalog import photos, texts
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.fingerprint import Fingerprint
@@ -67,6 +67,7 @@ def _save_changes(database: Database, writer: Writer, found: Scan, changes: list
     named = [number for each in changes for number in (each.photo, *each.merged) if number]
     held, own_roots = photos.by_number(database, named), found.roots.here()
     contents = _contents(database, writer, changes, found.unsound.contents)
+    read = texts.of_contents(database, contents.values())
     tally, saved, merged = Tally(), [], []
     for change in changes:
         if change.fingerprint not in contents:
@@ -75,6 +76,7 @@ def _save_changes(database: Database, writer: Writer, found: Scan, changes: list
         old = held.get(change.photo or 0)
         others = [held[number] for number in change.merged if number in held]
         photo = _photo(writer, own_roots, change, contents[change.fingerprint], old, others)
+        photo = texts.with_text(photo, read.get(photo.content, ""))
         saved.append(photo)
         merged += [(other, photo.user_metadata) for other in others]
         if change.is_final:
@@ -94,12 +96,17 @@ def _contents(
         known[number]: number for number in sorted(known, key=lambda n: (n not in unsound, -n))
     }
     new = {
-        change.fingerprint: change.vector
+        change.fingerprint: change
         for change in changes
         if change.vector is not None
         and (change.fingerprint not in numbers or numbers[change.fingerprint] in unsound)
     }
-    return numbers | dict(zip(new, writer.add_contents(new.values(), new), strict=True))
+    vectors: list[Any] = [change.vector for change in new.values()]
+    for change, number in zip(new.values(), writer.add_contents(vectors, new), strict=True):
+        numbers[change.fingerprint] = number
+        if change.moments:
+            writer.add_parts(number, change.moments)
+    return numbers
 
 
 def _photo(

@@ -1,6 +1,6 @@
 """What the steps of a refresh hand to each other."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ class Change(NamedTuple):
     fingerprint: Fingerprint | None = None  # None while its content is unknown
     metadata: dict[str, Any] | None = None  # None: keep the photo's own, and read it next time
     vector: np.ndarray | None = None  # only for a content that the catalogue lacks
+    moments: Sequence[tuple[float, np.ndarray]] = ()  # likewise, a video's seconds and vectors
     is_final: bool = True  # if not, the file comes again once it is encoded
 
 

@@ -1,7 +1,7 @@
 """Encode: read each file's metadata, and its pixels if the catalogue has no vector for them."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -17,9 +17,11 @@ from mmsearch.errors import PhotoError
 from mmsearch.ingest.batches import commit_batches
 from mmsearch.ingest.changes import Batch, Change, Failure
 from mmsearch.ingest.destination import Destination
+from mmsearch.ingest.moments import encode_moments
 from mmsearch.ingest.vectors import Unsound, encode_soundly
 from mmsearch.iteration import chunks, read_ahead
 from mmsearch.photos.files import PhotoFile
+from mmsearch.photos.formats import is_video
 from mmsearch.photos.metadata import METADATA_VERSION, read_metadata
 from mmsearch.photos.source import as_shown, may_pass
 from mmsearch.progress import progress_bar
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from mmsearch.encoders.base import ImageEncoder
 
 TURN = "sidecar_turn"
+CHANGED = "it changed while it was being added. Add it again."
 
 
 def encode(
@@ -73,11 +76,12 @@ def encode_changes(
 
 
 def encode_files(
-    encoder: "ImageEncoder", changes: Iterable[Change], *, in_order: bool = True
+    encoder: "ImageEncoder", changes: Sequence[Change], *, in_order: bool = True
 ) -> Iterator[Batch]:
     """If the results are committed `in_order`, only the first of several copies gets a vector."""
     seen: set[Fingerprint | None] = set()
-    read = read_ahead(partial(_read, encoder), changes, ahead=2 * encoder.batch_size)
+    stills = (change for change in changes if not is_video(change.file.path))
+    read = read_ahead(partial(_read, encoder), stills, ahead=2 * encoder.batch_size)
     for batch in chunks(read, encoder.batch_size):
         results: Batch = [result for result, _ in batch]
         pixels = {}
@@ -91,6 +95,9 @@ def encode_files(
             for (place, (result, _)), vector in zip(pixels.items(), vectors, strict=True):
                 results[place] = result._replace(vector=vector)
         yield results
+    for change in changes:
+        if is_video(change.file.path):
+            yield [_encode_video(encoder, change, seen if in_order else set())]
 
 
 def encode_on_worker(encoder: "ImageEncoder", changes: list[Change]) -> Batch:
@@ -128,7 +135,8 @@ def _metadata(file: PhotoFile, same: Photo | None) -> dict[str, Any] | None:
     old, twin = same.file, file.raw_twin and name_of(file.raw_twin)
     before = (name_of(old.path), old.sidecar, old.raw_twin)  # a name may hold a date
     now = (name_of(file.path), file.sidecar_stamp, twin)
-    if before == now and old.metadata_version >= METADATA_VERSION:
+    # A video's digest is of samples, which an edit of its tags may miss.
+    if before == now and not same.is_video and old.metadata_version >= METADATA_VERSION:
         return same.file_metadata
     metadata = _read_metadata(file)
     return None if "width" in same.file_metadata.keys() - metadata.keys() else metadata
@@ -147,8 +155,24 @@ def _read(encoder: "ImageEncoder", change: Change) -> tuple[Change | Failure, np
     except PhotoError as error:
         return _failure(change, error), None
     if not _is_as_found(change.file):  # the vector and the fingerprint could be of two versions
-        return Failure(change, "it changed while it was being added. Add it again.", False), None
+        return Failure(change, CHANGED, False), None
     return change._replace(fingerprint=content, metadata=metadata), pixels
+
+
+def _encode_video(
+    encoder: "ImageEncoder", change: Change, seen: set[Fingerprint | None]
+) -> Change | Failure:
+    path = as_path(change.file.path)
+    try:
+        content = fingerprint(path)
+        moments = [] if content in seen else encode_moments(encoder, path)
+    except PhotoError as error:
+        return _failure(change, error)
+    metadata, vector = _read_metadata(change.file), moments[0][1] if moments else None
+    if not _is_as_found(change.file):
+        return Failure(change, CHANGED, False)
+    seen.add(content)
+    return change._replace(fingerprint=content, metadata=metadata, vector=vector, moments=moments)
 
 
 def _failure(change: Change, error: PhotoError) -> Failure:

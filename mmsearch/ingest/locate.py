@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mmsearch.arguments import DUPLICATE_SIMILARITY
-from mmsearch.catalog import photos
+from mmsearch.catalog import parts, photos
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.fingerprint import quick_hash
 from mmsearch.catalog.records import Photo, StoredFile
@@ -92,7 +92,8 @@ def _look_the_same(destination: Destination, found: Scan, folder: bytes, sample:
         elif found.files.keys() <= found.rows.at.keys():
             return False  # an `add` that finds nothing new loads no model
         else:
-            shown = as_shown(as_path(key), photo.file_metadata)
+            seconds = parts.times(database, [photo]).get(photo.number, {}).get(0)
+            shown = as_shown(as_path(key), photo.file_metadata, seconds)
             try:
                 [now] = destination.load_encoder().encode_images([shown])
             except PhotoError:

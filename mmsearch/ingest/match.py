@@ -13,7 +13,7 @@ import numpy as np
 
 from mmsearch.catalog import photos
 from mmsearch.catalog.database import Database
-from mmsearch.catalog.fingerprint import Fingerprint, fingerprint, quick_hash
+from mmsearch.catalog.fingerprint import SIZE_MODULUS, Fingerprint, fingerprint, quick_hash
 from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.roots import Root, as_path, name_of
 from mmsearch.errors import PhotoError
@@ -74,7 +74,8 @@ class _Matcher:
         """The rest are strangers, and need not be read twice."""
         if len(changes) <= FILES_A_LOOKUP:
             return changes
-        known = np.isin([each.file.size for each in changes], photos.content_sizes(self._database))
+        sizes = [each.file.size % SIZE_MODULUS for each in changes]
+        known = np.isin(sizes, photos.content_sizes(self._database))
         pairs = list(zip(changes, known.tolist(), strict=True))
         self._strangers += [change for change, is_known in pairs if not is_known]
         return [change for change, is_known in pairs if is_known]

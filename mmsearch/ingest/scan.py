@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,10 @@ from mmsearch.catalog.roots import (
     read_roots,
 )
 from mmsearch.errors import InputError, PhotoError
+from mmsearch.ingest.choices import Choice
 from mmsearch.ingest.vectors import Unsound
 from mmsearch.photos.exclusions import Exclusions
-from mmsearch.photos.files import Known, PhotoFile, Walk
+from mmsearch.photos.files import PhotoFile, Walk, WantsVideos
 from mmsearch.photos.metadata import METADATA_VERSION
 from mmsearch.photos.source import refuse_url
 from mmsearch.photos.walk import find_files, walk
@@ -49,6 +51,7 @@ class Targets(Places):
     """What `add` was given."""
 
     exclude: list[Any]
+    videos: Choice
 
     @forks.cached_property
     def walked(self) -> frozenset[bytes]:
@@ -90,7 +93,7 @@ class Scan:
         return is_guarded and root.path not in self.filled_folders
 
 
-def check_targets(paths: Any, exclude: Any, roots: Roots, own_folder: Path) -> Targets:
+def check_targets(paths: Any, exclude: Any, videos: Choice, roots: Roots, own_folder: Path) -> Targets:
     folders, files = set(), set()
     own = Path(os.path.realpath(own_folder))
     for given in as_list(paths):
@@ -112,19 +115,21 @@ def check_targets(paths: Any, exclude: Any, roots: Roots, own_folder: Path) -> T
             raise InputError(f"{path} does not exist. Check the path, and plug in its drive.")
     patterns = [] if exclude is None else as_list(exclude)
     Exclusions(patterns, own)  # refuses a bad pattern
-    return Targets(sorted(folders), sorted(files), patterns)
+    return Targets(sorted(folders), sorted(files), patterns, videos)
 
 
 def scan(catalog: Catalog, targets: Targets, unsound: Unsound) -> Scan:
     database, roots = catalog.database, read_roots(catalog.database)
     rows = read_rows(database, roots, targets)
     exclude, skip = targets.exclude, [catalog.folder]
+    wants_videos = cache(partial(targets.videos.is_on, roots))
     walks = [
-        (folder, walk(as_path(folder), exclude=exclude, skip=skip, known=_known(rows, folder)))
+        (folder, walk(as_path(folder), exclude=exclude, skip=skip, **_hints(rows, wants_videos, folder)))
         for folder in targets.folders
         if os.path.isdir(folder)
     ]
-    named = [*find_named(targets.files, exclude, rows), *find_named(unsound.files, [], rows)]
+    named = find_named(targets.files, exclude, rows, wants_videos)
+    named += find_named(unsound.files, [], rows, wants_videos)
     paired = [  # naming a JPEG or a RAW file names both
         folder + path
         for folder, found in named
@@ -164,13 +169,13 @@ def read_rows(database: Database, roots: Roots, places: Places, rows: Rows | Non
     return rows
 
 
-def find_named(keys: Iterable[bytes], exclude: list[Any], rows: Rows) -> list[tuple[bytes, Walk]]:
+def find_named(keys: Iterable[bytes], exclude: list[Any], rows: Rows, wants_videos: WantsVideos) -> list[tuple[bytes, Walk]]:
     """A search of each of their folders, for these files alone."""
     names = defaultdict(list)
     for key in keys:
         names[parent_of(key)].append(name_of(key))
     return [
-        (folder, find_files(as_path(folder), within, exclude=exclude, known=_known(rows, folder)))
+        (folder, find_files(as_path(folder), within, exclude=exclude, **_hints(rows, wants_videos, folder)))
         for folder, within in names.items()
     ]
 
@@ -185,15 +190,15 @@ def _claim_on_path(row: FileRow) -> tuple[bool, bool, int]:
     return row.state == State.PRESENT, row.state != State.MISSING, row.number
 
 
-def _known(rows: Rows, folder: bytes) -> Known:
-    """What spares a walk from opening files. An older reader's pairing is not trusted."""
+def _hints(rows: Rows, wants_videos: WantsVideos, folder: bytes) -> dict[str, Any]:
+    """What a walk of `folder` asks about its paths. An older reader's pairing is not trusted."""
 
     def current(path: bytes) -> FileRow | None:
         row = rows.at.get(folder + path)
         is_current = row and row.state == State.PRESENT and row.metadata_version >= METADATA_VERSION
         return row if is_current else None
 
-    return current
+    return {"known": current, "wants_videos": lambda inner: wants_videos(folder + inner)}
 
 
 def _passed_over(walks: list[tuple[bytes, Walk]], walked: frozenset[bytes]) -> Counter[str]:

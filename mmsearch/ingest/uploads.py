@@ -23,7 +23,7 @@ from mmsearch.ingest.vectors import are_sound, encode_soundly
 from mmsearch.iteration import chunks, read_ahead
 from mmsearch.photos.given import as_images, is_lazy, lasting_copy
 from mmsearch.photos.metadata import read_metadata
-from mmsearch.photos.source import ImageSource, Turned, as_image, read_photo
+from mmsearch.photos.source import ImageSource, Turned, VideoFrame, as_image, read_photo
 from mmsearch.progress import progress_bar
 from mmsearch.search.vectors import check_vectors
 
@@ -101,7 +101,8 @@ def _read(
     if upload.problem:
         return upload, None
     try:
-        content = None if isinstance(source, Image.Image | Turned) else fingerprint(source)
+        has_bytes = not isinstance(source, Image.Image | Turned | VideoFrame)
+        content = fingerprint(source) if has_bytes else None
         vector = _stored_vector(catalog, upload.label.id, content)
         pixels = encoder.prepare(source) if vector is None else None
         thumbnail = thumbnail_jpeg(source) if thumbnails else None

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from mmsearch.photos.files import PhotoFile
+from mmsearch.photos.formats import is_video
 
 BUNDLE = b".photoslibrary"
 
@@ -51,7 +52,7 @@ def without_previews(
     filmed = {library_photo(root + path) for path in videos if _is_original(root + path)}
     for key, group in groups.items():
         best, *others = sorted(
-            group, key=lambda file: (not _is_original(root + file.path), -file.size)
+            group, key=lambda f: (not _is_original(root + f.path), is_video(f.path), -f.size)
         )
         if _is_original(root + best.path) or key not in filmed:
             previews = tuple(file.path for file in others)

@@ -14,7 +14,8 @@ from mmsearch.photos.containers import without_metadata
 from mmsearch.photos.opening import UPRIGHT_FORMATS, check_pixels, open_image
 from mmsearch.photos.orientation import turned
 from mmsearch.photos.raw import is_raw, open_raw
-from mmsearch.photos.source import ImageSource, Turned, as_image, blaming, open_source
+from mmsearch.photos.source import ImageSource, Turned, VideoFrame, as_image, blaming, open_source
+from mmsearch.photos.video import open_video
 
 __all__ = ["ImageSource", "load_image"]
 
@@ -32,6 +33,9 @@ def load_image(source: ImageSource, *, min_side: int) -> Image.Image:
     source = as_image(source)
     if isinstance(source, Turned):
         return turned(load_image(source.path, min_side=min_side), source.turn)
+    if isinstance(source, VideoFrame):
+        with open_video(source) as video:
+            return video.image(video.frame_at(source.seconds), min_side)
     with blaming(source):
         if isinstance(source, Image.Image):
             check_pixels(*source.size)

@@ -13,7 +13,7 @@ class PhotoFile(NamedTuple):
     size: int
     mtime_ns: int
     sidecar_stamp: str | None = None  # "size:mtime_ns" of each sidecar: it changes when they do
-    raw_twin: bytes | None = None  # the same shot as a RAW file, which is not listed itself
+    raw_twin: bytes | None = None  # the same shot as a RAW file or a clip, not listed itself
     sidecars: tuple[bytes, ...] = ()  # XMP before JSON
     previews: tuple[bytes, ...] = ()  # Apple Photos' copies, largest first, not listed themselves
 
@@ -47,3 +47,10 @@ Known = Callable[[bytes], Recorded | None]
 
 def nothing_known(path: bytes) -> None:
     return None
+
+
+WantsVideos = Callable[[bytes], bool]  # takes a folder, as its files' paths start
+
+
+def no_videos(folder: bytes) -> bool:
+    return False

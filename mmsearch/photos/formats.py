@@ -1,5 +1,6 @@
 """Which files are photos, by their names or their first bytes."""
 
+import os
 import re
 from importlib.util import find_spec
 
@@ -17,7 +18,7 @@ RAW = _suffixes(
 PHOTOS = DEVELOPED | RAW | _suffixes("apng avif bmp dib gif jif jxl mpo png psb psd tif tiff webp")
 
 VIDEO = "video"
-# The kind of each video or picture that is counted and not read, by its extension.
+# The kind of each file that is counted and not read, by its extension. Videos are read on request.
 UNREAD = {
     suffix: kind
     for kind, suffixes in {
@@ -44,6 +45,8 @@ UNREAD = {
     }.items()
     for suffix in _suffixes(suffixes)
 }
+VIDEOS = frozenset(suffix for suffix, kind in UNREAD.items() if kind == VIDEO)
+TWINS = RAW | VIDEOS  # what may be one photo with a file that is DEVELOPED
 
 # Never opened: common neighbours of photos, and files that are only a program's working copies.
 NOT_PHOTOS = _suffixes(
@@ -70,16 +73,20 @@ def suffix_of(name: bytes) -> bytes:
     return suffix.lower() if dot else b""
 
 
+def is_video(path: str | bytes | os.PathLike[str]) -> bool:
+    return suffix_of(os.fsencode(path)) in VIDEOS
+
+
 def how_to_include(kind: str) -> str:
     """What a user can do about files of a kind in UNREAD."""
     if kind == VIDEO:
-        return "Videos cannot be added yet. To find one, save a frame of it as a JPEG."
+        return "To add them, give --videos."
     return "Save them as JPEG, PNG or TIFF to add them."
 
 
 def decoders() -> str:
     """What can be decoded here. When this changes, a file that was skipped deserves another try."""
-    extras = {"raw": "rawpy", "jxl": "pyjpegxl", "tiff": "imagecodecs"}
+    extras = {"raw": "rawpy", "jxl": "pyjpegxl", "tiff": "imagecodecs", "videos": "av"}
     return "+".join(["decoders 3", *(name for name, module in extras.items() if find_spec(module))])
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from mmsearch.arguments import as_list
 from mmsearch.photos.opening import check_pixels
-from mmsearch.photos.source import ImageSource, Turned, as_image, blaming, read_photo
+from mmsearch.photos.source import ImageSource, Turned, VideoFrame, as_image, blaming, read_photo
 
 
 def is_lazy(images: Any) -> bool:
@@ -26,9 +26,9 @@ def as_images(images: Any) -> list[ImageSource]:
 
 
 def lasting_copy(source: ImageSource) -> ImageSource:
-    """Raises PhotoError. A turned file is in a library, and will stay."""
+    """Raises PhotoError. A turned file or a video is in a library, and will stay."""
     if not isinstance(source, Image.Image):
-        return source if isinstance(source, bytes | Turned) else read_photo(source)
+        return source if isinstance(source, bytes | Turned | VideoFrame) else read_photo(source)
     with blaming(source):
         check_pixels(*source.size)
         copy = source.copy()

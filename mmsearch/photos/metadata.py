@@ -13,6 +13,7 @@ from PIL import Image
 from mmsearch.photos.blocks import Blocks, blocks_of, file_blocks, raw_blocks
 from mmsearch.photos.dates import time_in_name
 from mmsearch.photos.fields import Fields, exif_notes, exif_shot, iptc_fields
+from mmsearch.photos.formats import is_video
 from mmsearch.photos.maker_dates import maker_fields
 from mmsearch.photos.opening import UPRIGHT_FORMATS, open_image
 from mmsearch.photos.orientation import turn_between, turned_size
@@ -21,11 +22,13 @@ from mmsearch.photos.raw import is_raw, open_raw
 from mmsearch.photos.source import ImageSource, as_image, open_source
 from mmsearch.photos.takeout import read_takeout, takeout_fields
 from mmsearch.photos.values import tidy
+from mmsearch.photos.video import open_video
+from mmsearch.photos.video_fields import video_fields
 from mmsearch.photos.xmp import xmp_fields
 
 FIELDS = (
     *("taken", "camera", "width", "height", "latitude", "longitude", "city", "region", "country"),
-    *("title", "description", "keywords", "people", "rating", "sidecar_turn"),
+    *("title", "description", "keywords", "people", "rating", "sidecar_turn", "duration"),
 )
 # When this rises, the next `add` reads every file's metadata again. Raise it by 2 when files would
 # read differently: installing the `places` extra adds the 1.
@@ -48,7 +51,8 @@ def read_metadata(
     Sidecars override the file, since that is where editors put corrections.
     """
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-    own, beside = _read_photo(source), _read_sidecars(sidecars, path)
+    own = _read_video(path) if is_video(path) else _read_photo(source)
+    beside = _read_sidecars(sidecars, path)
     found = own | beside
     found["people"] = tidy("people", found.get("people", []) + found.get("google_people", []))
     if "size" in own:
@@ -83,14 +87,14 @@ def _taken(found: Values, name: str) -> datetime | None:
 
 def _sidecar_turn(own: Values, beside: Values, raw_twin: FilePath | None) -> int:
     """What is left to turn once the photo is upright by its own account. 1 is nothing."""
-    if "size" not in own or beside.get("orientation", own["shown"]) == own["shown"]:
+    if "shown" not in own or beside.get("orientation", own["shown"]) == own["shown"]:
         return 1
     # A picture exported beside its RAW file shares the sidecar, but has been turned already.
     width, height = turned_size(own["size"], own["shown"])
     their_width, their_height = beside.get("stored_size", (0, 0))
     if (width - height) * (their_width - their_height) < 0:
         return 1
-    if raw_twin is not None:
+    if raw_twin is not None and not is_video(raw_twin):
         with open_source(raw_twin) as stream:
             if file_blocks(stream).orientation != own["shown"]:
                 return 1
@@ -132,6 +136,15 @@ def _read_photo(source: ImageSource) -> Values:
                     _take_raw(found, stream)
                 else:
                     _take_image(found, open_image(stream), stream)
+    return found
+
+
+def _read_video(path: str) -> Values:
+    found: Values = {}
+    with _tolerating(), open_video(path) as video:
+        _take(found, video_fields(video))
+    if named := time_in_name(os.path.basename(path)):  # in local time, unlike most headers
+        found["created"] = named
     return found
 
 

@@ -1,4 +1,7 @@
-"""Which files of one folder are one photo: a JPEG, its RAW twin, and their sidecars."""
+"""Which files of one folder are one photo: a JPEG, its twin, and their sidecars.
+
+A twin is the same shot as a RAW file, or the clip of a Live Photo.
+"""
 
 import os
 from collections import defaultdict
@@ -22,13 +25,13 @@ class Listing:
     root: bytes
     prefix: bytes  # from the root to the folder: empty, or ending in /
     photos: dict[bytes, os.stat_result] = field(default_factory=dict)  # by name
-    raws: list[bytes] = field(default_factory=list)  # the names of those that are RAW
+    raws: list[bytes] = field(default_factory=list)  # the names of RAW files and videos
     xmps: dict[bytes, Entry] = field(default_factory=dict)  # by name in lower case, without .xmp
     jsons: dict[bytes, Entry] = field(default_factory=dict)  # by name
 
     def add_photo(self, name: bytes, status: os.stat_result) -> None:
         self.photos[name] = status
-        if formats.suffix_of(name) in formats.RAW:
+        if formats.suffix_of(name) in formats.TWINS:
             self.raws.append(name)
 
     def add_if_sidecar(self, entry: Entry, suffix: bytes) -> None:
@@ -83,6 +86,11 @@ def stem_of(name: bytes) -> bytes:
     return (name.rpartition(b".")[0] or name).lower()
 
 
+def shot_of(name: bytes) -> bytes:
+    """What twins have in common. Clips are also `a.MP` for `a.MP.jpg`, and `a_HEVC.MOV`."""
+    return stem_of(name).removesuffix(b".mp").removesuffix(b"_hevc")
+
+
 def _xmp(
     xmps: dict[bytes, Entry], name: bytes, twin: bytes | None, *, by_stem: bool
 ) -> Entry | None:
@@ -95,14 +103,14 @@ def _twins(listing: Listing, known: Known) -> tuple[dict[bytes, list[bytes]], se
     """The RAW files of each JPEG or HEIC, and the JPEGs that only share a RAW file's name."""
     raws = defaultdict(list)
     for name in listing.raws:
-        raws[stem_of(name)].append(name)
+        raws[shot_of(name)].append(name)
     twins, strangers = {}, set()
     for name, status in listing.photos.items() if raws else ():
-        namesakes = raws.get(stem_of(name))
+        namesakes = raws.get(shot_of(name))
         if namesakes and status.st_size and formats.suffix_of(name) in formats.DEVELOPED:
             if same := list(_same_shots(listing, known, name, namesakes)):
                 twins[name] = same
-            else:
+            elif not all(map(formats.is_video, namesakes)):
                 strangers.add(name)
     return twins, strangers
 

@@ -1,4 +1,4 @@
-"""Whether a JPEG and a RAW file of the same name are the same shot."""
+"""Whether a JPEG and a RAW file or a video of the same name are the same shot."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -8,15 +8,29 @@ from PIL.ExifTags import Base
 from mmsearch.photos.blocks import file_blocks
 from mmsearch.photos.dates import parse_time
 from mmsearch.photos.exif import text
+from mmsearch.photos.formats import is_video
+from mmsearch.photos.metadata import read_metadata
 from mmsearch.photos.source import open_source
+
+LONGEST_LIVE_PHOTO = 6  # seconds
 
 
 def is_same_shot(developed: str, raw: str) -> bool:
     """True unless their EXIF gives different cameras or different moments."""
+    if is_video(raw):
+        return _is_live_photo(developed, raw)
     (model, time), (raw_model, raw_time) = _model_and_time(developed), _model_and_time(raw)
     if model not in raw_model and raw_model not in model:
         return False
     return time is None or raw_time is None or _is_same_moment(time, raw_time)
+
+
+def _is_live_photo(still: str, clip: str) -> bool:
+    fields, time = read_metadata(clip), _model_and_time(still)[1]
+    if not 0 < fields.get("duration", 0) <= LONGEST_LIVE_PHOTO:
+        return False
+    filmed = parse_time(fields.get("taken", ""))
+    return time is None or filmed is None or _is_same_moment(time, filmed)
 
 
 def _is_same_moment(one: datetime, other: datetime) -> bool:

@@ -29,6 +29,17 @@ class Turned(os.PathLike[str]):
         return self.path
 
 
+@dataclass(frozen=True)
+class VideoFrame(os.PathLike[str]):
+    """The path of a video, as the picture that it shows at one moment."""
+
+    path: str
+    seconds: float
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
 ImageSource = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray
 
 MAX_FILE_BYTES = 1_000_000_000
@@ -39,11 +50,7 @@ _AMPLE_BYTES = 2_400_000_000  # 8 for each pixel of the largest image
 def open_source(source: ImageSource) -> Iterator[BinaryIO]:
     """The image's bytes as a seekable stream at its start. A caller's stream stays open."""
     if isinstance(source, str | os.PathLike):
-        path = os.path.expanduser(source)
-        refuse_url(path)
-        if not S_ISREG(os.stat(path).st_mode):  # opening a named pipe would wait for ever
-            raise PhotoError("it is not a regular file. Name a photo's file.")
-        with open(path, "rb") as file:
+        with open_file(source) as file:
             yield _checked(file)
     elif isinstance(source, bytes | bytearray | memoryview):
         _check_size(len(source))
@@ -63,11 +70,21 @@ def open_source(source: ImageSource) -> Iterator[BinaryIO]:
         yield _checked(source)
 
 
+def open_file(source: str | os.PathLike[str]) -> BinaryIO:
+    """Of any size."""
+    path = os.path.expanduser(source)
+    refuse_url(path)
+    if not S_ISREG((status := os.stat(path)).st_mode):  # opening a named pipe would wait for ever
+        raise PhotoError("it is not a regular file. Name a photo's file.")
+    _check_size(min(status.st_size, 1))
+    return open(path, "rb")
+
+
 def as_image(source: Any) -> ImageSource:
     """An array as a PIL image of its own, a hit as its file or thumbnail, and the rest as it is."""
     if all(hasattr(source, name) for name in ("id", "path", "metadata")):
         if source.path is not None:
-            return as_shown(source.path, source.metadata)
+            return as_shown(source.path, source.metadata, getattr(source, "seconds", None))
         if thumbnail := getattr(source, "thumbnail", None):
             return thumbnail
         raise PhotoError(
@@ -86,8 +103,12 @@ def refuse_url(path: str) -> None:
         )
 
 
-def as_shown(path: Path, metadata: Mapping[str, Any]) -> Path | Turned:
+def as_shown(
+    path: Path, metadata: Mapping[str, Any], seconds: float | None = None
+) -> Path | Turned | VideoFrame:
     """What to decode for the photo at `path`, given what `read_metadata` said of it."""
+    if seconds is not None:
+        return VideoFrame(os.fspath(path), seconds)
     turn = metadata.get("sidecar_turn")
     return Turned(os.fspath(path), turn) if turn else path
 

@@ -59,5 +59,6 @@ _TIDY: dict[str, Callable[[Any], Any]] = {
     "place": _place,
     "rating": _rating,
     "orientation": lambda value: int(value) if 1 <= int(value) <= 8 else None,
-    "stored_size": lambda size: tuple(map(int, size)),
+    **dict.fromkeys(("size", "stored_size"), lambda size: tuple(map(int, size))),
+    "duration": lambda seconds: round(float(seconds), 3),
 }

@@ -11,8 +11,8 @@ from stat import S_ISREG
 
 from mmsearch.photos import apple, formats
 from mmsearch.photos.exclusions import Exclusions, Patterns
-from mmsearch.photos.files import Known, Walk, nothing_known
-from mmsearch.photos.pairing import Entry, Listing, pair, stem_of
+from mmsearch.photos.files import Known, Walk, WantsVideos, no_videos, nothing_known
+from mmsearch.photos.pairing import Entry, Listing, pair, shot_of
 from mmsearch.photos.source import reason_of
 
 # Bins and programs' thumbnails. Names that start with a dot are left out too.
@@ -30,9 +30,11 @@ def walk(
     exclude: Patterns = (),
     skip: Iterable[Path] = (),
     known: Known = nothing_known,
+    wants_videos: WantsVideos = no_videos,
 ) -> Walk:
     """Every photo beneath `folder`, but for those in the folders `skip`.
 
+    A video is a photo if its folder wants them, or if it is `known`.
     Unless they are `known`, files with an unfamiliar extension are opened to see what they are,
     and so are a JPEG and a RAW file of one name. Links are followed; no folder is entered twice.
     """
@@ -56,7 +58,8 @@ def walk(
             result.unreadable.append((path, reason_of(error)))
             continue
         listing = Listing(root, path + b"/" if path else b"")
-        folders, others = _sort_out(entries, listing, excluded, known, result)
+        folders, unread = _sort_out(entries, listing, excluded, known, result)
+        others = _take_videos(unread, listing, known, wants_videos, result)
         result.files.extend(pair(listing, known, result.unreadable))
         result.passed_over.update(formats.UNREAD[formats.suffix_of(name)] for name in others)
         linked = (entry.name for entry in filter(os.DirEntry.is_symlink, entries))
@@ -75,7 +78,12 @@ def walk(
 
 
 def find_files(
-    folder: Path, names: Iterable[bytes], *, exclude: Patterns = (), known: Known = nothing_known
+    folder: Path,
+    names: Iterable[bytes],
+    *,
+    exclude: Patterns = (),
+    known: Known = nothing_known,
+    wants_videos: WantsVideos = no_videos,
 ) -> Walk:
     """Files in `folder` that were named outright, paired as a walk would pair them.
 
@@ -90,13 +98,14 @@ def find_files(
         except OSError as error:
             result.unreadable.append((name, reason_of(error)))
             continue
-        if kind := formats.UNREAD.get(formats.suffix_of(name)):
+        kind = formats.UNREAD.get(formats.suffix_of(name))
+        if kind and not _is_wanted_video(b"", name, known, wants_videos):
             result.passed_over[kind] += 1
         elif S_ISREG(status.st_mode):
             statuses[name] = status
         else:
             result.unreadable.append((name, "it is not a regular file. Name a photo's file."))
-    named, stems = set(statuses), set(map(stem_of, statuses))
+    named, stems = set(statuses), set(map(shot_of, statuses))
     with suppress(OSError):  # a folder may let its files be read, and not be listed
         for entry in _entries(root):
             suffix = formats.suffix_of(entry.name)
@@ -104,16 +113,17 @@ def find_files(
                 continue
             listing.add_if_sidecar(entry, suffix)
             is_pairable = suffix in formats.RAW or suffix in formats.DEVELOPED
-            if is_pairable and stem_of(entry.name) in stems and entry.is_file():
+            is_pairable |= _is_wanted_video(b"", entry.name, known, wants_videos)
+            if is_pairable and shot_of(entry.name) in stems and entry.is_file():
                 statuses[entry.name] = entry.stat()
     for name in sorted(statuses):
         listing.add_photo(name, statuses[name])
     files = pair(listing, known, result.unreadable)
-    folded = {stem_of(name) for name in named - {file.path for file in files}}
+    folded = {shot_of(name) for name in named - {file.path for file in files}}
     result.files.extend(
         file
         for file in files
-        if file.path in named or (file.raw_twin and stem_of(file.path) in folded)
+        if file.path in named or (file.raw_twin and shot_of(file.path) in folded)
     )
     result.links.extend(file.path for file in result.files if os.path.islink(root + file.path))
     return result
@@ -126,8 +136,8 @@ def _entries(folder: bytes) -> list[Entry]:
 
 def _sort_out(
     entries: list[Entry], listing: Listing, excluded: Exclusions, known: Known, result: Walk
-) -> tuple[list[Entry], list[bytes]]:
-    """Fill `listing`. Returns the subfolders, and the videos and pictures that cannot be read."""
+) -> tuple[list[Entry], list[Entry]]:
+    """Fill `listing`. Returns the subfolders, the videos, and pictures that cannot be read."""
     folders, others = [], []
     prefix, photos, jsons = listing.prefix, listing.photos, listing.jsons
     has_exclusions = bool(excluded)
@@ -145,7 +155,7 @@ def _sort_out(
                 if not LITTER.fullmatch(name):
                     folders.append(entry)
             elif (suffix := formats.suffix_of(name)) in formats.UNREAD:
-                others.append(name)
+                others.append(entry)
             elif suffix in formats.NOT_PHOTOS:
                 listing.add_if_sidecar(entry, suffix)
             elif S_ISREG((status := entry.stat()).st_mode) and (  # a named pipe would never open
@@ -155,6 +165,26 @@ def _sort_out(
         except OSError as error:
             result.unreadable.append((prefix + name, reason_of(error)))
     return folders, others
+
+
+def _take_videos(
+    unread: list[Entry], listing: Listing, known: Known, wants_videos: WantsVideos, result: Walk
+) -> list[bytes]:
+    """Add those that are wanted to `listing`. Returns the names of the rest."""
+    rest = []
+    for entry in unread:
+        try:
+            if not _is_wanted_video(listing.prefix, entry.name, known, wants_videos):
+                rest.append(entry.name)
+            elif S_ISREG((status := entry.stat()).st_mode):
+                listing.add_photo(entry.name, status)
+        except OSError as error:
+            result.unreadable.append((listing.prefix + entry.name, reason_of(error)))
+    return rest
+
+
+def _is_wanted_video(folder: bytes, name: bytes, known: Known, wants_videos: WantsVideos) -> bool:
+    return formats.is_video(name) and (wants_videos(folder) or known(folder + name) is not None)
 
 
 def _starts_as_photo(path: bytes) -> bool:

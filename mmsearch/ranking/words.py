@@ -15,11 +15,12 @@ from mmsearch.models.confidence import Confidence
 NAMED = 1.0
 UNOPPOSED = 0.4  # where the library does not show the thing, so that words are all there is
 MARGIN = 0.03  # over the best photo without the words: more than the rerank can make up
+MOST_OF_READ = 0.9  # under 1, so that such words alone never lift a text over the best photo
 KEPT_ORDER = 0.05  # of its distance below the floor, a lifted photo keeps this much
 
 # Chances that a photo shows the thing. A place or a date is better evidence than a shared word.
 SHOWN, PLAUSIBLE, FLOOR = 0.6, 0.1, 0.15
-SURELY_PRESENT = 0.9
+SURELY_PRESENT, SURELY_ABSENT = 0.9, 0.1
 # For a model without confidence, in cosines under the library's best score.
 SHOWN_UNDER_BEST, FLOOR_UNDER_BEST = 0.03, 0.05
 
@@ -29,6 +30,7 @@ class Kind(Enum):
     CONDITION = "a name, place or date beside a description of the pixels"
     WORD = "a word that also describes pixels"
     NAME_OR_WORD = "a name, unless the library clearly shows such a thing"
+    READ = "everyday words that OCR read: a name only if the library clearly shows no such thing"
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,11 @@ def levels_of(confidence: Confidence | None, best: float, scale: float) -> Level
 
 
 def settled(match: Match, confidence: Confidence | None) -> Match:
-    """With the kind NAME_OR_WORD decided."""
+    """With the kinds NAME_OR_WORD and READ decided."""
+    if match.kind is Kind.READ:
+        if confidence is not None and confidence.presence <= SURELY_ABSENT:
+            return Match(match.numbers, UNOPPOSED * match.share, Kind.NAME)
+        return Match(match.numbers, MOST_OF_READ * match.share, Kind.WORD)
     if match.kind is not Kind.NAME_OR_WORD:
         return match
     if confidence is not None and confidence.presence >= SURELY_PRESENT:

@@ -8,6 +8,7 @@ from mmsearch.catalog import photos
 from mmsearch.catalog.fields import with_any
 from mmsearch.catalog.keys import Scalar, key_of
 from mmsearch.catalog.view import CatalogView
+from mmsearch.part_ids import photo_of
 from mmsearch.ranking.ranking import Ranking, concatenate
 from mmsearch.search.numbers import every_photo, without
 
@@ -24,10 +25,11 @@ def one_of_each(
     seen: set[bytes] = set()
     kept = []
     while True:
-        found = photos.by_number(view.database, ranking.ids.tolist())
+        numbers = photo_of(ranking.ids)
+        found = photos.by_number(view.database, numbers.tolist())
         places: list[int] = []
         taken: list[Scalar] = []
-        for place, number in enumerate(ranking.ids.tolist()):
+        for place, number in enumerate(numbers.tolist()):
             value = found[number].metadata.get(field) if number in found else None
             values = value if isinstance(value, list) else [value]
             items: list[Scalar] = [item for item in values if isinstance(item, Scalar)]
@@ -39,5 +41,5 @@ def one_of_each(
         if not len(ranking.ids) or sum(len(each.ids) for each in kept) >= wanted:
             return concatenate(kept)
         allowed = every_photo(view) if allowed is None else allowed
-        done = np.concatenate([ranking.ids, with_any(view.database, field, taken)])
+        done = np.concatenate([numbers, with_any(view.database, field, taken)])
         ranking = more(allowed := without(allowed, done))

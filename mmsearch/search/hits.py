@@ -1,5 +1,6 @@
 """What a search returns."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 Score = float | Any  # None only from `get`, and a search's hits should need no check for that
 SHOWN_IN_REPR = 20
 _SURROGATE = re.compile("[\ud800-\udfff]")
-NOT_COLUMNS = ("metadata", "terms", "matched")
+NOT_COLUMNS = ("metadata", "terms", "matched", "seconds")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Hit:
     confidence: float | None = None  # from 0 to 1, that it really matches the sentence
     terms: dict[str, float] = field(default_factory=dict, hash=False)  # they sum to the score
     matched: dict[str, str] = field(default_factory=dict, hash=False)  # by field, what matched
+    seconds: float | None = None  # how far into a video; None for a photo
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for `json.dumps`.
@@ -44,10 +46,14 @@ class Hit:
 
     @property
     def thumbnail(self) -> bytes | None:
-        """A small JPEG, if it was added with `add_images(thumbnails=True)`.
+        """A small JPEG of a video's moment, or of an image added with `thumbnails=True`.
 
         >>> hit.thumbnail
         """
+        if self.seconds is not None:
+            from mmsearch.display.thumbnails import thumbnail_of
+
+            return thumbnail_of(self)
         return vars(self).get("thumbnail")  # not a field, so that it stays out of tables and JSON
 
     def _repr_html_(self) -> str | None:
@@ -100,13 +106,14 @@ class Hits(Sequence[Found]):
         return isinstance(other, Hits | list | tuple) and self._hits == list(other)
 
     def __repr__(self) -> str:
-        from mmsearch.display.text import printable
+        from mmsearch.display.text import clock, printable
 
         lines = [f"<mmsearch.Hits: {len(self)}>"]
         for hit in self._hits[:SHOWN_IN_REPR]:
             name = hit.text if isinstance(hit, SentenceHit) else hit.path or hit.id
             score = "" if hit.score is None else f"{hit.score:.3f}"
-            lines.append(f"{score:>9}  {printable(name)}")
+            at = "" if (seconds := getattr(hit, "seconds", None)) is None else f" at {clock(seconds)}"
+            lines.append(f"{score:>9}  {printable(name)}{at}")
         return "\n".join(lines + ["      ..."] * (len(self) > SHOWN_IN_REPR))
 
     def _repr_html_(self) -> str | None:
@@ -122,7 +129,20 @@ class Hits(Sequence[Found]):
         """
         names = [each.name for each in fields(self._kind) if each.name not in NOT_COLUMNS]
         rows = [[getattr(hit, name) for name in names] for hit in self]
-        return as_table(names, rows, [getattr(hit, "metadata", {}) for hit in self])
+        table = as_table(names, rows, [getattr(hit, "metadata", {}) for hit in self])
+        seconds = [getattr(hit, "seconds", None) for hit in self]
+        if any(each is not None for each in seconds):
+            table["hit.seconds" if "seconds" in table else "seconds"] = seconds
+        return table
+
+    def copy_to(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Copy the hits' files into a folder, and return the copies. No file is overwritten.
+
+        >>> photos.search("a dog", k=3).copy_to("album")
+        """
+        from mmsearch.search.copying import copy_files
+
+        return copy_files([getattr(hit, "path", None) for hit in self], folder)
 
 
 def as_table(

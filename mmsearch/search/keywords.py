@@ -41,7 +41,7 @@ def every_word(view: CatalogView, text: str) -> list[Match]:
     """The photos that have all the words of the text that tell anything, wherever they stand."""
     words = as_words(_without_suffix(text)[0])
     telling = [word for word in words if telling_keys(word.text)]
-    unfamiliar = [word.is_unfamiliar or _is_code(word.text) for word in telling]
+    unfamiliar = [word.is_unfamiliar or is_code(word.text) for word in telling]
     numbers = _having_all(view, text)
     if any(unfamiliar) and not all(unfamiliar):  # "Cat Stevens"
         return _matches(numbers, LESSER_NAME, Kind.NAME, confidence=1)
@@ -105,7 +105,7 @@ def _having_all(view: CatalogView, text: str) -> np.ndarray:
     return distinct(np.concatenate([worded, having_any(view, name_tokens(text))]))
 
 
-def _is_code(word: str) -> bool:
+def is_code(word: str) -> bool:
     """A bare number, a hash or a product's code. What a camera's IMG_2019 tells is only 2019."""
     has_digit = any(map(str.isdigit, word))
     return has_digit and len(word) > 2 and _SAY_NOTHING.isdisjoint(split_words(word))
@@ -113,7 +113,8 @@ def _is_code(word: str) -> bool:
 
 def _without_suffix(text: str) -> tuple[str, bool]:
     stem, _, suffix = text.strip().rpartition(".")
-    return (stem, True) if stem and suffix.lower().encode() in formats.PHOTOS else (text, False)
+    is_file = stem and suffix.lower().encode() in formats.PHOTOS | formats.VIDEOS
+    return (stem, True) if is_file else (text, False)
 
 
 def _rarity(view: CatalogView, photos: int) -> float:

@@ -15,6 +15,7 @@ from mmsearch.arguments import (
 )
 from mmsearch.errors import InputError
 from mmsearch.search.filters import Filter, parse_filter
+from mmsearch.search.hits import Hit
 from mmsearch.search.ids import check_id
 from mmsearch.search.sorting import Sort, check_sort
 
@@ -72,7 +73,7 @@ def check_options(
 
 
 def check_query(
-    query: Any, image: Any, like: list[str], vector: Any, min_confidence: Any
+    query: Any, image: Any, like: list[Hit | str], vector: Any, min_confidence: Any
 ) -> list[str]:
     """The sentence in a list, which is empty in a search by example alone."""
     given = {"image=": image is not None, "like=": bool(like), "vector=": vector is not None}
@@ -89,6 +90,7 @@ def check_query(
     return []
 
 
-def check_examples(hits: Any) -> list[str]:
-    """The ids of `like=` or `unlike=`."""
-    return [] if hits is None else [check_id(hit) for hit in as_list(hits)]
+def check_examples(hits: Any) -> list[Hit | str]:
+    """Those of `like=` or `unlike=`. A hit stays one, since it may stand for a video's moment."""
+    listed = [] if hits is None else as_list(hits)
+    return [hit if isinstance(hit, Hit) else check_id(hit) for hit in listed]

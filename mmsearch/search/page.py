@@ -2,20 +2,23 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mmsearch.catalog import photos
+from mmsearch.catalog import parts, photos
 from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.roots import Roots
 from mmsearch.catalog.view import CatalogView
-from mmsearch.catalog.words import texts_of, tokens_of
+from mmsearch.catalog.words import READ_FIELD, texts_of, tokens_of
 from mmsearch.models.terms import WORDS
+from mmsearch.part_ids import photo_of, place_of
+from mmsearch.photos.source import ImageSource, as_image
 from mmsearch.ranking.ranking import Ranking
 from mmsearch.search.hits import Hit, Hits
 from mmsearch.search.numbers import among
 from mmsearch.search.query import Query
+from mmsearch.search.read_text import matching_lines
 from mmsearch.search.reading import Reading
 from mmsearch.search.thumbnails import with_thumbnails
 
@@ -24,12 +27,7 @@ def as_hits(
     view: CatalogView, pages: Sequence[tuple[Query, Ranking, np.ndarray]]
 ) -> list[list[Hit]]:
     """Each page comes with its query and its candidates' confidence."""
-    numbers = {number for _, page, _ in pages for number in page.ids.tolist()}
-    found = photos.by_number(view.database, numbers)
-    roots = view.roots_of(found.values())
-    # Whatever another writer has taken away since the shortlist was made is left out.
-    present = {n: photo for n, photo in found.items() if photo.state == State.PRESENT}
-    paths = {number: roots.path_of(photo) for number, photo in present.items()}
+    present, roots, seconds = _read(view, {each for _, page, _ in pages for each in page.ids.tolist()})
     results = []
     for query, page, confidence in pages:
         columns = (page.ids, page.score, page.text_score, page.visual_score, confidence)
@@ -42,9 +40,33 @@ def as_hits(
                 terms = {name: value for name, value in named if not math.isnan(value)}
                 matched = _matched(query.reading, photo, roots) if WORDS in terms else {}
                 scores = (score, known(text), visual, known(sure), terms, matched)
-                hits.append(Hit(photo.id, paths[n], photo.metadata, *scores))
+                hits.append(Hit(photo.id, roots.path_of(photo), photo.metadata, *scores, seconds.get(n)))
         results.append(list(with_thumbnails(view, Hits(hits))))
     return results
+
+
+def unscored_hits(view: CatalogView, ids: Iterable[int]) -> dict[int, Hit]:
+    """By the index's id."""
+    present, roots, seconds = _read(view, set(ids))
+    return {
+        n: Hit(photo.id, roots.path_of(photo), photo.metadata, None, None, None, seconds=seconds.get(n))
+        for n, photo in present.items()
+    }
+
+
+def file_of(hit: Hit) -> ImageSource | None:
+    """What to decode, if its file is there."""
+    return as_image(hit) if hit.path and hit.path.is_file() else None
+
+
+def _read(view: CatalogView, ids: set[int]) -> tuple[dict[int, Photo], Roots, dict[int, float]]:
+    """The photo of each of the index's ids, and the seconds of those that are in videos."""
+    found = photos.by_number(view.database, set(map(photo_of, ids)))
+    # Whatever another writer has taken away since the shortlist was made is left out.
+    present = {n: p for n in ids if (p := found.get(photo_of(n))) and p.state == State.PRESENT}
+    times = parts.times(view.database, found.values())
+    seconds = {n: times[p.number].get(place_of(n), 0.0) for n, p in present.items() if p.number in times}
+    return present, view.roots_of(found.values()), seconds
 
 
 def _matched(reading: Reading, photo: Photo, roots: Roots) -> dict[str, str]:
@@ -53,6 +75,8 @@ def _matched(reading: Reading, photo: Photo, roots: Roots) -> dict[str, str]:
     for field, text in texts_of(label, photo.file_metadata, photo.user_metadata):
         if not reading.tokens.isdisjoint(tokens_of(field, text)):
             texts[field].append(text)
+    if lines := matching_lines(photo.file_metadata.get(READ_FIELD, ""), reading.tokens):
+        texts[READ_FIELD] += lines
     number = np.array([photo.number])
     if any(each.is_date and among(number, each.sure)[0] for each in reading.conditions):
         texts["taken"] = [str(photo.metadata.get("taken"))]

@@ -5,19 +5,18 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mmsearch.catalog import photos
 from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
 from mmsearch.index.searcher import Searcher
 from mmsearch.iteration import chunks
 from mmsearch.models.scorer import Scorer
-from mmsearch.photos.source import ImageSource, as_shown
+from mmsearch.photos.source import ImageSource
 from mmsearch.ranking.ranking import Ranking
 from mmsearch.ranking.rerank import Plan, rerank_photos
 from mmsearch.search.grouping import one_of_each
 from mmsearch.search.hits import Hit, Hits
 from mmsearch.search.options import Options
-from mmsearch.search.page import as_hits
+from mmsearch.search.page import as_hits, file_of, unscored_hits
 from mmsearch.search.query import Query, by_example, understand
 from mmsearch.search.reading import Reading, read
 from mmsearch.search.scoring import confidence_of
@@ -115,12 +114,6 @@ class Search:
                 return self._allowed
         return confident(searcher, query, least, self._allowed)
 
-    def _files(self, numbers: np.ndarray) -> list[ImageSource | None]:
-        found = photos.by_number(self._view.database, numbers.tolist())
-        roots = self._view.roots_of(found.values())
-        files: dict[int, ImageSource] = {
-            number: as_shown(path, photo.metadata)
-            for number, photo in found.items()
-            if (path := roots.path_of(photo)) and path.is_file()
-        }
-        return [files.get(number) for number in numbers.tolist()]
+    def _files(self, ids: np.ndarray) -> list[ImageSource | None]:
+        hits = unscored_hits(self._view, ids.tolist())
+        return [file_of(hits[each]) if each in hits else None for each in ids.tolist()]

@@ -1,13 +1,14 @@
 """Reading a query: which part is for the pixels, and which for the catalogue."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mmsearch.catalog.view import CatalogView
 from mmsearch.ranking.words import Kind, Match
 from mmsearch.search import keywords
 from mmsearch.search.conditions import Condition, take_dates, take_names
-from mmsearch.search.numbers import every_photo, without
+from mmsearch.search.numbers import every_photo, in_all, without
+from mmsearch.search.read_text import in_read_text
 from mmsearch.search.wording import (
     as_text,
     as_words,
@@ -55,17 +56,31 @@ def read(view: CatalogView, typed: str, unwanted: Sequence[str]) -> Reading:
         description = ANY_PHOTO if negated else text
     whole = keywords.whole_names(view, [typed, text])
     if not conditions:
-        found = [*literal, *keywords.some_words(view, description)]
+        found = [*literal, *in_read_text(view, description)]
+        found += keywords.some_words(view, description)
     elif asks_pixels:
-        found = keywords.meeting(view, conditions, description)
+        found = _read_and_meeting(view, affirmed, description, conditions)
+        found += keywords.meeting(view, conditions, description)
         found += [Match(match.numbers, 1, Kind.WORD) for match in literal]
     else:
         found = keywords.meeting(view, conditions, None)
-        found += [Match(match.numbers, AFTER_CONDITIONS, Kind.NAME) for match in literal]
+        lesser = [*literal, *in_read_text(view, affirmed)]
+        found += [Match(match.numbers, AFTER_CONDITIONS, Kind.NAME) for match in lesser]
     tokens = {*keywords.telling_keys(affirmed), *keywords.name_tokens(description)}
     tokens.update(keywords.whole_tokens([typed, text]), *(each.tokens for each in conditions))
     matches = keywords.apart(whole + found)
     return Reading(description, things, asks_pixels, conditions, matches, frozenset(tokens))
+
+
+def _read_and_meeting(
+    view: CatalogView, whole: str, description: str, conditions: list[Condition]
+) -> list[Match]:
+    """Photos whose read text names the description, and either has or meets the conditions."""
+    matches = in_read_text(view, whole)
+    for match in in_read_text(view, description):
+        meeting = in_all([match.numbers, *(each.sure for each in conditions if each.is_binding)])
+        matches.append(replace(match, numbers=meeting))
+    return [match for match in matches if match.kind in (Kind.NAME, Kind.NAME_OR_WORD)]
 
 
 def _read_unwanted(view: CatalogView, thing: str) -> tuple[list[Condition], list[str]]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from mmsearch.index.nearest import Nearest
 from mmsearch.models.terms import STEERING, VISUAL, WORDS
+from mmsearch.part_ids import photo_of
 from mmsearch.ranking.ranking import Ranking, missing, unranked
 from mmsearch.ranking.rerank import VectorsOf
 from mmsearch.ranking.words import lift
@@ -23,7 +24,7 @@ def scored(query: Query, found: Nearest, vectors_of: VectorsOf) -> Ranking:
     if query.matches:
         terms[WORDS] = missing(len(found.ids))
     for match in query.matches:
-        if (has := among(found.ids, match.numbers)).any():
+        if (has := among(photo_of(found.ids), match.numbers)).any():
             visual = terms[VISUAL][has]
             is_spoilt = _free_of_unwanted(query, found.ids[has], visual, vectors_of) < 0.5
             terms[WORDS][has] = lift(match, query.levels, visual, is_spoilt)
@@ -35,15 +36,15 @@ def confidence_of(query: Query, ranking: Ranking, vectors_of: VectorsOf) -> np.n
     ids, visual = ranking.ids, ranking.visual_score
     if query.wanted.confidence is None:
         return missing(len(ids))
-    chance = _free_of_unwanted(query, ids, visual, vectors_of)
+    chance, numbers = _free_of_unwanted(query, ids, visual, vectors_of), photo_of(ids)
     if query.reading.asks_pixels:
         chance *= query.wanted.confidence.of(visual)
     for condition in query.reading.conditions:
         if condition.is_binding:
-            unsure = np.where(among(ids, condition.likely), LIKELY, UNMET)
-            chance *= np.where(among(ids, condition.sure), 1, unsure)
+            unsure = np.where(among(numbers, condition.likely), LIKELY, UNMET)
+            chance *= np.where(among(numbers, condition.sure), 1, unsure)
     for match in query.matches:
-        chance = np.maximum(chance, match.confidence * among(ids, match.numbers))
+        chance = np.maximum(chance, match.confidence * among(numbers, match.numbers))
     return chance
 
 

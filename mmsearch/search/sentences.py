@@ -11,12 +11,12 @@ from mmsearch.errors import InputError
 from mmsearch.index.searcher import Searcher
 from mmsearch.models.scorer import Scorer
 from mmsearch.models.terms import VISUAL
-from mmsearch.photos.source import as_shown, read_photo
+from mmsearch.photos.source import read_photo
 from mmsearch.ranking.ranking import unranked
 from mmsearch.ranking.rerank import Plan, rerank_sentences
 from mmsearch.search.hits import Hit, Hits, SentenceHit
 from mmsearch.search.options import Options
-from mmsearch.search.page import known
+from mmsearch.search.page import file_of, known
 from mmsearch.search.shortlist import in_index_order, shortlist_length
 from mmsearch.search.steering import image_vector
 
@@ -30,8 +30,7 @@ def search_sentences(
         raise InputError("There is nothing to search for. Pass an image or a hit.")
     vector = image_vector(view, scorer, image)
     if isinstance(image, Hit):
-        path = image.path
-        image = as_shown(path, image.metadata) if path and path.is_file() else None
+        image = file_of(image)
     plan = Plan(scorer, options.effort, options.rerank)
     end = sys.maxsize if options.k is None else options.offset + options.k
     length = shortlist_length(plan, end, searcher.count())

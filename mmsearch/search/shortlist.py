@@ -7,6 +7,7 @@ import numpy as np
 from mmsearch.index.nearest import Nearest
 from mmsearch.index.searcher import FIRST_TIER, Searcher
 from mmsearch.models.terms import VISUAL, WORDS
+from mmsearch.part_ids import photo_of
 from mmsearch.ranking.ranking import Ranking, concatenate, unranked
 from mmsearch.ranking.rerank import Plan
 from mmsearch.search.numbers import among, distinct
@@ -61,7 +62,7 @@ def confident(
             break
         length *= GROWTH
     chances = confidence_of(query, unranked(found.ids, {VISUAL: visual}), searcher.vectors)
-    return distinct(np.concatenate([found.ids[chances >= least], *named]))
+    return distinct(np.concatenate([photo_of(found.ids[chances >= least]), *named]))
 
 
 def _with_matches(
@@ -80,7 +81,7 @@ def _with_matches(
     merged = concatenate(lists)
     falling = np.concatenate([np.minimum.accumulate(each) for each in scores])
     order = np.argsort(-falling, kind="stable")
-    firsts = np.sort(np.unique(merged.ids[order], return_index=True)[1])
+    firsts = np.sort(np.unique(photo_of(merged.ids[order]), return_index=True)[1])
     return merged.take(order[firsts][:length])
 
 

@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mmsearch.catalog import photos, sentences
+from mmsearch.catalog import parts, photos, sentences
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.errors import CollectionError
 from mmsearch.index.source import Stamp
 from mmsearch.iteration import chunks
+from mmsearch.part_ids import photo_of, place_of
 
 if TYPE_CHECKING:
     from mmsearch.models.scorer import Scorer
 
 logger = logging.getLogger(__name__)
 SENTENCES_A_COMMIT = 256
+VIDEO_HANDICAP = 0.002  # times the logarithm of its number of moments
 
 
 class PhotoSource:
@@ -27,13 +29,26 @@ class PhotoSource:
         return _stamp(self._catalog)
 
     def ids(self) -> np.ndarray:
-        return photos.present_numbers(self._catalog.database)
+        database = self._catalog.database
+        return np.concatenate([photos.present_numbers(database), parts.further_ids(database)])
 
     def changed_ids(self, since: Stamp) -> np.ndarray | None:
         return self._catalog.changed("photos", since.revision, since.token)
 
     def vectors(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return photos.vectors(self._catalog.database, ids.tolist(), self._dimension)
+        database, is_further = self._catalog.database, place_of(ids) > 0
+        found, vectors = photos.vectors(database, ids[~is_further].tolist(), self._dimension)
+        if not is_further.any():
+            return found, vectors
+        further, theirs = parts.further_vectors(database, ids[is_further], self._dimension)
+        return np.concatenate([found, further]), np.concatenate([vectors, theirs])
+
+    def handicap(self, ids: np.ndarray) -> np.ndarray | float:
+        """The best of many moments is higher by chance alone."""
+        numbers = photo_of(ids).tolist()
+        if not (counts := parts.counts(self._catalog.database, set(numbers))):
+            return 0.0
+        return VIDEO_HANDICAP * np.log([counts.get(number, 1) for number in numbers])
 
 
 class SentenceSource:
@@ -55,15 +70,15 @@ class SentenceSource:
     def vectors(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         database, model = self._catalog.database, self._scorer.id
         texts = sentences.texts_of(database, ids.tolist())
-        parts = [sentences.cached_vectors(database, model, texts, self.dimension)]
-        for numbers in chunks(texts.keys() - set(parts[0][0].tolist()), SENTENCES_A_COMMIT):
+        pieces = [sentences.cached_vectors(database, model, texts, self.dimension)]
+        for numbers in chunks(texts.keys() - set(pieces[0][0].tolist()), SENTENCES_A_COMMIT):
             vectors = sentence_vectors(self._scorer, [texts[number] for number in numbers])
-            parts.append((np.array(numbers, np.int64), vectors))
+            pieces.append((np.array(numbers, np.int64), vectors))
             try:
                 sentences.cache_vectors(database, model, numbers, vectors)
             except CollectionError as error:  # a read-only collection can still be searched
                 logger.info("The sentences' vectors were not saved: %s", error)
-        found, vectors = zip(*parts, strict=True)
+        found, vectors = zip(*pieces, strict=True)
         return np.concatenate(found), np.concatenate(vectors)
 
 

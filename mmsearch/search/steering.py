@@ -7,9 +7,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mmsearch.catalog import photos
+from mmsearch.catalog import parts, photos
 from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
+from mmsearch.part_ids import part_id
 from mmsearch.search.hits import Hit
 from mmsearch.search.ids import check_id
 from mmsearch.search.vectors import check_vectors
@@ -38,8 +39,8 @@ def examples_of(
     view: CatalogView,
     scorer: "Scorer",
     image: Any = None,
-    like: Sequence[str] = (),
-    unlike: Sequence[str] = (),
+    like: Sequence[Hit | str] = (),
+    unlike: Sequence[Hit | str] = (),
     vector: Any = None,
 ) -> Examples:
     def mean(vectors: list[np.ndarray]) -> np.ndarray:
@@ -69,10 +70,15 @@ def image_vector(view: CatalogView, scorer: "Scorer", image: Any) -> np.ndarray:
 
 
 def stored_vector(view: CatalogView, hit: Any) -> np.ndarray:
-    """The vector of a hit, or of an id."""
-    name = check_id(hit)
-    numbers = [photo.number for photo in photos.by_id(view.database, [name]).values()]
-    _, vectors = photos.vectors(view.database, numbers, view.revision.dimension)
+    """The vector of a hit, or of an id. For a video, that of the hit's moment, or of its first."""
+    name, database, dimension = check_id(hit), view.database, view.revision.dimension
+    held = list(photos.by_id(database, [name]).values())
+    _, vectors = photos.vectors(database, [photo.number for photo in held], dimension)
+    for number, times in parts.times(database, held).items():
+        for place, seconds in times.items():
+            if place and seconds == getattr(hit, "seconds", None):
+                ids = np.array([part_id(number, place)])
+                _, vectors = parts.further_vectors(database, ids, dimension)
     if not len(vectors):
         raise InputError(
             f"No photo here has the id {name!r}. Pass a hit or its id; "

@@ -95,12 +95,18 @@ def upgrade() -> None:
     _store_words_again(op.get_bind())
     op.create_table(
         "parts",
-        Column("number", _Number, primary_key=True, autoincrement=False),
-        _content(nullable=False),
-        Column("seconds", Double),
+        _content(primary_key=True),
+        Column("place", Integer, primary_key=True, autoincrement=False),
+        Column("seconds", Double, nullable=False),
         Column("vector", LargeBinary, nullable=False),
     )
-    op.create_index("parts_content", "parts", ["content"])
+    op.create_table("texts", _content(primary_key=True), Column("text", Text, nullable=False))
+    op.create_table(
+        "choices",
+        Column("root", BigInteger, ForeignKey("roots.number"), primary_key=True),
+        Column("name", Text, primary_key=True),
+        Column("is_on", SmallInteger, nullable=False),
+    )
     op.create_table(
         "thumbnails", _content(primary_key=True), Column("image", LargeBinary, nullable=False)
     )
