@@ -8,6 +8,7 @@ import functools
 import os
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -127,6 +128,16 @@ def _before_fork() -> None:
         _gate.forks += 1
         _gate.changed.wait_for(lambda: _gate.inside.keys() <= alone, LONGEST_POSTPONEMENT)
     _end_openmp_threads()
+    deadline = time.monotonic() + LONGEST_POSTPONEMENT
+    while _another_thread_imports_us() and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+
+
+def _another_thread_imports_us() -> bool:
+    """Parts of mmsearch are imported on first use, and a child could not finish such an import."""
+    locks = getattr(sys.modules["_frozen_importlib"], "_module_locks", {}).copy()
+    ours = (reference() for name, reference in locks.items() if name.startswith("mmsearch."))
+    return any(lock and lock.owner not in (None, threading.get_ident()) for lock in ours)
 
 
 def _end_openmp_threads() -> None:

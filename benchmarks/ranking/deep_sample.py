@@ -9,6 +9,7 @@ from mmsearch.evaluation.ranks import Queries, Ranks
 from mmsearch.evaluation.retrieval import query_ranks
 from mmsearch.models.scorer import Scorer
 from mmsearch.ranking import deep, rerank
+from mmsearch.ranking.stage import Candidates, StageScores
 
 QUERIES = 1000
 
@@ -38,12 +39,15 @@ class DeepSample:
         photos = (self.data.images[number] for number in self.data.image_index)
         right = set(zip(photos, self.data.sentences, strict=True))
 
-        def terms(_: rerank.Plan, looks: deep.Looks) -> rerank.Terms:
-            pairs = zip(looks.photo_index, looks.sentence_index, strict=True)
-            text = sign * np.array(
-                [float((looks.images[p], looks.sentences[s]) in right) for p, s in pairs]
+        def score(_: deep.DeepStage, pairs: Candidates) -> StageScores:
+            images, numbers = (
+                pairs.images(),
+                zip(pairs.photo_index, pairs.sentence_index, strict=True),
             )
-            return text, text
+            text = sign * np.array(
+                [float((images[p], pairs.sentences[s]) in right) for p, s in numbers]
+            )
+            return StageScores(text, text)
 
-        with patch.object(rerank, "_deep_terms", terms):
+        with patch.object(deep.DeepStage, "score", score):
             return query_ranks(self.plan, self.data, queries=self.queries)

@@ -18,7 +18,9 @@ _id = photos.c.number + parts.c.place * bindparam("step", FIRST_FURTHER_PART, ph
 _searchable = (photos.c.state == int(State.PRESENT), parts.c.place > 0)
 
 ANY = select(parts.c.content).limit(1)
-COUNTS = select(parts.c.content, func.count()).where(parts.c.content.in_(_among)).group_by("content")
+COUNTS = (
+    select(parts.c.content, func.count()).where(parts.c.content.in_(_among)).group_by("content")
+)
 
 
 def further_ids(database: Database) -> np.ndarray:

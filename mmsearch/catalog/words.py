@@ -105,8 +105,8 @@ def words_of(label: bytes, described: Fields, own: Fields) -> str:
         tokens += tokens_of(field, text)
         if is_undated and field != "file":  # a camera's counter is no year
             tokens += (Mark.YEAR.token([year]) for year in _YEAR.findall(text))
-    if text := described.get(READ_FIELD):
-        tokens += read_tokens(text)
+    if read := described.get(READ_FIELD):
+        tokens += read_tokens(read)
     return " ".join(dict.fromkeys(tokens))
 
 

@@ -27,7 +27,7 @@ SKIPS_SHOWN = 20
 KINDS = {
     "exact": "The same bytes:",
     "copy": "The same picture, the largest first:",
-    "unconfirmed": "Unconfirmed, since there is not a file for each:",
+    "unconfirmed": "Unconfirmed, so look at these before you delete any:",
     "similar": "Similar, but not all copies:",
 }
 
@@ -36,7 +36,9 @@ KINDS = {
 @click.argument("paths", nargs=-1, required=True, callback=expand_wildcards)
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Pass over what matches.")
 @click.option("--videos/--no-videos", default=None, help="Add videos too. A folder remembers it.")
-@click.option("--ocr/--no-ocr", default=None, help="Read the text in photos. A folder remembers it.")
+@click.option(
+    "--ocr/--no-ocr", default=None, help="Read the text in photos. A folder remembers it."
+)
 @click.option("--index", metavar="FACTORY", help="A FAISS factory string.  [default: by size]")
 @click.option("--cluster", metavar="ADDRESS", help="Encode on this Ray cluster.")
 @json_option

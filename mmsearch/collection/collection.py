@@ -97,7 +97,13 @@ class Collection:
         self.close()
 
     def add(
-        self, paths: Paths, *, exclude: Paths | None = None, cluster: str | None = None, videos: bool | None = None, ocr: bool | None = None
+        self,
+        paths: Paths,
+        *,
+        exclude: Paths | None = None,
+        cluster: str | None = None,
+        videos: bool | None = None,
+        ocr: bool | None = None,
     ) -> AddReport:
         """Add folders or files, or refresh them. Only what is new or edited is encoded.
 
@@ -375,12 +381,17 @@ class Collection:
     def browse(self, query: str = "", *, k: int = 24) -> Any:
         """A live search box for a notebook. Needs the `notebook` extra.
 
-        >>> photos.browse("a dog")
+        >>> browser = photos.browse("a dog")
+        >>> browser.selected.copy_to("album")
         """
-        from mmsearch.display.browse import browse
+        from mmsearch.display.browse import Browser, Library
+        from mmsearch.models.model import Model
+
+        def caption(hit: Hit) -> list[str]:
+            return Model(self._model.scorer()).caption(hit)
 
         self._catalog.require()
-        return browse(self.search, query=query, k=k)
+        return Browser(Library(self.search, self.explain, caption, Hits), query, k)
 
     def warm_up(self) -> None:
         """Load the model and the index now, so that the first search is as fast as the rest.

@@ -1,5 +1,6 @@
 """Groups of copies: near vectors propose them, and their pixels confirm them."""
 
+import filecmp
 import hashlib
 import os
 from collections import defaultdict
@@ -47,6 +48,22 @@ class Duplicates(Hits[Hit]):
     def __repr__(self) -> str:
         return super().__repr__().replace("Hits:", f"Duplicates, {self.kind}:", 1)
 
+    def _repr_html_(self) -> str:
+        return _Groups([self])._repr_html_()
+
+
+class _Groups(list[Duplicates]):
+    """A list that a notebook draws."""
+
+    def __getitem__(self, place: Any) -> Any:
+        found = super().__getitem__(place)
+        return _Groups(found) if isinstance(place, slice) else found
+
+    def _repr_html_(self) -> str:
+        from mmsearch.display.copies import groups_html
+
+        return groups_html([(group.kind, group) for group in self])
+
 
 @dataclass
 class _Group:
@@ -65,12 +82,15 @@ def find_duplicates(view: CatalogView, similarity: Any, bursts: bool | None) -> 
     with progress_bar("Confirming", total=sum(map(len, proposed)), unit="photo") as bar:
         for numbers in proposed:
             members = _largest_first(read_present(view, np.array(numbers)))
-            groups = _confirmed(view, members, similarity, bar.update)
+            stills = [photo for photo in members if not photo.is_video]
+            groups = _confirmed(view, stills, similarity, bar.update)
             if bursts and len(groups) > 1:
-                groups = [_Group(members, "similar")]
+                groups = [_Group(stills, "similar")]
+            groups += _same_videos(view, [photo for photo in members if photo.is_video])
+            bar.update(len(members) - len(stills))
             found += [group for group in groups if len(group.members) > 1]
     found.sort(key=lambda group: (-len(group.members), min(p.number for p in group.members)))
-    return [_scored(view, group) for group in found]
+    return _Groups(_scored(view, group) for group in found)
 
 
 def _near(view: CatalogView, numbers: np.ndarray, similarity: float) -> list[list[int]]:
@@ -127,6 +147,18 @@ def _same_bytes(view: CatalogView, members: list[Photo]) -> tuple[list[_Group], 
             new = _Group([], "exact", as_shown(path, photo.file_metadata))
             groups.setdefault(photo.number if edited else photo.content, new).members.append(photo)
     return list(groups.values()), absent
+
+
+def _same_videos(view: CatalogView, videos: list[Photo]) -> list[_Group]:
+    """One frame proves nothing, and a video's fingerprint is of samples. So every byte counts."""
+    groups, roots = _same_bytes(view, videos)[0], view.roots_of(videos)
+    for group in groups:
+        first, *others = (str(roots.path_of(photo)) for photo in group.members)
+        group.kind = "unconfirmed"
+        with suppress(OSError):
+            if all(filecmp.cmp(first, other, shallow=False) for other in others):
+                group.kind = "exact"
+    return groups
 
 
 class _Pictures:

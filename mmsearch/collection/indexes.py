@@ -75,7 +75,11 @@ class Indexes:
             return Searcher(source, scoring, folder, device=device)
         photos = PhotoSource(self._catalog, revision.dimension)
         scoring = Scoring(
-            scorer.id, revision.dimension, scorer.photo_bias, scorer.typical_queries, photos.handicap
+            scorer.id,
+            revision.dimension,
+            scorer.photo_bias,
+            scorer.typical_queries,
+            photos.handicap,
         )
         factory = self._chosen_factory(revision)
         return Searcher(photos, scoring, folder, device=device, factory=factory)

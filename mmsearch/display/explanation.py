@@ -17,7 +17,7 @@ _FULL_COLOUR_NATS = 4.0
 _TERMS = {
     "visual": "the visual score: how well the words reconstruct the photo",
     "text": "the text score, times its weight",
-    "words": "what matched in the photo's name, folders or metadata",
+    "words": "what matched in the photo's name, folders, metadata or text",
     "steering": "how little it shows of what is unwanted",
 }
 
@@ -43,22 +43,28 @@ class Explanation:
 
     @property
     def terms(self) -> Mapping[str, float]:
-        """By name. They sum to the score."""
+        """By name. They sum to the score.
+
+        >>> photos.explain("a dog", hit).terms["visual"]
+        """
         return self.hit.terms
 
     @property
     def matched(self) -> Mapping[str, str]:
-        """By field, the names, places and dates that matched."""
+        """By field, the names, places, dates and read text that matched.
+
+        >>> photos.explain("a dog in Rome", hit).matched
+        """
         return self.hit.matched
 
     def __repr__(self) -> str:
         words = [printable(word) for word in self.gains.words]
         width = max(map(len, ["word", *words]))
-        readings = self._readings()
+        readings = _readings(self.gains)
         lines = [
             f"{printable(name_of(self.hit))} for {self.query!r}",
             f"score {self.score:.3f}",
-            *map(printable, self._details()),
+            *map(printable, reasons(self)),
             "word".ljust(width) + "".join(f"{name:>11}" for name in readings),
         ]
         for place, word in enumerate(words):
@@ -67,39 +73,44 @@ class Explanation:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f'<div style="margin:6px 0"><div style="font-size:12px;opacity:0.75">{name}</div>'
-            f"{' '.join(map(_word, self.gains.words, reading))}</div>"
-            for name, reading in self._readings().items()
-        )
-        if rows:
-            rows += (
-                '<div style="font-size:12px;opacity:0.75">The photo made blue words likelier '
-                "and orange words less likely, by so many nats.</div>"
-            )
         details = (
             f"<div><b>{escaped(name_of(self.hit))}</b> scores <b>{self.score:.3f}</b> "
-            f"for “{escaped(self.query)}”</div>"
-            f"{''.join(f'<div>{escaped(line)}</div>' for line in self._details())}{rows}"
+            f"for “{escaped(self.query)}”</div>{reasons_html(self)}"
         )
         return block(
             f'{picture_html(self.hit)}<div style="flex:1;min-width:260px">{details}</div>',
             "display:flex;flex-wrap:wrap;gap:16px;line-height:1.5",
         )
 
-    def _details(self) -> list[str]:
-        lines = [f"{value:+.3f} {_TERMS.get(name, name)}" for name, value in self.terms.items()]
-        if self.description not in ("", self.query):
-            avoided = "".join(f", without “{each}”" for each in self.unwanted)
-            lines.append(f"The pixels were asked for “{self.description}”{avoided}")
-        lines += [f"Matched {field}: {text}" for field, text in self.matched.items()]
-        if self.text_score is not None:
-            lines.append(f"Text score, how much likelier it makes the words: {self.text_score:.3f}")
-        return lines
 
-    def _readings(self) -> dict[str, np.ndarray]:
-        readings = {"forwards": self.gains.forward, "backwards": self.gains.backward}
-        return {name: gains for name, gains in readings.items() if gains is not None}
+def reasons(why: Explanation) -> list[str]:
+    lines = [f"{value:+.3f} {_TERMS.get(name, name)}" for name, value in why.terms.items()]
+    if why.description not in ("", why.query):
+        avoided = "".join(f", without “{each}”" for each in why.unwanted)
+        lines.append(f"The pixels were asked for “{why.description}”{avoided}")
+    lines += [f"Matched {field}: {text}" for field, text in why.matched.items()]
+    if why.text_score is not None:
+        lines.append(f"Text score, how much likelier it makes the words: {why.text_score:.3f}")
+    return lines
+
+
+def reasons_html(why: Explanation) -> str:
+    rows = "".join(
+        f'<div style="margin:6px 0"><div style="font-size:12px;opacity:0.75">{name}</div>'
+        f"{' '.join(map(_word, why.gains.words, reading))}</div>"
+        for name, reading in _readings(why.gains).items()
+    )
+    if rows:
+        rows += (
+            '<div style="font-size:12px;opacity:0.75">The photo made blue words likelier '
+            "and orange words less likely, by so many nats.</div>"
+        )
+    return "".join(f"<div>{escaped(line)}</div>" for line in reasons(why)) + rows
+
+
+def _readings(gains: WordGains) -> dict[str, np.ndarray]:
+    readings = {"forwards": gains.forward, "backwards": gains.backward}
+    return {name: each for name, each in readings.items() if each is not None}
 
 
 def _word(word: str, gain: float) -> str:

@@ -29,7 +29,9 @@ class Choice:
         """The innermost folder that was told anything decides."""
         if self.given is not None or not self.stored:
             return bool(self.given)
-        return next((self.stored[r.number] for r in roots.above(path) if r.number in self.stored), False)
+        return next(
+            (self.stored[r.number] for r in roots.above(path) if r.number in self.stored), False
+        )
 
     def remember(self, catalog: Catalog, roots: Roots, folders: frozenset[bytes]) -> None:
         """For these folders, and in place of what the folders inside them were told."""
@@ -46,7 +48,9 @@ def read_choice(catalog: Catalog, name: str, given: Any) -> Choice:
     check_choice(name, given, (None, True, False))
     statement = select(tables.choices).where(tables.choices.c.name == name)
     rows = catalog.database.rows(statement) if catalog.exists() else []
-    choice = Choice(name, given if given is None else bool(given), {r.root: bool(r.is_on) for r in rows})
+    choice = Choice(
+        name, given if given is None else bool(given), {r.root: bool(r.is_on) for r in rows}
+    )
     if not choice.may_be_on or all(map(find_spec, MODULES[name])):
         return choice
     missing = MissingExtraError(f"{name}=True", name)

@@ -29,7 +29,7 @@ def with_one_path_each(database: Database, found: Scan) -> Scan:
     linked = _chosen(found, rows, names)
     dropped = {key for real, keys in names.items() for key in keys if key != linked[real]}
     files = {key: file for key, file in found.files.items() if key not in dropped}
-    files |= by_path(find_named(set(linked.values()).difference(files), [], rows))
+    files |= by_path(find_named(set(linked.values()).difference(files), [], rows, lambda _: True))
     return replace(found, files=files, scope=scope, rows=rows, linked=linked)
 
 

@@ -25,7 +25,14 @@ logger = logging.getLogger(__name__)
 
 
 def refresh(
-    destination: Destination, paths: Any, exclude: Any, cluster: str | None, tally: Tally, *, videos: Any = None, ocr: Any = None
+    destination: Destination,
+    paths: Any,
+    exclude: Any,
+    cluster: str | None,
+    tally: Tally,
+    *,
+    videos: Any = None,
+    ocr: Any = None,
 ) -> None:
     catalog, database = destination.catalog, destination.catalog.database
     roots = read_roots(database) if catalog.exists() else Roots([])

@@ -93,7 +93,9 @@ class Scan:
         return is_guarded and root.path not in self.filled_folders
 
 
-def check_targets(paths: Any, exclude: Any, videos: Choice, roots: Roots, own_folder: Path) -> Targets:
+def check_targets(
+    paths: Any, exclude: Any, videos: Choice, roots: Roots, own_folder: Path
+) -> Targets:
     folders, files = set(), set()
     own = Path(os.path.realpath(own_folder))
     for given in as_list(paths):
@@ -124,7 +126,10 @@ def scan(catalog: Catalog, targets: Targets, unsound: Unsound) -> Scan:
     exclude, skip = targets.exclude, [catalog.folder]
     wants_videos = cache(partial(targets.videos.is_on, roots))
     walks = [
-        (folder, walk(as_path(folder), exclude=exclude, skip=skip, **_hints(rows, wants_videos, folder)))
+        (
+            folder,
+            walk(as_path(folder), exclude=exclude, skip=skip, **_hints(rows, wants_videos, folder)),
+        )
         for folder in targets.folders
         if os.path.isdir(folder)
     ]
@@ -169,13 +174,20 @@ def read_rows(database: Database, roots: Roots, places: Places, rows: Rows | Non
     return rows
 
 
-def find_named(keys: Iterable[bytes], exclude: list[Any], rows: Rows, wants_videos: WantsVideos) -> list[tuple[bytes, Walk]]:
+def find_named(
+    keys: Iterable[bytes], exclude: list[Any], rows: Rows, wants_videos: WantsVideos
+) -> list[tuple[bytes, Walk]]:
     """A search of each of their folders, for these files alone."""
     names = defaultdict(list)
     for key in keys:
         names[parent_of(key)].append(name_of(key))
     return [
-        (folder, find_files(as_path(folder), within, exclude=exclude, **_hints(rows, wants_videos, folder)))
+        (
+            folder,
+            find_files(
+                as_path(folder), within, exclude=exclude, **_hints(rows, wants_videos, folder)
+            ),
+        )
         for folder, within in names.items()
     ]
 

@@ -23,7 +23,7 @@ SKETCH_SIZE = (6, 6)
 
 def scene_frames(video: Video, duration: float, side: int) -> Iterator[tuple[float, Image.Image]]:
     """At least one, with its time."""
-    blank, last_sketch, last_time = None, np.zeros(1), -math.inf
+    blank, last_sketch, last_time = None, np.zeros((*SKETCH_SIZE, 3), np.float32), -math.inf
     for stretch in _stretches(video, duration):
         for seconds, frame in video.frames(stretch):
             image = video.image(frame, side)

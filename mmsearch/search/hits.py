@@ -112,7 +112,11 @@ class Hits(Sequence[Found]):
         for hit in self._hits[:SHOWN_IN_REPR]:
             name = hit.text if isinstance(hit, SentenceHit) else hit.path or hit.id
             score = "" if hit.score is None else f"{hit.score:.3f}"
-            at = "" if (seconds := getattr(hit, "seconds", None)) is None else f" at {clock(seconds)}"
+            at = (
+                ""
+                if (seconds := getattr(hit, "seconds", None)) is None
+                else f" at {clock(seconds)}"
+            )
             lines.append(f"{score:>9}  {printable(name)}{at}")
         return "\n".join(lines + ["      ..."] * (len(self) > SHOWN_IN_REPR))
 

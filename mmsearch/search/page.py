@@ -27,7 +27,9 @@ def as_hits(
     view: CatalogView, pages: Sequence[tuple[Query, Ranking, np.ndarray]]
 ) -> list[list[Hit]]:
     """Each page comes with its query and its candidates' confidence."""
-    present, roots, seconds = _read(view, {each for _, page, _ in pages for each in page.ids.tolist()})
+    present, roots, seconds = _read(
+        view, {each for _, page, _ in pages for each in page.ids.tolist()}
+    )
     results = []
     for query, page, confidence in pages:
         columns = (page.ids, page.score, page.text_score, page.visual_score, confidence)
@@ -40,7 +42,9 @@ def as_hits(
                 terms = {name: value for name, value in named if not math.isnan(value)}
                 matched = _matched(query.reading, photo, roots) if WORDS in terms else {}
                 scores = (score, known(text), visual, known(sure), terms, matched)
-                hits.append(Hit(photo.id, roots.path_of(photo), photo.metadata, *scores, seconds.get(n)))
+                hits.append(
+                    Hit(photo.id, roots.path_of(photo), photo.metadata, *scores, seconds.get(n))
+                )
         results.append(list(with_thumbnails(view, Hits(hits))))
     return results
 
@@ -49,7 +53,9 @@ def unscored_hits(view: CatalogView, ids: Iterable[int]) -> dict[int, Hit]:
     """By the index's id."""
     present, roots, seconds = _read(view, set(ids))
     return {
-        n: Hit(photo.id, roots.path_of(photo), photo.metadata, None, None, None, seconds=seconds.get(n))
+        n: Hit(
+            photo.id, roots.path_of(photo), photo.metadata, None, None, None, seconds=seconds.get(n)
+        )
         for n, photo in present.items()
     }
 
@@ -65,7 +71,9 @@ def _read(view: CatalogView, ids: set[int]) -> tuple[dict[int, Photo], Roots, di
     # Whatever another writer has taken away since the shortlist was made is left out.
     present = {n: p for n in ids if (p := found.get(photo_of(n))) and p.state == State.PRESENT}
     times = parts.times(view.database, found.values())
-    seconds = {n: times[p.number].get(place_of(n), 0.0) for n, p in present.items() if p.number in times}
+    seconds = {
+        n: times[p.number].get(place_of(n), 0.0) for n, p in present.items() if p.number in times
+    }
     return present, view.roots_of(found.values()), seconds
 
 

@@ -62,5 +62,5 @@ def _everyday(view: CatalogView, text: str, tokens: list[str]) -> list[Match]:
 
 def _tokens(words: Sequence[Word]) -> list[str]:
     """The parts of 23.45 or of LH1234 must be neighbours."""
-    groups = (list(pairwise(word.keys)) or [word.keys] for word in words)
+    groups = (pairwise(word.keys) if len(word.keys) > 1 else [word.keys] for word in words)
     return list(dict.fromkeys(Mark.READ.token(keys) for group in groups for keys in group))

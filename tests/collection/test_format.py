@@ -129,9 +129,8 @@ def test_parts_and_thumbnails_go_with_their_content(photos):
     contents = [row.number for row in catalog.database.rows(tables.contents.select())]
     with catalog.write() as writer:
         writer.save_thumbnails(dict.fromkeys(contents, b"image"))
-    with catalog.database.transaction() as connection:
-        parts = [(100 + n, content, 1.5, b"") for n, content in enumerate(contents * 2)]
-        catalog.database.insert(connection, tables.parts, parts)
+        for content in contents:
+            writer.add_parts(content, zip([0.0, 1.5], random_vectors(2), strict=True))
     photos.remove(ids="a")
     assert thumbnails(catalog.database, contents) == {max(contents): b"image"}
     assert [row.content for row in catalog.database.rows(tables.parts.select())] == [

@@ -17,7 +17,13 @@ MARKUP = '"><img src=x onerror=document.title=1> $a$ \x1b[31m'
 
 def hit(path, id="1", **metadata):
     return SimpleNamespace(
-        id=id, path=path, score=0.5, metadata=metadata, terms={"visual": 0.5}, matched=metadata
+        id=id,
+        path=path,
+        score=0.5,
+        metadata=metadata,
+        terms={"visual": 0.5},
+        matched=metadata,
+        seconds=None,
     )
 
 

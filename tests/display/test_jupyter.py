@@ -2,13 +2,16 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 
 import pytest
+from PIL import Image
 
 import mmsearch
+from benchmarks.generated_videos import held, write_video
 
 nbformat = pytest.importorskip("nbformat")
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -62,6 +65,11 @@ def command(page, name, **arguments):
     page.evaluate(script, [name, arguments])
 
 
+def press(browser, name, button):
+    tile = browser.locator(".widget-vbox", has_text=name).last
+    tile.get_by_role("button", name=button).click()
+
+
 def test_in_jupyterlab(album, lab, page, screenshot):
     with mmsearch.Collection(album / "index") as photos:
         saved = photos.search("a cup of coffee", k=3)._repr_html_()
@@ -104,7 +112,8 @@ def test_in_jupyterlab(album, lab, page, screenshot):
     browser.get_by_placeholder("Folder").fill("2019")
     expect(tiles).to_have_count(2)
     tiles.get_by_alt_text("a.jpg").wait_for()
-    browser.locator(".widget-vbox .widget-vbox", has_text="a.jpg").get_by_role("button").click()
+    press(browser, "a.jpg", "Open")
+    browser.get_by_role("button", name="More like this").click()
     expect(browser).to_contain_text("like a.jpg")
     expect(tiles.last).to_contain_text("b.jpg")
 
@@ -112,3 +121,65 @@ def test_in_jupyterlab(album, lab, page, screenshot):
     expect(grid.locator(".mmsearch-hit b").first).to_have_css("color", "rgb(255, 255, 255)")
     expect(page.locator("#jupyterlab-splash")).to_have_count(0)
     screenshot("jupyter-dark")
+
+
+def test_acting_on_hits(album, lab, page, screenshot, tmp_path):
+    library = shutil.copytree(album / "Pictures", tmp_path / "Pictures")
+    Image.open(library / "2019/b.jpg").reduce(2).save(library / "small.jpg")
+    slides = [Image.open(library / f"2024/{name}.jpg").resize((640, 428)) for name in "ed"]
+    tags = {"creation_time": "2025-07-04T12:00:00Z", "location": "+38.7223-009.1393/"}
+    write_video(library / "launch.mp4", held(slides, 20), tags=tags)
+    with mmsearch.Collection(tmp_path / "index") as photos:
+        photos.add(library, videos=True)
+    cells = [
+        "import mmsearch; photos = mmsearch.Collection('index'); photos.duplicates()",
+        "browser = photos.browse('a rocket', k=8); browser",
+        "print([hit.path.name for hit in browser.selected])",
+    ]
+    lab(*map(nbformat.v4.new_code_cell, cells))
+    command(page, "notebook:run-all-cells")
+    copies, browser, selection = (page.locator(".jp-CodeCell").nth(place) for place in range(3))
+    tiles = browser.locator(".mmsearch-hit")
+    expect(copies.locator(".mmsearch-group")).to_contain_text("2 × copy")
+    expect(copies.locator(".mmsearch-hit").first).to_contain_text("451 × 300")
+    expect(copies.locator(".mmsearch-hit").last).to_contain_text("kB")
+    expect(tiles).to_have_count(7)
+
+    press(browser, "launch.mp4", "Open")
+    for fact in ("From: 0:20", "2025-07-04", "Lisbon", "Portugal", "caption", "visual score"):
+        expect(browser).to_contain_text(fact)
+    page.wait_for_function("document.querySelector('video')?.currentTime > 0.2")
+    screenshot("browse-video-light")
+    browser.get_by_role("button", name="Play on").click()
+    expect(browser).to_contain_text("From: 0:32")
+    browser.get_by_role("button", name="Back").click()
+    expect(browser.locator("video")).to_have_count(0)
+
+    press(browser, "c.jpg", "Good")
+    expect(browser).to_contain_text("like c.jpg")
+    press(browser, "a.jpg", "Bad")
+    expect(browser).to_contain_text("unlike a.jpg")
+    expect(tiles.last).to_contain_text("a.jpg")
+    press(browser, "d.jpg", "Select")
+    expect(browser).to_contain_text("Copy 1 selected")
+    screenshot("browse-light")
+
+    command(page, "apputils:change-theme", theme="JupyterLab Dark")
+    expect(tiles.locator("b").first).to_have_css("color", "rgb(255, 255, 255)")
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+    browser.get_by_role("button", name="Clear marks").click()
+    browser.get_by_role("combobox").select_option("All matches by date")
+    expect(browser).to_contain_text("Photos 1 to 2 of 2")
+    expect(tiles.first).to_contain_text("launch.mp4")
+    press(browser, "launch.mp4", "Select")
+    browser.get_by_placeholder("Copy to this folder").fill("album")
+    browser.get_by_role("button", name="Copy 2 selected").click()
+    expect(browser).to_contain_text("Copied 2 of 2 to album")
+    assert sorted(os.listdir(tmp_path / "album")) == ["d.jpg", "launch.mp4"]
+    selection.locator(".cm-content").click()
+    command(page, "notebook:run-cell")
+    expect(selection).to_contain_text("['d.jpg', 'launch.mp4']")
+    screenshot("browse-dark")
+    press(browser, "d.jpg", "Open")
+    expect(browser.locator(".mmsearch-close-up img")).to_have_js_property("naturalWidth", 640)
+    screenshot("browse-photo-dark")

@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 
 import mmsearch
+from benchmarks.generated_pages import generated_page
+from benchmarks.generated_videos import held, write_video
 from mmsearch import MMSearchError
 from mmsearch.errors import ModelError
 from mmsearch.ingest.cluster import Actors, check_cluster, map_on_cluster, plan_actors
@@ -59,6 +61,18 @@ def test_adding_on_two_nodes_with_a_killed_worker_equals_adding_here(
     for path, hit in local.items():
         assert spread[path].metadata == hit.metadata
         assert spread[path].visual_score == pytest.approx(hit.visual_score, abs=0.005)
+
+
+def test_videos_and_text_are_read_on_the_cluster(cluster, sample_photos, tmp_path, monkeypatch):
+    slides = [Image.open(sample_photos[name]).resize((320, 240)) for name in ("coffee", "cat")]
+    folder = write_video(tmp_path / "photos/a.mp4", held(slides, 5)).parent
+    (page := generated_page(0, [])).image.save(folder / "b.png")
+    for here in ("mmsearch.photos.ocr.TextReader", "mmsearch.ingest.encode.encode_moments"):
+        monkeypatch.delattr(here)
+    with mmsearch.Collection(tmp_path / "index") as photos:
+        assert photos.add(folder, videos=True, ocr=True, cluster=cluster).added == 2
+        assert photos.search("a cat")[0].seconds == 5
+        assert page.query in photos.search(page.query)[0].matched["ocr_text"]
 
 
 def test_a_workers_error_keeps_its_message(cluster, model):
