@@ -1,8 +1,8 @@
 """Words in photos: python -m benchmarks.ranking.read_text DATA_FOLDER
 
 The library is coco/val and 200 generated pages. Their running text is made of COCO's training
-captions, so it has the very words that people search photos for. The collection is kept in the cache
-folder: delete it after a change to how text is read.
+captions, so it has the very words that people search photos for. The collection is kept in the
+cache folder: delete it after a change to how text is read.
 """
 
 import argparse

@@ -164,9 +164,7 @@ class Writer:
         if photos and self._connection.execute(parts.ANY).first():
             counts: dict[int, int] = {}
             for chunk in chunks({content for _, content in photos}, self._most_values):
-                counts.update(
-                    self._connection.execute(parts.COUNTS, {"among": chunk}).tuples().all()
-                )
+                counts.update(self._connection.execute(parts.COUNTS, {"among": chunk}).all())
             self._changed_photos += [
                 part_id(number, place)
                 for number, content in photos

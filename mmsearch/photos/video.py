@@ -149,6 +149,9 @@ class _ImpatientFile(io.RawIOBase):
         self.gave_up |= time.monotonic() > self._deadline
         return b"" if self.gave_up else self._file.read(size)
 
+    def readable(self) -> bool:
+        return True
+
     def seekable(self) -> bool:
         return True
 

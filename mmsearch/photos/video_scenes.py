@@ -46,7 +46,7 @@ def _stretches(video: Video, duration: float) -> list[Stretch]:
     step = max(GLANCE_EVERY, duration / (MOST_MOMENTS - 1))
     grid = [step * number for number in range(int(duration / step) + 1)]
     sought_for: dict[float, float] = {}
-    for seconds in grid:
+    for seconds in (video.before(0), *grid):
         if (keyframe := video.keyframe_near(seconds)) is not None:
             sought_for.setdefault(keyframe, seconds)
     starts, stretches = sorted(sought_for), []

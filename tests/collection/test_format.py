@@ -24,9 +24,7 @@ from mmsearch.catalog.photos import thumbnails
 from mmsearch.errors import CollectionError
 from tests.collection.looking import counts, ids
 
-FORMAT_1 = Path(__file__).parent / "format_1"
-
-
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / f"format_{number}" for number in (1, 2))
 TABLES_1 = "head revisions roots locations contents photos fields skips sentences reconstructions"
 
 
@@ -155,6 +153,20 @@ def test_format_1_recognises_its_photos_and_is_written_to(old, tmp_path):
     assert counts(old.add(library)) == {"moved": 3, "missing": 1}
     assert {hit.path.name: hit.id for hit in old.search("a shape", folder=library)} == before
     assert (old.prune(), old.remove(ids="sku-1"), len(old)) == (1, 1, 3)
+
+
+def test_format_2_opens_whole(tmp_path):
+    sample = shutil.copytree(FORMAT_2, tmp_path / "sample")
+    with mmsearch.Collection(sample / "collection") as photos:
+        assert (len(photos), photos.info().missing, photos.info().model) == (6, 1, "default")
+        film = photos.search("an orange square")[0]
+        assert (film.path.name, film.seconds) == ("film.mp4", 5)
+        assert photos.search("LH1234")[0].matched == {"ocr_text": "Flight LH1234"}
+        assert photos.get(where={"tags": "sale"})[0].thumbnail.startswith(b"\xff\xd8")
+        [hit] = photos.search("a shape", taken="2019-06", where={"album": "Rome"})
+        assert photos.search_sentences(hit)[0].text == "A red circle."
+        shutil.copy(sample / "shapes/film.mp4", sample / "shapes/again.mp4")
+        assert counts(photos.add(sample / "shapes")) == {"added": 1, "moved": 5, "missing": 1}
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(photos):

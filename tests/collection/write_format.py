@@ -11,6 +11,7 @@ from unittest.mock import patch
 from PIL import Image, ImageDraw
 
 import mmsearch
+from benchmarks.generated_videos import held, write_video
 from mmsearch.catalog.tables import FORMAT
 
 SHAPES = {
@@ -19,6 +20,7 @@ SHAPES = {
     "IMG_0003.png": ("rectangle", "green"),
     "gone.png": ("ellipse", "black"),
 }
+FILMED = [("ellipse", "purple"), ("rectangle", "orange")]
 
 
 def drawn(shape, colour):
@@ -36,12 +38,20 @@ def write(target):
             exif.get_ifd(0x8769)[0x9003] = f"2019:0{month}:15 12:00:00"  # taken
             drawn(*look).save(shapes / name, exif=exif.tobytes())
         with mmsearch.Collection(folder) as photos:
-            photos.add(shapes)
+            write_video(shapes / "film.mp4", held([drawn(*look) for look in FILMED], 5))
+            note = Image.new("RGB", (600, 200), "white")
+            ImageDraw.Draw(note).text(
+                (30, 30), "Boarding pass\nFlight LH1234", "black", font_size=56
+            )
+            note.save(shapes / "note.png")
+            photos.add(shapes, videos=True, ocr=True)
             photos.update({"album": "Rome"}, paths=shapes / "Rome 2019")
             (shapes / "gone.png").unlink()
             photos.add(shapes)
             metadata = {"price": 9.5, "tags": ["new", "sale"]}
-            photos.add_images(drawn("rectangle", "yellow"), ids="sku-1", metadata=metadata)
+            photos.add_images(
+                drawn("rectangle", "yellow"), ids="sku-1", metadata=metadata, thumbnails=True
+            )
             photos.add_sentences(["A red circle.", "A blue square."])
         derived = shutil.ignore_patterns("snapshots", "*.lock")
         shutil.copytree(scratch, target, ignore=derived)

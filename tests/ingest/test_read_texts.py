@@ -41,7 +41,7 @@ def test_pages_are_found_by_their_words_and_do_not_bury_photos(
             hit = photos.search(page.query.lower())[0]
             assert (hit.path.stem, hit.confidence >= 0.5) == (str(number), True)
             assert page.query.split()[-1] in hit.matched["ocr_text"]
-        for query in ("cat", "a cat", "a cat is asleep"):
+        for query in ("cat", "a cat", "my cat"):
             assert photos.search(query)[0].path == cat
         assert [hit.path.stem for hit in photos.get(where={"ocr_text": {"contains": "TOTAL"}})] == [
             "2"

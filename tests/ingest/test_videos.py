@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from PIL import Image
 
 import mmsearch
 from benchmarks.cheap_model import picture, touch, write_photo
@@ -52,9 +53,9 @@ def test_moments_follow_moves_copies_edits_and_removals(photos, encoder, library
     photos.add(library, videos=True)
     photos.update({"album": "Rome"}, paths=path)
     encoded, path = encoder.encoded, path.rename(library / "2019/moved.mp4")
-    assert photos.add(library).moved == 1
+    assert (photos.add(library).moved, encoder.encoded) == (1, encoded)
     assert moment_like(photos, 12, where={"album": "Rome"}) == ("moved.mp4", 10)
-    copy = shutil.copy(path, library / "copy.mp4")
+    encoded, copy = encoder.encoded, shutil.copy(path, library / "copy.mp4")
     assert (photos.add(library).added, encoder.encoded) == (1, encoded)
     [group] = photos.duplicates()
     assert (group.kind, {hit.path for hit in group}) == ("exact", {path, copy})
@@ -97,7 +98,7 @@ def test_a_damaged_video_is_skipped_and_the_rest_are_added(photos, library):
     (library / "cut.mp4").write_bytes(whole[: len(whole) // 2])
     for _ in range(2):
         [(path, reason)] = photos.add(library, videos=True).skipped
-        assert path.endswith("cut.mp4") and "cut off" in reason and len(photos) == 7
+        assert path.name == "cut.mp4" and "cut off" in reason and len(photos) == 7
 
 
 def test_a_library_that_moves_keeps_its_videos_and_its_choice(photos, library):
@@ -110,8 +111,6 @@ def test_a_library_that_moves_keeps_its_videos_and_its_choice(photos, library):
 
 
 def test_with_the_real_model(sample_photos, tmp_path):
-    from PIL import Image
-
     slides = [Image.open(path).convert("RGB").resize((320, 240)) for path in sample_photos.values()]
     video = write_video(tmp_path / "library/VID_20230506_120000.mp4", held(slides[:4], 5))
     shutil.copy(sample_photos["motorcycle"], video.parent)

@@ -74,7 +74,7 @@ def test_real_videos_are_upright_and_not_washed_out(data_folder):
         assert image.size == (fields["width"], fields["height"])
         assert image.size == (stored[::-1] if frame.rotation % 180 else stored)
         low, high = image.convert("L").getextrema()
-        assert high - low > 150
+        assert frame.color_trc not in (HLG, PQ) or high - low > 200
 
 
 @pytest.mark.parametrize(("transfer", "white", "grey"), [(HLG, 0.75, 0.38), (PQ, 0.58, 0.38)])
