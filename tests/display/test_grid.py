@@ -72,7 +72,7 @@ def test_the_contact_sheet_in_a_browser(theme, page, screenshot, sample_photos, 
     widths = page.eval_on_selector_all("img", "images => images.map(i => i.naturalWidth)")
     assert len(widths) == 6 and min(widths) > 100
     tiles = page.locator(".mmsearch-hit").all_inner_texts()
-    assert tiles[0].split() == ["astronaut.png", "0.500", "2024-06-30"]
+    assert tiles[0].split()[:4] == ["astronaut.png", "0.500", "2024-06-30", "taken:"]
     assert "file not available" in tiles[6] and printable(MARKUP) in tiles[7]
     colour = page.eval_on_selector(".mmsearch-hit b", "text => getComputedStyle(text).color")
     assert colour == {"light": "rgb(0, 0, 0)", "dark": "rgb(255, 255, 255)"}[theme]
@@ -93,4 +93,5 @@ def test_an_explanation_colours_words_by_their_gain_and_keeps_them_text(page):
     assert colours == ["rgba(30, 136, 229, 0.6)", "rgba(245, 124, 0, 0.3)", "rgba(245, 124, 0, 0)"]
     assert page.locator("img").count() == 0
     assert "backwards" not in page.inner_text("body")
-    assert "I 0.750, T 2.500" in str(why) and "+9.00" in str(why) and "\x1b" not in str(why)
+    assert "+0.500 the visual score" in str(why) and "the words: 2.500" in str(why)
+    assert "+9.00" in str(why) and "\x1b" not in str(why)

@@ -109,7 +109,7 @@ def test_in_jupyterlab(album, lab, page, screenshot):
     expect(tiles).to_have_count(1)
     expect(tiles).to_contain_text("2024-05-15")
     browser.get_by_placeholder("From").fill("")
-    browser.get_by_placeholder("Folder").fill("2019")
+    browser.get_by_placeholder("Folder", exact=True).fill("2019")
     expect(tiles).to_have_count(2)
     tiles.get_by_alt_text("a.jpg").wait_for()
     press(browser, "a.jpg", "Open")
