@@ -11,7 +11,7 @@ import click
 
 import mmsearch
 from mmsearch.cli.listing import list_photos, remove
-from mmsearch.cli.manage import add, duplicates, info, prune
+from mmsearch.cli.manage import add, duplicates, info, prune, refine
 from mmsearch.cli.models import caption, evaluate, train
 from mmsearch.cli.output import note
 from mmsearch.cli.search import search
@@ -20,7 +20,10 @@ FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 
 @click.group(
-    commands=[add, search, list_photos, caption, info, remove, prune, duplicates, train, evaluate],
+    commands=[
+        *(add, search, list_photos, caption, info),
+        *(refine, remove, prune, duplicates, train, evaluate),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(mmsearch.__version__, message="mmsearch %(version)s")

@@ -1,4 +1,4 @@
-"""The commands that look after a collection: add, info, prune and duplicates."""
+"""The commands that look after a collection: add, refine, info, prune and duplicates."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mmsearch.arguments import DUPLICATE_SIMILARITY
+from mmsearch.cli.filters import folder_option, id_option, taken_option, where_option
 from mmsearch.cli.options import (
     device_option,
     encoder_option,
     expand_wildcards,
+    given,
     json_option,
     model_option,
     with_collection,
@@ -79,6 +81,24 @@ def add(
 
 def _counts(report: "AddReport") -> str:
     return ", ".join(f"{getattr(report, name):,} {name}" for name in COUNTS)
+
+
+@click.command()
+@id_option
+@folder_option
+@taken_option
+@where_option
+@click.option("--cluster", metavar="ADDRESS", help="Do the work on this Ray cluster.")
+@model_option
+@device_option
+@with_collection
+def refine(photos: "Collection", **options: Any) -> None:
+    """Prepare photos for --effort deep, which is then fast and needs no files."""
+    try:
+        row(f"Refined {counted(photos.refine(**given(options)), 'photo')}")
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note("Finished batches are saved. Run the same command to go on.")
+        raise
 
 
 @click.command()

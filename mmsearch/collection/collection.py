@@ -22,6 +22,7 @@ from mmsearch.collection.model_choice import ModelChoice
 from mmsearch.errors import CollectionError
 from mmsearch.ingest.destination import Destination
 from mmsearch.ingest.report import AddReport, Summary, Tally, tallying
+from mmsearch.ranking.look_store import FILE_NAME, LookStore
 from mmsearch.search.filters import parse_filter
 from mmsearch.search.hits import Hit, Hits, SentenceHit
 from mmsearch.search.options import Options, check_examples, check_options, check_query
@@ -72,6 +73,7 @@ class Collection:
         self._catalog.exists()  # refuses one that is damaged or too new
         self._model = ModelChoice(self._catalog, model, device)
         self._indexes = Indexes(self._catalog, self._model, index)
+        self._looks = LookStore(self._catalog.folder / FILE_NAME)
         if self._model.is_loaded:
             self._indexes.check_factory()
 
@@ -125,18 +127,21 @@ class Collection:
         ids: Ids | None = None,
         metadata: Rows | None = None,
         thumbnails: bool = False,
+        refine: bool = False,
     ) -> AddReport:
         """Add bytes, streams, PIL images or arrays, with no file behind them.
 
         A known id gets the new image, and keeps its metadata unless that is given too.
         With `thumbnails`, each keeps a small JPEG, which is `hit.thumbnail`.
+        With `refine`, each is also made ready for `effort="deep"`.
 
         >>> photos.add_images([upload], ids=["sku-1"], metadata=[{"colour": "red"}])
         """
         from mmsearch.ingest.uploads import add_images
 
+        refiner = writing.refiner(self._catalog, self._model, self._looks) if refine else None
         with self._adding() as tally:
-            add_images(self._destination(), images, ids, metadata, thumbnails, tally)
+            add_images(self._destination(), images, ids, metadata, thumbnails, refiner, tally)
         return tally.report()
 
     def add_vectors(
@@ -155,6 +160,26 @@ class Collection:
         with self._adding() as tally:
             add_vectors(self._destination(), vectors, ids, metadata, tally)
         return tally.report()
+
+    def refine(
+        self,
+        *,
+        folder: Paths | None = None,
+        taken: Any = None,
+        where: Where | None = None,
+        ids: Ids | None = None,
+        cluster: str | None = None,
+    ) -> int:
+        """Do now what `effort="deep"` would do for each photo when a query first needs it.
+
+        Deep searches are then fast, and need no files. Returns how many photos it looked at.
+
+        >>> photos.refine(taken="2024", where={"rating": {">=": 4}})
+        """
+        narrowing, view = parse_filter(folder, taken, where, ids), self._catalog.view()
+        from mmsearch.ingest.refine import refine
+
+        return refine(view, self._model.scorer(), self._looks, narrowing.allowed(view), cluster)
 
     def get(
         self,
@@ -338,7 +363,7 @@ class Collection:
         from mmsearch.search.sentences import search_sentences
 
         searcher = self._indexes.searcher("sentences")
-        return search_sentences(view, self._model.scorer(), searcher, image, options)
+        return search_sentences(view, self._model.scorer(), searcher, image, options, self._looks)
 
     def duplicates(
         self, *, similarity: float = DUPLICATE_SIMILARITY, bursts: bool | None = None
@@ -367,7 +392,9 @@ class Collection:
         """
         return inventory.summarise(self._catalog.view(), self._catalog.folder)
 
-    def explain(self, query: str, hit: Id, *, pixels_only: bool = False) -> "Explanation":
+    def explain(
+        self, query: str, hit: Id, *, pixels_only: bool = False, effort: Effort = "standard"
+    ) -> "Explanation":
         """Why a photo scores as it does: how the query was read, what matched, and each term.
 
         >>> photos.explain("a dog in a lake", photos.search("a dog in a lake")[0])
@@ -376,7 +403,9 @@ class Collection:
         from mmsearch.search.explain import explain
 
         view, searcher = self._catalog.view(), self._indexes.searcher()
-        return explain(view, self._model.scorer(), searcher, sentence, hit, pixels_only)
+        return explain(
+            view, self._model.scorer(), searcher, sentence, hit, pixels_only, effort, self._looks
+        )
 
     def browse(self, query: str = "", *, k: int = 24) -> Any:
         """A live search box for a notebook. Needs the `notebook` extra.
@@ -414,7 +443,9 @@ class Collection:
     def _search(self, options: Options) -> "Search":
         from mmsearch.search.photos import Search
 
-        return Search(self._catalog.view, self._model.scorer(), self._indexes.searcher(), options)
+        return Search(
+            self._catalog.view, self._model.scorer(), self._indexes.searcher(), options, self._looks
+        )
 
     def _destination(self) -> Destination:
         return writing.destination(self._catalog, self._model, self._indexes)

@@ -1,11 +1,14 @@
 """Get a collection ready for one call's writes."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.collection.indexes import Indexes
 from mmsearch.collection.model_choice import ModelChoice
 from mmsearch.ingest.destination import Destination
+from mmsearch.ranking.look_store import LookStore
 
 
 def destination(catalog: Catalog, model: ModelChoice, indexes: Indexes) -> Destination:
@@ -23,3 +26,14 @@ def destination(catalog: Catalog, model: ModelChoice, indexes: Indexes) -> Desti
         indexes.save_factory()
 
     return Destination(catalog, lambda: scorer().encoder, open_to_write)
+
+
+def refiner(catalog: Catalog, model: ModelChoice, store: LookStore) -> Callable[[Any], None]:
+    """For uploads. Its models load now, so that a missing one stops the call before it writes."""
+    from mmsearch.ingest.refine import lookers_of, refine_uploads
+
+    catalog.exists()
+    lookers = lookers_of(model.scorer())
+    return lambda sources: (
+        refine_uploads(catalog.view(), lookers, store, sources) if sources else None
+    )

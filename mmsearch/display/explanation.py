@@ -17,6 +17,8 @@ _FULL_COLOUR_NATS = 4.0
 _TERMS = {
     "visual": "the visual score: how well the words reconstruct the photo",
     "text": "the text score, times its weight",
+    "large": "the large encoder's opinion, beside the visual score",
+    "deep": "the large captioner's text score, times its weight",
     "words": "what matched in the photo's name, folders, metadata or text",
     "steering": "how little it shows of what is unwanted",
 }
@@ -40,6 +42,7 @@ class Explanation:
     gains: WordGains
     description: str = ""  # the part of the query that the pixels were asked for
     unwanted: Sequence[str] = ()
+    deep_gains: WordGains | None = None  # the large captioner's, with effort="deep"
 
     @property
     def terms(self) -> Mapping[str, float]:
@@ -70,6 +73,11 @@ class Explanation:
         for place, word in enumerate(words):
             gains = "".join(f"{reading[place]:+11.2f}" for reading in readings.values())
             lines.append(word.ljust(width) + gains)
+        if (deep := self.deep_gains) is not None:
+            pairs = zip(deep.words, _readings(deep)["forwards"], strict=True)
+            lines.append(
+                "large captioner: " + ", ".join(f"{printable(w)} {g:+.2f}" for w, g in pairs)
+            )
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -95,10 +103,13 @@ def reasons(why: Explanation) -> list[str]:
 
 
 def reasons_html(why: Explanation) -> str:
+    readings = [(name, why.gains.words, each) for name, each in _readings(why.gains).items()]
+    if (deep := why.deep_gains) is not None:
+        readings.append(("large captioner", deep.words, _readings(deep)["forwards"]))
     rows = "".join(
         f'<div style="margin:6px 0"><div style="font-size:12px;opacity:0.75">{name}</div>'
-        f"{' '.join(map(_word, why.gains.words, reading))}</div>"
-        for name, reading in _readings(why.gains).items()
+        f"{' '.join(map(_word, words, reading))}</div>"
+        for name, words, reading in readings
     )
     if rows:
         rows += (

@@ -2,7 +2,10 @@
 
 import hashlib
 import logging
+import os
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import constants
@@ -13,8 +16,36 @@ from mmsearch.errors import ModelError
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class PinnedModel:
+    repository: str
+    revision: str
+    sha256: Mapping[str, str]  # by the name of each file
+    gigabytes: float
+    variable: str  # of the environment, which may name a folder with the files
+
+    def file(self, name: str) -> Path:
+        if folder := os.environ.get(self.variable):
+            path = Path(folder).expanduser() / name
+            return checked_file(path, self.sha256[name], self.repository, self.variable)
+        return hub_file(
+            self.repository,
+            self.revision,
+            name,
+            sha256=self.sha256[name],
+            otherwise=f"Or copy {' and '.join(self.sha256)} to a folder and name it in {self.variable}.",
+            gigabytes=self.gigabytes if name.endswith(".safetensors") else 0,
+        )
+
+
 def hub_file(
-    repository: str, revision: str, name: str, *, sha256: str | None = None, otherwise: str = ""
+    repository: str,
+    revision: str,
+    name: str,
+    *,
+    sha256: str | None = None,
+    otherwise: str = "",
+    gigabytes: float = 0,
 ) -> Path:
     """The cached file, with no request made; or a download, if that is absent or damaged."""
     # The cache's documented layout. Asking the client would import it, which slows every start.
@@ -26,6 +57,8 @@ def hub_file(
         logger.warning("%s is damaged, so it is downloaded again.", cached)
     from huggingface_hub import hf_hub_download
 
+    if gigabytes:
+        announce_download(repository, gigabytes)
     try:
         path = Path(hf_hub_download(repository, name, revision=revision, force_download=damaged))
     except Exception as error:  # the hub's client raises many unrelated types
@@ -41,9 +74,16 @@ def hub_file(
     return path
 
 
-def checked_file(path: Path, sha256: str, repository: str) -> Path:
+def announce_download(repository: str, gigabytes: float) -> None:
+    if not constants.HF_HUB_OFFLINE:
+        logger.warning(
+            "Downloading %s, which is %.1f GB. This happens once.", repository, gigabytes
+        )
+
+
+def checked_file(path: Path, sha256: str, repository: str, variable: str) -> Path:
     """A file of the user's own copy of `repository`, once it is known to be the pinned one."""
-    fix = f"Copy it again from huggingface.co/{repository}, or unset MMSEARCH_ENCODER."
+    fix = f"Copy it again from huggingface.co/{repository}, or unset {variable}."
     try:
         if not has_digest(path, sha256):
             raise ModelError(f"{path} is not the file of {repository}. {fix}")

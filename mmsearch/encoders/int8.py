@@ -65,16 +65,16 @@ class _Product:
         scale, shift = self._norm
         x = mix(F.layer_norm(x, x.shape[-1:], scale, shift, NORM_EPSILON))
         step = max(x.amax().item(), -x.amin().item(), 1e-8) / PEAK
-        return self._multiply(_as_bytes(x.mul_(1 / step)), step)
+        return self._multiply(as_bytes(x.mul_(1 / step)), step)
 
     def add_to(self, residual: Tensor, x: Tensor) -> Tensor:
         """A scale for each token, since a few are hundreds of times the rest. Overwrites `x`."""
         peaks = torch.maximum(x.amax(-1, keepdim=True), x.amin(-1, keepdim=True).neg_())
         peaks.clamp_(min=1e-8)
-        product = self._multiply(_as_bytes(x.mul_(PEAK / peaks)), 1 / PEAK)
+        product = self._multiply(as_bytes(x.mul_(PEAK / peaks)), 1 / PEAK)
         return torch.addcmul(residual, product, peaks).add_(self._bias)
 
 
-def _as_bytes(scaled: Tensor) -> Tensor:
+def as_bytes(scaled: Tensor) -> Tensor:
     """Truncating rounds, after the half. NumPy casts seven times as fast as torch."""
     return torch.from_numpy(scaled.add_(ZERO_POINT + 0.5).numpy().astype(np.uint8))

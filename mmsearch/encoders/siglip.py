@@ -1,6 +1,5 @@
 """SigLIP: photos and sentences to unit vectors in one space."""
 
-import os
 import string
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,7 +19,7 @@ from mmsearch import forks
 from mmsearch.devices import DTYPES, blaming_gpu, choose_precision, in_batches
 from mmsearch.encoders import calibration, towers
 from mmsearch.encoders.base import DualEncoder, plain_text
-from mmsearch.encoders.hub import checked_file, hub_file
+from mmsearch.encoders.hub import PinnedModel
 from mmsearch.encoders.int8_files import int8_layers
 from mmsearch.encoders.threads import one_at_a_time
 from mmsearch.encoders.towers import Layer, Tower, TowerShape
@@ -54,10 +53,7 @@ class SiglipConfig:
 
 def model_file(name: str) -> Path:
     """The default encoder's: from the folder that MMSEARCH_ENCODER names, or else from the hub."""
-    if folder := os.environ.get("MMSEARCH_ENCODER"):
-        return checked_file(Path(folder).expanduser() / name, SHA256[name], REPOSITORY)
-    otherwise = f"Or copy {' and '.join(SHA256)} to a folder and name it in MMSEARCH_ENCODER."
-    return hub_file(REPOSITORY, REVISION, name, sha256=SHA256[name], otherwise=otherwise)
+    return PinnedModel(REPOSITORY, REVISION, SHA256, 1.5, "MMSEARCH_ENCODER").file(name)
 
 
 DEFAULT = SiglipConfig(

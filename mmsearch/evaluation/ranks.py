@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from mmsearch.datasets.dataset import Dataset
+from mmsearch.encoders.hub import sha256_of
 from mmsearch.progress import progress_bar
+from mmsearch.ranking.looks import Subject
 from mmsearch.ranking.ranking import Ranking, shortlist
 from mmsearch.ranking.rerank import Plan, rerank_photos, rerank_sentences
 
@@ -76,20 +79,23 @@ def reranked_ranks(
         lists = list(map(shortlist, np.arange(images) + images * right, visual[:, asking].T))
         texts = [data.sentences[number] for number in asking]
 
-        def paths(ids: np.ndarray) -> list[Path]:
-            return [data.images[number] for number in ids % images]
+        def subjects(ids: np.ndarray) -> list[Subject]:
+            return [file_subject(data.images[number]) for number in ids % images]
 
-        return rerank_photos(plan, texts, lists, lambda ids: vectors[ids % images], paths)
+        return rerank_photos(plan, texts, lists, lambda ids: vectors[ids % images], subjects)
 
     def sentences_for(asking: np.ndarray) -> list[Ranking]:
         right = data.image_index == asking[:, None]
         lists = list(map(shortlist, np.arange(sentences) + sentences * right, visual[asking]))
-        paths = [data.images[number] for number in asking]
+
+        @cache
+        def subjects() -> list[Subject]:
+            return [file_subject(data.images[number]) for number in asking]
 
         def texts(ids: np.ndarray) -> list[str]:
             return [data.sentences[number] for number in ids % sentences]
 
-        return rerank_sentences(plan, vectors[asking], paths, lists, texts)
+        return rerank_sentences(plan, vectors[asking], subjects, lists, texts)
 
     def ranks(
         rank: Callable[[np.ndarray], list[Ranking]], asking: np.ndarray, twins: np.ndarray
@@ -102,6 +108,10 @@ def reranked_ranks(
         ranks(photos_for, queries.sentences, twins_of([row.tobytes() for row in vectors])),
         ranks(sentences_for, queries.images, twins_of(data.sentences)),
     )
+
+
+def file_subject(path: Path) -> Subject:
+    return Subject(path, sha256_of(path).encode())
 
 
 def twins_of(items: Sequence[str] | Sequence[bytes]) -> np.ndarray:

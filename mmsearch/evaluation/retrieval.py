@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mmsearch.arguments import Depth, Effort, as_list, check_choice, check_count
+from mmsearch.cache_folder import cache_folder
 from mmsearch.datasets.dataset import Dataset, first_sentences
 from mmsearch.datasets.loading import as_dataset
+from mmsearch.devices import choose_precision
 from mmsearch.encoders.base import DualEncoder
 from mmsearch.errors import InputError
 from mmsearch.evaluation.pair_terms import (
@@ -22,6 +24,7 @@ from mmsearch.evaluation.ranks import Queries, Ranks, matrix_ranks, reranked_ran
 from mmsearch.models.default.phrases import as_query
 from mmsearch.models.model import Model, scorer_of
 from mmsearch.models.scorer import Direction, Scorer
+from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.rerank import Plan
 
 PROTOCOLS = ("single", "first", "concatenated")
@@ -61,11 +64,19 @@ def evaluate(
     check_choice("protocol", protocol, PROTOCOLS)
     cutoffs = [check_count("Each of ks", k) for k in as_list(_plain(ks)) or [ks]]
     if isinstance(model, Model):
-        plan = Plan(scorer_of(model), effort, rerank, direction, cache=True)
+        plan = cached_plan(scorer_of(model), effort, rerank, direction)
         return query_ranks(plan, data, terms=terms, protocol=protocol, prior=prior).table(cutoffs)
     if (effort, rerank, terms, direction, prior) != ("standard", None, "T+I", "both", "fixed"):
         raise InputError("A matrix is ranked as it is. Leave out every option but protocol=.")
     return protocol_ranks(_check_matrix(model, data), data, protocol).table(cutoffs)
+
+
+def cached_plan(
+    scorer: Scorer, effort: Effort, rerank: Depth = None, direction: Direction = "both"
+) -> Plan:
+    """It keeps what is costly in the cache folder, apart for each precision."""
+    store = LookStore(cache_folder() / f"looks-{choose_precision(scorer.encoder.device)}.sqlite")
+    return Plan(scorer, effort, rerank, direction, cache=True, store=store)
 
 
 def query_ranks(
@@ -86,7 +97,7 @@ def query_ranks(
     if terms == "cosine":
         return protocol_ranks(_cosines(scorer, data), data, protocol, queries)
     vectors = scorer.encoder.cached_images(data.images)
-    if terms == "I" or terms == "T+I" and not plan.stages():
+    if terms == "I" or terms == "T+I" and not plan.stages:
         return protocol_ranks(visual_scores(scorer, data, vectors), data, protocol, queries)
     # Both kinds of query share one matrix, where reranking would score each pair twice.
     if every_pair or (plan.rerank == "all" and plan.effort == "standard" and queries is None):

@@ -1,6 +1,6 @@
 """Add photos that have no file behind them: images and vectors."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -40,11 +40,19 @@ class Upload(NamedTuple):
     fingerprint: Fingerprint | None = None  # of its bytes, if it came as bytes
     thumbnail: bytes | None = None
     problem: str | None = None  # why it cannot be read
+    source: ImageSource | None = None  # kept only to be refined
 
 
 def add_images(
-    destination: Destination, images: Any, ids: Any, metadata: Any, thumbnails: bool, tally: Tally
+    destination: Destination,
+    images: Any,
+    ids: Any,
+    metadata: Any,
+    thumbnails: bool,
+    refine: Callable[[dict[str, ImageSource]], None] | None,
+    tally: Tally,
 ) -> None:
+    """`refine` gets each committed batch's images, by their ids."""
     # A generator is read as it goes, so that a million images need not fit in memory.
     lazy, catalog = is_lazy(images), destination.catalog
     images = images if lazy else as_images(images)
@@ -54,11 +62,18 @@ def add_images(
     remaining, encoder = iter(images), destination.load_encoder()
     taken = map(partial(_take, lazy), labels, islice(remaining, count))
     read = read_ahead(
-        partial(_read, catalog, encoder, thumbnails), taken, ahead=2 * encoder.batch_size
+        partial(_read, catalog, encoder, thumbnails, bool(refine)),
+        taken,
+        ahead=2 * encoder.batch_size,
     )
     with progress_bar("Adding", total=count, unit="photo") as bar:
         for batch in commit_batches(_encoded(encoder, read)):
             _save(destination, batch, tally)
+            if refine:
+                saved = zip(tally.ids[len(tally.ids) - len(batch) :], batch, strict=True)
+                refine(
+                    {name: each.source for name, each in saved if name and each.source is not None}
+                )
             bar.update(len(batch))
     has_more = next(remaining, _NO_MORE) is not _NO_MORE
     if has_more or len(tally.ids) < (count or 0):
@@ -94,7 +109,11 @@ def _take(lazy: bool, label: Label, image: Any) -> tuple[Upload, ImageSource]:
 
 
 def _read(
-    catalog: Catalog, encoder: "ImageEncoder", thumbnails: bool, taken: tuple[Upload, ImageSource]
+    catalog: Catalog,
+    encoder: "ImageEncoder",
+    thumbnails: bool,
+    keep: bool,
+    taken: tuple[Upload, ImageSource],
 ) -> tuple[Upload, np.ndarray | None]:
     """With its pixels, unless it is unreadable or its id has these very bytes."""
     upload, source = taken
@@ -108,6 +127,7 @@ def _read(
         thumbnail = thumbnail_jpeg(source) if thumbnails else None
     except PhotoError as error:
         return upload._replace(problem=error.reason), None
+    upload = upload._replace(source=source if keep else None)
     return upload._replace(vector=vector, fingerprint=content, thumbnail=thumbnail), pixels
 
 

@@ -3,10 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,95 +12,107 @@ from PIL import Image
 from torch import Tensor
 
 from mmsearch import forks
-from mmsearch.devices import blaming_gpu, choose_dtype
+from mmsearch.devices import DTYPES, blaming_gpu, choose_precision, in_batches
+from mmsearch.encoders import calibration
 from mmsearch.encoders.cache import cached_vectors
-from mmsearch.encoders.pretrained import without_bars
-from mmsearch.encoders.towers import float_layer
-from mmsearch.encoders.weights import Weights
-from mmsearch.errors import MissingExtraError, ModelError
+from mmsearch.encoders.int8 import PEAK, mix
+from mmsearch.encoders.int8_files import int8_layers
+from mmsearch.encoders.int8_linear import convert_to_int8
+from mmsearch.encoders.threads import one_at_a_time
+from mmsearch.encoders.towers import Layer, TowerShape, float_layer, patch_embedding
+from mmsearch.encoders.weights import Weights, fixed_linear
+from mmsearch.models.captioner_files import DEFAULT_CAPTIONER, load_network
 from mmsearch.photos.decode import ImageSource, load_image
+from mmsearch.precision import Precision
 from mmsearch.progress import progress_bar
 
-DEFAULT_CAPTIONER = "HuggingFaceTB/SmolVLM-256M-Instruct"
-REVISIONS = {DEFAULT_CAPTIONER: "d039ab0d4b9311b617e8ffec1d06c8464364aeb3"}
+__all__ = ["DEFAULT_CAPTIONER", "Captioner", "load_captioner"]
+
 BEFORE_PHOTO = "<|im_start|>User:<fake_token_around_image><global-img>"
 AFTER_PHOTO = "<fake_token_around_image>{request}<end_of_utterance>\nAssistant:"
 REQUEST = "Describe this image in one short sentence."
 MAX_TOKENS = 64
-SENTENCES_A_PASS = 24
+_SCALE = np.dtype("<f4")
 
 
 class Captioner:
-    """A model of the SmolVLM family. A view is a photo as its language model reads it."""
+    """A model of the SmolVLM family. Its look at a photo is the tokens for its language model."""
 
-    def __init__(self, name: str, device: torch.device) -> None:
-        self.name, self.device, self.request = name, device, REQUEST
-        self.network, self.tokenizer = _load(name, device)
-        self.network.to(device)
-        config, vision = self.network.config.vision_config, self.network.model.vision_model
-        self.side, self.grid = config.image_size, config.image_size // config.patch_size
-        # Its image tower is a SigLIP, which our own layers run nearly twice as fast on a CPU.
-        weights = Weights(vision.state_dict(prefix="vision."), "vision", device, self.network.dtype)
-        self.layers = [
-            float_layer(weights.of_layer(n), config.num_attention_heads)
-            for n in range(config.num_hidden_layers)
+    def __init__(self, name: str, device: torch.device, precision: Precision | None = None) -> None:
+        self.name, self.device = name, device
+        self.precision = precision or choose_precision(device)
+        self.dtype, is_int8 = DTYPES[self.precision], self.precision == "int8"
+        self.batch_size = torch.get_num_threads() if device.type == "cpu" else 16
+        # The files are in bf16, so loading them as that takes half the memory and loses nothing.
+        self.network, self.tokenizer = load_network(name, torch.bfloat16 if is_int8 else self.dtype)
+        self.side = self.network.config.vision_config.image_size
+        self.identity = f"smolvlm-{self.side}:{_digest(self.network.model)}"
+        self._layers = self._take_image_tower()
+        if is_int8:
+            convert_to_int8(self.network.model.text_model.layers)
+        self.network.to(device, self.dtype)
+        self._to_logits = fixed_linear(self.network.lm_head.weight.detach())
+        self._around = [
+            self._embed(self._tokens(text, special=True))
+            for text in (BEFORE_PHOTO, AFTER_PHOTO.format(request=REQUEST))
         ]
-        del vision.encoder
-        self.blank = self.view(Image.new("RGB", (self.side, self.side), "gray"))
+
+    def prepare(self, source: ImageSource) -> np.ndarray:
+        image = load_image(source, min_side=self.side)
+        return np.asarray(image.resize((self.side, self.side), Image.Resampling.LANCZOS))
 
     @torch.inference_mode()
-    def view(self, source: ImageSource) -> Tensor:
-        """[tokens, width]. This is nearly all the cost, so callers share it among sentences."""
-        image = load_image(source, min_side=self.side)
-        image = image.resize((self.side, self.side), Image.Resampling.LANCZOS)
-        pixels = torch.from_numpy(np.array(image)).permute(2, 0, 1)[None] / 127.5 - 1
-        vision = self.network.model.vision_model
-        every_patch = torch.ones(1, self.grid, self.grid, dtype=torch.bool, device=self.device)
-        x = vision.embeddings(pixels.to(self.device, self.network.dtype), every_patch).contiguous()
-        for layer in self.layers:
-            x = layer(x)
-        return self.network.model.connector(vision.post_layernorm(x))[0]
+    def look(self, pixels: np.ndarray) -> list[bytes]:
+        """Each token's scale, and then the tokens in int8. This is nearly all the cost."""
+        batch = torch.from_numpy(np.array(pixels))
+        if self.precision == "int8":
+            views = one_at_a_time(self._view, batch)
+        else:
+            views = in_batches(self._view, batch, self.batch_size)
+        tokens = mix(views.float()).numpy()
+        scales = (np.abs(tokens).max(-1, keepdims=True) / PEAK).clip(min=1e-12).astype(_SCALE)
+        codes = np.round(tokens / scales).astype(np.int8)
+        return [scale.tobytes() + code.tobytes() for scale, code in zip(scales, codes, strict=True)]
 
     def token_likelihoods(
-        self, source: ImageSource | None, sentences: Sequence[str], *, cache: bool = False
+        self, look: bytes | None, sentences: Sequence[str], *, cache: bool = False
     ) -> np.ndarray:
         """log P(token | photo, earlier tokens), [sentences, MAX_TOKENS], NaN past the end.
 
-        Without a `source`, the prior: the photo is blank. With `cache`, results stay on disk.
+        Without a `look`, the prior: the photo is blank. With `cache`, results stay on disk.
         """
 
         def score(texts: list[str]) -> np.ndarray:
-            if source is None:
-                view = self.blank
-            elif cache and isinstance(source, Path):
-                view = self._cached_view(source)
-            else:
-                view = self.view(source)
-            pieces = [self._tokens(" " + text)[:MAX_TOKENS] for text in texts]
+            prompt = self._prompt(look or self._blank)
             scores = np.full((len(texts), MAX_TOKENS), np.nan, np.float32)
-            for start in range(0, len(pieces), SENTENCES_A_PASS):
-                batch = pieces[start : start + SENTENCES_A_PASS]
-                for row, values in enumerate(self._one_pass(view, batch), start):
-                    scores[row, : len(values)] = values
+            for row, text in zip(scores, texts, strict=True):
+                tokens = self._tokens(" " + text)[:MAX_TOKENS]
+                row[: len(tokens)] = self._read(prompt, tokens)
             return scores
 
-        texts = [_as_written(sentence) for sentence in sentences]
-        if not cache or not isinstance(source, Path | None):
+        texts = [as_written(sentence) for sentence in sentences]
+        if not cache:
             return score(texts)
-        photo = hashlib.sha256(source.read_bytes()).hexdigest() if source else "blank"
-        return cached_vectors(f"{self.name}:{self.request}:{photo}", texts, score)
+        photo = hashlib.sha256(look or b"").hexdigest()
+        return cached_vectors(f"{self.name}:{self.precision}:{REQUEST}:{photo}", texts, score)
+
+    def by_word(self, sentence: str, values: np.ndarray) -> tuple[list[str], np.ndarray]:
+        """The sentence's words, and for each the sum of its tokens' `values`."""
+        words = as_written(sentence).split()
+        ends = np.cumsum([len(self._tokens(" " + word)) for word in words])
+        return words, np.array([np.nansum(part) for part in np.split(values, ends)[:-1]])
 
     def caption(self, sources: Sequence[ImageSource], *, beam_size: int) -> list[str]:
         captions = []
         with progress_bar("Captioning", total=len(sources), unit="photo") as bar:
             for source in sources:
-                captions.append(self._write(source, beam_size))
+                captions.append(self.write(self.look(self.prepare(source)[None])[0], beam_size))
                 bar.update()
         return captions
 
     @torch.inference_mode()
-    def _write(self, source: ImageSource, beam_size: int) -> str:
-        prompt = self._prompt(self.view(source))[None]
+    def write(self, look: bytes, beam_size: int = 1) -> str:
+        prompt = self._prompt(look)[None]
         written = self.network.generate(
             inputs_embeds=prompt,
             attention_mask=torch.ones(prompt.shape[:2], dtype=torch.int64, device=self.device),
@@ -113,38 +122,47 @@ class Captioner:
         )
         return self.tokenizer.decode(written[0], skip_special_tokens=True).strip()
 
+    @forks.cached_property
+    def _blank(self) -> bytes:
+        return self.look(np.full((1, self.side, self.side, 3), 128, np.uint8))[0]
+
+    def _take_image_tower(self) -> list[Layer]:
+        """It is a SigLIP, which our own layers run several times as fast on a CPU."""
+        config, vision = self.network.config.vision_config, self.network.model.vision_model
+        weights = Weights(vision.state_dict(prefix="vision."), "vision", self.device, self.dtype)
+        del vision.encoder
+        self._embed_patches = patch_embedding(weights)
+        tokens = (self.side // config.patch_size) ** 2
+        shape = TowerShape(config.num_hidden_layers, config.num_attention_heads, tokens)
+        if self.precision != "int8":
+            return [float_layer(weights.of_layer(n), shape.heads) for n in range(shape.layers)]
+
+        def samples() -> Tensor:
+            return self._embed_patches(torch.from_numpy(calibration.pictures(self.side)[1::2]))
+
+        return int8_layers(f"{self.identity} vision", lambda: weights, shape, samples)
+
+    def _view(self, pixels: Tensor) -> Tensor:
+        x, model = self._embed_patches(pixels.to(self.device)), self.network.model
+        for layer in self._layers:
+            x = layer(x)
+        return model.connector(model.vision_model.post_layernorm(x))
+
     @torch.inference_mode()
-    def _one_pass(self, view: Tensor, pieces: list[list[int]]) -> list[np.ndarray]:
-        """The sentences follow one prompt in one sequence, masked from each other."""
-        prompt = self._prompt(view)
-        lengths = torch.tensor([len(prompt), *map(len, pieces)])
-        owner = torch.arange(len(lengths)).repeat_interleave(lengths)  # 0 is the prompt
-        place = torch.cat([torch.arange(length) for length in lengths.tolist()])
-        visible = ((owner[:, None] == owner) | (owner == 0)).tril()
-        tokens = torch.tensor([token for sentence in pieces for token in sentence])
-        hidden = self.network.model.text_model(
-            inputs_embeds=torch.cat([prompt, self._embed(tokens)])[None],
-            attention_mask=torch.where(visible, 0.0, -torch.inf).to(prompt)[None, None],
-            position_ids=(place + len(prompt) * (owner > 0)).to(self.device)[None],
-            use_cache=False,
-        ).last_hidden_state[0]
-        before = torch.where(place == 0, len(prompt), torch.arange(len(place)))[len(prompt) :] - 1
-        logits = self.network.lm_head(hidden[before]).float()
-        scores = -F.cross_entropy(logits, tokens.to(self.device), reduction="none")
-        return [part.numpy() for part in scores.cpu().split(lengths[1:].tolist())]
+    def _read(self, prompt: Tensor, tokens: list[int]) -> np.ndarray:
+        """One sentence a pass, so that a score never depends on its batch."""
+        sequence = torch.cat([prompt, self._embed(tokens[:-1])])[None]
+        hidden = self.network.model.text_model(inputs_embeds=sequence, use_cache=False)[0]
+        logits = self._to_logits(hidden[0, len(prompt) - 1 :]).float()
+        wanted = torch.tensor(tokens, device=self.device)
+        return -F.cross_entropy(logits, wanted, reduction="none").cpu().numpy()
 
-    def _cached_view(self, path: Path) -> Tensor:
-        flat = cached_vectors(
-            self.name, [path], lambda _: self.view(path).float().cpu().numpy().reshape(1, -1)
-        )
-        return torch.from_numpy(flat).view(self.blank.shape).to(self.blank)
-
-    def _prompt(self, view: Tensor) -> Tensor:
-        before, after = (
-            self._embed(torch.tensor(self._tokens(text, special=True)))
-            for text in (BEFORE_PHOTO, AFTER_PHOTO.format(request=self.request))
-        )
-        return torch.cat([before, view, after])
+    def _prompt(self, look: bytes) -> Tensor:
+        before, after = self._around
+        count = len(look) // (before.shape[1] + _SCALE.itemsize)
+        scales = np.frombuffer(look, _SCALE, count)[:, None]
+        codes = np.frombuffer(look, np.int8, offset=scales.nbytes).reshape(count, -1)
+        return torch.cat([before, mix(torch.from_numpy(codes * scales)).to(before), after])
 
     def _tokens(self, text: str, *, special: bool = False) -> list[int]:
         with _tokenizing:  # the call switches a setting of the shared tokenizer
@@ -152,8 +170,8 @@ class Captioner:
                 text, add_special_tokens=False, split_special_tokens=not special
             )
 
-    def _embed(self, tokens: Tensor) -> Tensor:
-        return self.network.get_input_embeddings()(tokens.to(self.device))
+    def _embed(self, tokens: list[int]) -> Tensor:
+        return self.network.get_input_embeddings().weight.detach()[tokens]
 
 
 _tokenizing = forks.Lock()
@@ -165,40 +183,16 @@ def load_captioner(name: str, device: torch.device) -> Captioner:
         return Captioner(name, device)
 
 
-def _as_written(sentence: str) -> str:
+def as_written(sentence: str) -> str:
     """As the captioner would write it, so that a query's case and spacing do not count."""
     plain = re.sub(r" (?=[.,;:!?]|'s\b)", "", " ".join(sentence.lower().split()))
     plain = plain.rstrip(".") or plain
     return plain[:1].upper() + plain[1:]
 
 
-def _load(name: str, device: torch.device) -> tuple[Any, Any]:
-    try:
-        from transformers import AutoModelForImageTextToText, AutoTokenizer
-    except ImportError as error:
-        raise MissingExtraError('effort="deep"', "deep") from error
-
-    def load(*, offline: bool) -> tuple[Any, Any]:
-        source: dict[str, Any] = {"revision": REVISIONS.get(name, "main")}
-        source["local_files_only"] = offline
-        network: Any = AutoModelForImageTextToText.from_pretrained(
-            name, dtype=choose_dtype(device), use_safetensors=True, **source
-        )
-        if not hasattr(network.model, "connector"):
-            raise ValueError("it is not of the SmolVLM family")
-        tokenizer = AutoTokenizer.from_pretrained(name, **source)
-        if len(tokenizer) == len(tokenizer.added_tokens_decoder):  # made up, for want of its file
-            raise ValueError("its tokenizer has no words")
-        return network.eval(), tokenizer
-
-    # What an interrupted download leaves makes transformers raise errors of many types.
-    with suppress(Exception), without_bars():
-        return load(offline=True)
-    try:
-        return load(offline=False)
-    except Exception as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise ModelError(
-            f"Could not load the captioner {name} ({reason}). Check the name and the "
-            "connection, or give its folder as load_model(captioner=...)."
-        ) from error
+def _digest(model: torch.nn.Module) -> str:
+    """Of a sample of every weight that shapes a look. It is the same in every precision."""
+    weights = (w for name, w in model.named_parameters() if not name.startswith("text_model"))
+    sample = torch.cat([weight.detach().flatten()[:256].float() for weight in weights])
+    sample = torch.where(sample.abs() < 2**-7, 0, sample)  # fp16 would round these
+    return hashlib.sha256(sample.bfloat16().float().numpy().tobytes()).hexdigest()[:16]

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import ModelError
 from mmsearch.models.captioner import Captioner
 from mmsearch.models.confidence import Confidence
+
+if TYPE_CHECKING:
+    from mmsearch.models.large_encoder import LargeEncoder
 
 Direction = Literal["both", "forward", "backward"]
 
@@ -112,6 +115,13 @@ class Scorer(ABC):
             'effort="deep" builds on the default recipe\'s scores, and this model is of another. '
             "Leave effort= out, or use the default model."
         )
+
+    def large_encoder(self) -> "LargeEncoder | None":
+        """The second encoder of effort="deep". None if it cannot be had, or is the first."""
+        from mmsearch.models.large_encoder import LARGE, load_large_encoder
+
+        is_own = self.encoder.identity == LARGE.identity
+        return None if is_own else load_large_encoder(self.encoder.device)
 
     def split_words(self, sentence: str) -> list[str]:
         """The words that its likelihood is a product over."""

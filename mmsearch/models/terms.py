@@ -6,6 +6,7 @@ import numpy as np
 
 VISUAL = "visual"  # the visual score, I
 TEXT = "text"  # the text score, T, times its weight
+LARGE = "large"  # how far the large encoder's visual score is above that, times its weight
 DEEP = "deep"  # the large captioner's text score, times its weight
 WORDS = "words"  # the query's words in the photo's name, folders or metadata
 STEERING = "steering"  # towards `image=` and `like=`, and away from `unlike=` and `without=`

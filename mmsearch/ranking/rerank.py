@@ -6,19 +6,22 @@ from typing import get_args
 
 import numpy as np
 
+from mmsearch import forks
 from mmsearch.arguments import Depth, Effort, check_choice, check_effort
 from mmsearch.models.scorer import Direction, Scorer
-from mmsearch.photos.decode import ImageSource
-from mmsearch.ranking.deep import DeepStage
+from mmsearch.ranking.deep import CaptionerStage, LargeStage
+from mmsearch.ranking.look_store import LookStore
+from mmsearch.ranking.looks import Subject
 from mmsearch.ranking.ranking import Ranking, missing
 from mmsearch.ranking.stage import Candidates, Stage
 from mmsearch.ranking.text import TextStage
 
-# Each takes candidates' ids. An image is None where there is no file to look at.
+# Each takes candidates' ids.
 VectorsOf = Callable[[np.ndarray], np.ndarray]
-ImagesOf = Callable[[np.ndarray], Sequence[ImageSource | None]]
+SubjectsOf = Callable[[np.ndarray], Sequence[Subject]]
 SentencesOf = Callable[[np.ndarray], Sequence[str]]
-PairsOf = Callable[[np.ndarray, np.ndarray], Candidates]  # takes each pair's query and id
+# It takes each pair's query, id and visual score.
+PairsOf = Callable[[np.ndarray, np.ndarray, np.ndarray], Candidates]
 
 
 @dataclass(frozen=True)
@@ -29,20 +32,26 @@ class Plan:
     effort: Effort = "standard"
     rerank: Depth = None
     direction: Direction = "both"
-    cache: bool = False  # keep the captioner's scores on disk
+    cache: bool = False  # keep what the deep effort works out from sentences on disk
+    store: LookStore | None = None  # for what it works out from photos
+    every_term: bool = False  # for every candidate, even if it is not close
 
     def __post_init__(self) -> None:
         check_effort(self.effort, self.rerank)
         check_choice("direction", self.direction, get_args(Direction))
-        self.stages()  # a missing captioner is an error whether or not a query needs it
+        _ = self.stages  # a missing captioner is an error whether or not a query needs it
 
+    @forks.cached_property
     def stages(self) -> list[Stage]:
         """In the order in which they run."""
         stages: list[Stage] = []
         if self.effort != "fast" and self.scorer.has_text_score:
             stages.append(TextStage(self.scorer, self._most(), self.direction))
         if self.effort == "deep":
-            stages.append(DeepStage(self.scorer.captioner(), self._most(), self.cache))
+            captioner, options = self.scorer.captioner(), (self._most(), self.store, self.cache)
+            if large := self.scorer.large_encoder():
+                stages.append(LargeStage(large, *options))
+            stages.append(CaptionerStage(captioner, *options))
         return stages
 
     def depth(self, candidates: int) -> int:
@@ -61,14 +70,19 @@ def rerank_photos(
     sentences: Sequence[str],
     shortlists: Sequence[Ranking],
     vectors_of: VectorsOf,
-    images_of: ImagesOf,
+    subjects_of: SubjectsOf,
 ) -> list[Ranking]:
     """Rerank each sentence's shortlist of photos."""
 
-    def pairs_of(queries: np.ndarray, ids: np.ndarray) -> Candidates:
+    def pairs_of(queries: np.ndarray, ids: np.ndarray, visual: np.ndarray) -> Candidates:
         photos, index = np.unique(ids, return_inverse=True)
         return Candidates(
-            lambda: vectors_of(photos), lambda: images_of(photos), sentences, index, queries
+            lambda: vectors_of(photos),
+            lambda: subjects_of(photos),
+            sentences,
+            index,
+            queries,
+            visual,
         )
 
     return _rerank(plan, shortlists, pairs_of)
@@ -77,33 +91,39 @@ def rerank_photos(
 def rerank_sentences(
     plan: Plan,
     vectors: np.ndarray,
-    images: Sequence[ImageSource | None],
+    subjects: Callable[[], Sequence[Subject]],
     shortlists: Sequence[Ranking],
     sentences_of: SentencesOf,
 ) -> list[Ranking]:
     """Rerank each photo's shortlist of sentences."""
 
-    def pairs_of(queries: np.ndarray, ids: np.ndarray) -> Candidates:
+    def pairs_of(queries: np.ndarray, ids: np.ndarray, visual: np.ndarray) -> Candidates:
         sentences, index = np.unique(ids, return_inverse=True)
-        return Candidates(lambda: vectors, lambda: images, sentences_of(sentences), queries, index)
+        return Candidates(
+            lambda: vectors, subjects, sentences_of(sentences), queries, index, visual
+        )
 
     return _rerank(plan, shortlists, pairs_of)
 
 
 def _rerank(plan: Plan, shortlists: Sequence[Ranking], pairs_of: PairsOf) -> list[Ranking]:
     rankings = list(shortlists)
-    for stage in plan.stages():
-        rankings = _run(stage, rankings, pairs_of)
+    for stage in plan.stages:
+        depths = [len(each.ids) if plan.every_term else stage.depth(each) for each in rankings]
+        rankings = _run(stage, rankings, depths, pairs_of)
     return rankings
 
 
-def _run(stage: Stage, rankings: list[Ranking], pairs_of: PairsOf) -> list[Ranking]:
+def _run(
+    stage: Stage, rankings: list[Ranking], depths: list[int], pairs_of: PairsOf
+) -> list[Ranking]:
     """Add the stage's term to each ranking's first candidates, in one batch, and sort those."""
-    depths = [stage.depth(ranking) for ranking in rankings]
     if not any(depths):
         return rankings
-    ids = np.concatenate([each.ids[:depth] for each, depth in zip(rankings, depths, strict=True)])
-    scores = stage.score(pairs_of(np.repeat(np.arange(len(rankings)), depths), ids))
+    heads = list(zip(rankings, depths, strict=True))
+    ids = np.concatenate([each.ids[:depth] for each, depth in heads])
+    visual = np.concatenate([each.visual_score[:depth] for each, depth in heads])
+    scores = stage.score(pairs_of(np.repeat(np.arange(len(rankings)), depths), ids, visual))
     reranked = []
     for ranking, depth, end in zip(rankings, depths, np.cumsum(depths), strict=True):
         term, text_score = missing(len(ranking.ids)), ranking.text_score.copy()

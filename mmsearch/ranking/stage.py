@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mmsearch.photos.decode import ImageSource
+from mmsearch.ranking.looks import Subject
 from mmsearch.ranking.ranking import Ranking
 
 
@@ -15,10 +15,11 @@ class Candidates:
     """Pairs of a photo and a sentence. A stage fetches the photos in the form that it needs."""
 
     vectors: Callable[[], np.ndarray]
-    images: Callable[[], Sequence[ImageSource | None]]  # None where there is no file to look at
+    subjects: Callable[[], Sequence[Subject]]
     sentences: Sequence[str]
     photo_index: np.ndarray  # [pairs]
     sentence_index: np.ndarray  # [pairs]
+    visual_score: np.ndarray  # [pairs]
 
 
 class StageScores(NamedTuple):

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from mmsearch.catalog.view import CatalogView
 from mmsearch.catalog.words import READ_FIELD, texts_of, tokens_of
 from mmsearch.models.terms import WORDS
 from mmsearch.part_ids import photo_of, place_of
-from mmsearch.photos.source import ImageSource, as_image
 from mmsearch.ranking.ranking import Ranking
 from mmsearch.search.hits import Hit, Hits
 from mmsearch.search.numbers import among
@@ -49,23 +48,9 @@ def as_hits(
     return results
 
 
-def unscored_hits(view: CatalogView, ids: Iterable[int]) -> dict[int, Hit]:
-    """By the index's id."""
-    present, roots, seconds = _read(view, set(ids))
-    return {
-        n: Hit(
-            photo.id, roots.path_of(photo), photo.metadata, None, None, None, seconds=seconds.get(n)
-        )
-        for n, photo in present.items()
-    }
-
-
-def file_of(hit: Hit) -> ImageSource | None:
-    """What to decode, if its file is there."""
-    return as_image(hit) if hit.path and hit.path.is_file() else None
-
-
-def _read(view: CatalogView, ids: set[int]) -> tuple[dict[int, Photo], Roots, dict[int, float]]:
+def read_photos(
+    view: CatalogView, ids: set[int]
+) -> tuple[dict[int, Photo], Roots, dict[int, float]]:
     """The photo of each of the index's ids, and the seconds of those that are in videos."""
     found = photos.by_number(view.database, set(map(photo_of, ids)))
     # Whatever another writer has taken away since the shortlist was made is left out.

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,18 +11,19 @@ from mmsearch.errors import InputError
 from mmsearch.index.searcher import Searcher
 from mmsearch.iteration import chunks
 from mmsearch.models.scorer import Scorer
-from mmsearch.photos.source import ImageSource
+from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.ranking import Ranking
 from mmsearch.ranking.rerank import Plan, rerank_photos
 from mmsearch.search.grouping import one_of_each
 from mmsearch.search.hits import Hit, Hits
 from mmsearch.search.options import Options
-from mmsearch.search.page import as_hits, file_of, unscored_hits
+from mmsearch.search.page import as_hits
 from mmsearch.search.query import Query, by_example, understand
 from mmsearch.search.reading import Reading, read
 from mmsearch.search.scoring import confidence_of
 from mmsearch.search.shortlist import confident, shortlist_length, shortlists
 from mmsearch.search.steering import Examples
+from mmsearch.search.subjects import subjects_of
 
 QUERIES_A_BATCH = 1024
 # A writer can take photos away during a search, which then tries again with these many to spare.
@@ -32,11 +34,16 @@ class Search:
     """One call's state, shared by its queries."""
 
     def __init__(
-        self, views: Callable[[], CatalogView], scorer: Scorer, searcher: Searcher, options: Options
+        self,
+        views: Callable[[], CatalogView],
+        scorer: Scorer,
+        searcher: Searcher,
+        options: Options,
+        store: LookStore,
     ) -> None:
         self._views, self._view = views, views()
         self._scorer, self._searcher, self._options = scorer, searcher, options
-        self._plan = Plan(scorer, options.effort, options.rerank)
+        self._plan = Plan(scorer, options.effort, options.rerank, store=store)
         self._allowed = options.filter.allowed(self._view)
         if options.sort is not None:
             options.sort.warn_if_unknown(self._view)
@@ -86,8 +93,8 @@ class Search:
             ]
         if not queries[0].is_by_example:
             texts = [query.reading.description for query in queries]
-            vectors_of = self._searcher.vectors
-            rankings = rerank_photos(self._plan, texts, rankings, vectors_of, self._files)
+            vectors_of, subjects = self._searcher.vectors, partial(subjects_of, self._view)
+            rankings = rerank_photos(self._plan, texts, rankings, vectors_of, subjects)
         pages = []
         for query, ranking, among in zip(queries, rankings, allowed, strict=True):
             if (field := self._options.group_by) is not None:
@@ -113,7 +120,3 @@ class Search:
             if (confidence_of(query, shortlist, searcher.vectors) >= least).all():
                 return self._allowed
         return confident(searcher, query, least, self._allowed)
-
-    def _files(self, ids: np.ndarray) -> list[ImageSource | None]:
-        hits = unscored_hits(self._view, ids.tolist())
-        return [file_of(hits[each]) if each in hits else None for each in ids.tolist()]
