@@ -1,4 +1,7 @@
-"""Rewrite the large encoder's banks for hubness: python -m benchmarks.ranking.large_banks DATA_FOLDER"""
+"""Rewrite the large encoder's banks for hubness.
+
+python -m benchmarks.ranking.large_banks DATA_FOLDER
+"""
 
 import argparse
 import random

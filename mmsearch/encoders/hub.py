@@ -33,7 +33,8 @@ class PinnedModel:
             self.revision,
             name,
             sha256=self.sha256[name],
-            otherwise=f"Or copy {' and '.join(self.sha256)} to a folder and name it in {self.variable}.",
+            otherwise=f"Or copy {' and '.join(self.sha256)} to a folder and name it in "
+            f"{self.variable}.",
             gigabytes=self.gigabytes if name.endswith(".safetensors") else 0,
         )
 

@@ -111,7 +111,7 @@ def reranked_ranks(
 
 
 def file_subject(path: Path) -> Subject:
-    return Subject(path, sha256_of(path).encode())
+    return Subject(path, bytes.fromhex(sha256_of(path)))
 
 
 def twins_of(items: Sequence[str] | Sequence[bytes]) -> np.ndarray:

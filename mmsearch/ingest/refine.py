@@ -62,7 +62,7 @@ def refine(
             bar.update(len(batch))
     if done < len(waiting):
         warn(
-            f"{len(waiting) - done:,} photos were not refined, since they have no file or it cannot "
+            f"{len(waiting) - done:,} photos were not refined, since they have no file that can "
             "be read. Plug in their drive and add them again, or upload them with refine=True."
         )
     return done

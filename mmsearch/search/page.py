@@ -26,7 +26,7 @@ def as_hits(
     view: CatalogView, pages: Sequence[tuple[Query, Ranking, np.ndarray]]
 ) -> list[list[Hit]]:
     """Each page comes with its query and its candidates' confidence."""
-    present, roots, seconds = _read(
+    present, roots, seconds = read_photos(
         view, {each for _, page, _ in pages for each in page.ids.tolist()}
     )
     results = []

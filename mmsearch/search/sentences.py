@@ -59,9 +59,8 @@ def search_sentences(
 
 
 def _subject(view: CatalogView, image: Any) -> Subject:
-    if isinstance(image, Hit) and (number := photos.numbers_of(view.database, [image.id])):
-        # A hit of a video is a moment, which is looked at anew.
-        return (
-            Subject(image) if image.seconds is not None else subjects_of(view, number.values())[0]
-        )
+    """A hit's look may be stored. A moment of a video is looked at anew."""
+    held = photos.numbers_of(view.database, [image.id]) if isinstance(image, Hit) else {}
+    if held and image.seconds is None:
+        return subjects_of(view, held.values())[0]
     return Subject(image)

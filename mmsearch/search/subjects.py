@@ -25,7 +25,7 @@ def subjects_of(view: CatalogView, ids: Iterable[int]) -> list[Subject]:
     def subject(id: int, photo: Photo) -> Subject:
         path, content = roots.path_of(photo), None
         if photo.content in known:
-            content = known[photo.content].digest + str(seconds.get(id)).encode()
+            content = known[photo.content].digest + str(seconds.get(id, "")).encode()
         elif photo.number in vector_of:  # it came as pixels or as a vector
             content = ascii(photo.id).encode() + vector_of[photo.number].tobytes()
         if path is None or not _is_as_added(path, photo):
