@@ -17,6 +17,7 @@ from benchmarks.ranking.typed.library import caching_encoder, unrelated_captions
 from benchmarks.ranking.typed.things import WORDINGS, things_in
 from mmsearch.cache_folder import cache_folder
 from mmsearch.datasets.dataset import Dataset
+from mmsearch.display.grid import name_of
 from mmsearch.models.text_gate import TextGate
 from mmsearch.training.default.things import average_precision
 
@@ -43,10 +44,10 @@ def everyday_scores(photos: mmsearch.Collection, data: Dataset, **options) -> tu
         shows, may_show = np.append(thing.shows, False), np.append(thing.may_show, False)
         texts = [word(thing.name) for word in WORDINGS.values()]
         for hits in photos.search_many(texts, k=None, **options):
-            order = np.array([place_of[hit.path.name] for hit in hits])
+            order = np.array([place_of[name_of(hit)] for hit in hits])
             precisions.append(average_precision(order, shows, may_show))
     found = photos.search_many(data.sentences, k=1, **options)
-    firsts = np.array([place_of[hits[0].path.name] for hits in found])
+    firsts = np.array([place_of[name_of(hits[0])] for hits in found])
     return 100 * np.mean(precisions), 100 * np.mean(firsts == data.image_index)
 
 
@@ -69,13 +70,17 @@ def main() -> None:
     for kind, right in firsts.items():
         print(f"| {kind} | {sum(right)} of {len(right)} |")
 
+    plain, paths = mmsearch.Collection(folder / "unread"), [*data.images, *pages]
+    fields = [{"is_page": path in pages} for path in paths]
+    plain.add_vectors(encoder.cached_images(paths), ids=[p.name for p in paths], metadata=fields)
     print("\n| library | things: mean average precision | captions: R@1 |\n|---|---|---|")
-    for name, options in {
-        "The photos alone, by their pixels": {"folder": data.images[0].parent, "pixels_only": True},
-        "With the pages, by their pixels": {"pixels_only": True},
-        "With the pages and all read text": {},
-    }.items():
-        scores = (f"{score:.1f}" for score in everyday_scores(photos, data, **options))
+    libraries = {
+        "The photos alone": (plain, {"where": {"is_page": False}}),
+        "With the pages, unread": (plain, {}),
+        "With the pages, read": (photos, {}),
+    }
+    for name, (library, options) in libraries.items():
+        scores = (f"{score:.1f}" for score in everyday_scores(library, data, **options))
         print(f"| {name} | {' | '.join(scores)} |", flush=True)
 
 

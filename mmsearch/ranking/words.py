@@ -16,6 +16,7 @@ NAMED = 1.0
 UNOPPOSED = 0.4  # where the library does not show the thing, so that words are all there is
 MARGIN = 0.03  # over the best photo without the words: more than the rerank can make up
 MOST_OF_READ = 0.9  # under 1, so that such words alone never lift a text over the best photo
+WRITTEN = 0.05  # the encoder reads too, and takes a page that says "dog" for a dog
 KEPT_ORDER = 0.05  # of its distance below the floor, a lifted photo keeps this much
 
 # Chances that a photo shows the thing. A place or a date is better evidence than a shared word.
@@ -31,6 +32,7 @@ class Kind(Enum):
     WORD = "a word that also describes pixels"
     NAME_OR_WORD = "a name, unless the library clearly shows such a thing"
     READ = "everyday words that OCR read: a name only if the library clearly shows no such thing"
+    PAGE = "as READ, in a screenshot or a document, which may also have none of the words"
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,9 @@ def levels_of(confidence: Confidence | None, best: float, scale: float) -> Level
     return Levels(best, shown, plausible, floor, confidence.presence >= 0.5, scale)
 
 
-def settled(match: Match, confidence: Confidence | None) -> Match:
-    """With the kinds NAME_OR_WORD and READ decided."""
-    if match.kind is Kind.READ:
+def settled(match: Match, confidence: Confidence | None, wants_photos: bool) -> Match:
+    """With the kinds NAME_OR_WORD and READ decided. PAGE stays only if the query `wants_photos`."""
+    if match.kind is Kind.READ or (match.kind is Kind.PAGE and not wants_photos):
         if confidence is not None and confidence.presence <= SURELY_ABSENT:
             return Match(match.numbers, UNOPPOSED * match.share, Kind.NAME)
         return Match(match.numbers, MOST_OF_READ * match.share, Kind.WORD)
@@ -80,6 +82,9 @@ def lift(match: Match, levels: Levels, visual: np.ndarray, is_spoilt: np.ndarray
     """The term of photos of this match. `is_spoilt` marks those that show an unwanted thing."""
     if match.kind is Kind.NAME:
         return np.full_like(visual, levels.scale * NAMED * match.share)
+    if match.kind is Kind.PAGE:
+        to_floor = (1 - KEPT_ORDER) * np.maximum(levels.floor - visual, 0)
+        return match.share**2 * to_floor - levels.scale * WRITTEN
     is_condition = match.kind is Kind.CONDITION
     is_strong = is_condition or match.share == 1
     if is_strong and not levels.is_present:

@@ -9,7 +9,9 @@ from mmsearch.index.nearest import Nearest, joined
 from mmsearch.index.searcher import FIRST_TIER, Searcher
 from mmsearch.models.confidence import Confidence
 from mmsearch.models.scorer import Scorer
+from mmsearch.part_ids import photo_of
 from mmsearch.ranking.words import Levels, Match, levels_of, settled
+from mmsearch.search.numbers import among
 from mmsearch.search.reading import Reading
 from mmsearch.search.steering import IMAGE_WEIGHT, Examples, away_from
 
@@ -57,10 +59,17 @@ def understand(
         steer = IMAGE_WEIGHT * (examples.towards + examples.away)
         steer += away_from(scorer, [each.vector for each in unwanted])
         levels = levels_of(wanted.confidence, wanted.best_score, scale)
-        matches = [settled(match, wanted.confidence) for match in reading.matches]
+        wants_photos = levels.is_present and not _is_best_a_page(reading, wanted.best)
+        kept = (match for match in reading.matches if match.share or wants_photos)
+        matches = [settled(match, wanted.confidence, wants_photos) for match in kept]
         own = scale * steer if steer.any() else None
         queries.append(Query(reading, wanted, unwanted, own, levels, matches))
     return queries
+
+
+def _is_best_a_page(reading: Reading, best: Nearest) -> bool:
+    first = photo_of(best.ids[np.argsort(-best.scores)[:1]])
+    return reading.pages is not None and bool(among(first, reading.pages.numbers).any())
 
 
 def by_example(scorer: Scorer, examples: Examples, unwanted: list[str]) -> Query:

@@ -6,12 +6,16 @@ the more texts have them, while a code or a rare name counts in full.
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
 
 from mmsearch.catalog.view import CatalogView
 from mmsearch.catalog.words import Mark, split_words
 from mmsearch.ranking.words import Kind, Match
 from mmsearch.search.conditions import having
 from mmsearch.search.keywords import is_code, telling_keys
+from mmsearch.search.numbers import every_photo, without
 from mmsearch.search.wording import Word, as_words
 
 CODE = 0.5  # the share of a name; a file or a title with that code comes first
@@ -40,6 +44,21 @@ def in_read_text(view: CatalogView, text: str) -> list[Match]:
     return [match for match in matches if len(match.numbers)]
 
 
+class Pages(NamedTuple):
+    """The photos with more read text than a sign has, and all the rest."""
+
+    numbers: np.ndarray
+    others: np.ndarray
+
+
+def pages_in(view: CatalogView) -> Pages | None:
+    def find() -> Pages | None:
+        numbers = without(having(view, Mark.READ), having(view, _length(0)))
+        return Pages(numbers, without(every_photo(view), numbers)) if len(numbers) else None
+
+    return view.remembered(("pages",), find)
+
+
 def matching_lines(read: str, tokens: frozenset[str], most: int = 3) -> list[str]:
     """Those with most of the query's words, in their order in the text."""
     lines = read.splitlines()
@@ -51,13 +70,17 @@ def matching_lines(read: str, tokens: frozenset[str], most: int = 3) -> list[str
 def _everyday(view: CatalogView, text: str, tokens: list[str]) -> list[Match]:
     rarity = min(1, FEW_TEXTS / len(having(view, *tokens)))
     matches = [
-        Match(having(view, *tokens, Mark.LENGTH.token([str(length)])), share * rarity, Kind.READ)
-        for length, share in enumerate(SHARE_BY_LENGTH)
+        Match(having(view, *tokens, _length(n)), share * rarity, Kind.PAGE if n else Kind.READ)
+        for n, share in enumerate(SHARE_BY_LENGTH)
     ]
     if len(phrase := split_words(text)) > FEW_WORDS:  # a quotation
         quoted = having(view, *map(Mark.READ.token, pairwise(phrase)))
         matches.insert(0, Match(quoted, 1, Kind.READ))
     return matches
+
+
+def _length(length_class: int) -> str:
+    return Mark.LENGTH.token([str(length_class)])
 
 
 def _tokens(words: Sequence[Word]) -> list[str]:

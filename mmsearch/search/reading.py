@@ -8,7 +8,7 @@ from mmsearch.ranking.words import Kind, Match
 from mmsearch.search import keywords
 from mmsearch.search.conditions import Condition, take_dates, take_names
 from mmsearch.search.numbers import every_photo, in_all, without
-from mmsearch.search.read_text import in_read_text
+from mmsearch.search.read_text import Pages, in_read_text, pages_in
 from mmsearch.search.wording import (
     as_text,
     as_words,
@@ -30,6 +30,7 @@ class Reading:
     conditions: list[Condition] = field(default_factory=list)
     matches: list[Match] = field(default_factory=list)  # no photo is in two
     tokens: frozenset[str] = frozenset()  # what was looked up, for `hit.matched`
+    pages: Pages | None = None
 
 
 def read(view: CatalogView, typed: str, unwanted: Sequence[str]) -> Reading:
@@ -68,8 +69,10 @@ def read(view: CatalogView, typed: str, unwanted: Sequence[str]) -> Reading:
         found += [Match(match.numbers, AFTER_CONDITIONS, Kind.NAME) for match in lesser]
     tokens = {*keywords.telling_keys(affirmed), *keywords.name_tokens(description)}
     tokens.update(keywords.whole_tokens([typed, text]), *(each.tokens for each in conditions))
+    if pages := pages_in(view) if asks_pixels else None:
+        found.append(Match(pages.numbers, 0, Kind.PAGE))
     matches = keywords.apart(whole + found)
-    return Reading(description, things, asks_pixels, conditions, matches, frozenset(tokens))
+    return Reading(description, things, asks_pixels, conditions, matches, frozenset(tokens), pages)
 
 
 def _read_and_meeting(

@@ -10,6 +10,7 @@ from mmsearch.models.terms import VISUAL, WORDS
 from mmsearch.part_ids import photo_of
 from mmsearch.ranking.ranking import Ranking, concatenate, unranked
 from mmsearch.ranking.rerank import Plan
+from mmsearch.ranking.words import Kind
 from mmsearch.search.numbers import among, distinct
 from mmsearch.search.query import Query
 from mmsearch.search.scoring import UNMET, confidence_of, scored
@@ -69,6 +70,11 @@ def _with_matches(
     searcher: Searcher, query: Query, nearest: Nearest, length: int, allowed: np.ndarray | None
 ) -> Ranking:
     """Interleave the best photos of each match with the best of all, each list in its own order."""
+    if (pages := query.reading.pages) and any(each.kind is Kind.PAGE for each in query.matches):
+        # Pages sink, so the best of the rest may lie beyond `nearest`.
+        [nearest] = searcher.search(
+            query.vector[None], length, allowed=_within(pages.others, allowed)
+        )
     lists = [scored(query, nearest, searcher.vectors)]
     if not query.matches:
         return lists[0]
