@@ -1,53 +1,53 @@
 """effort="deep" on a seeded sample of queries, looking at no more photos than it must."""
 
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
 
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.evaluation.ranks import Queries, Ranks
-from mmsearch.evaluation.retrieval import query_ranks
+from mmsearch.evaluation.retrieval import cached_plan, query_ranks
 from mmsearch.models.scorer import Scorer
-from mmsearch.ranking import deep, rerank
+from mmsearch.ranking import deep
 from mmsearch.ranking.stage import Candidates, StageScores
 
 QUERIES = 1000
 
 
 class DeepSample:
-    """The captioner is spared a query whose rank is the same under the best and the worst T."""
+    """A stage is spared a query whose rank is the same under its best and its worst scores."""
 
-    def __init__(self, scorer: Scorer, data: Dataset) -> None:
-        self.plan, self.data = rerank.Plan(scorer, "deep", cache=True), data
+    def __init__(self, scorer: Scorer, data: Dataset, queries: int = QUERIES) -> None:
+        self.plan, self.data = cached_plan(scorer, "deep"), data
         random, sizes = np.random.default_rng(0), (len(data.sentences), len(data.images))
-        self.queries = Queries(*(np.sort(random.permutation(size)[:QUERIES]) for size in sizes))
-        self.ceiling, floor = self._with_known_answers(1), self._with_known_answers(-1)
-        self.undecided = [
-            self.ceiling.text_to_image != floor.text_to_image,
-            self.ceiling.image_to_text != floor.image_to_text,
-        ]
+        self.queries = Queries(*(np.sort(random.permutation(size)[:queries]) for size in sizes))
+        photos = (data.images[number] for number in data.image_index)
+        self._right = set(zip(photos, data.sentences, strict=True))
 
     def ranks(self) -> Ranks:
-        sentences, images = self.undecided
-        asked = Queries(self.queries.sentences[sentences], self.queries.images[images])
-        found = query_ranks(self.plan, self.data, queries=asked)
-        to_image, to_text = self.ceiling.text_to_image.copy(), self.ceiling.image_to_text.copy()
+        return self._settled(self.queries, [deep.LargeStage, deep.CaptionerStage])
+
+    def _settled(self, queries: Queries, stages: list[type]) -> Ranks:
+        """`stages` have yet to be run for real."""
+        if not stages:
+            return query_ranks(self.plan, self.data, queries=queries)
+        ceiling, floor = (self._with_known_answers(queries, stages, sign) for sign in (1, -1))
+        to_image, to_text = ceiling.text_to_image.copy(), ceiling.image_to_text.copy()
+        sentences, images = to_image != floor.text_to_image, to_text != floor.image_to_text
+        asked = Queries(queries.sentences[sentences], queries.images[images])
+        found = self._settled(asked, stages[1:])
         to_image[sentences], to_text[images] = found.text_to_image, found.image_to_text
         return Ranks(to_image, to_text)
 
-    def _with_known_answers(self, sign: int) -> Ranks:
-        photos = (self.data.images[number] for number in self.data.image_index)
-        right = set(zip(photos, self.data.sentences, strict=True))
+    def _with_known_answers(self, queries: Queries, stages: list[type], sign: int) -> Ranks:
+        def score(_: object, pairs: Candidates) -> StageScores:
+            subjects = pairs.subjects()
+            numbers = zip(pairs.photo_index, pairs.sentence_index, strict=True)
+            right = [(subjects[p].source, pairs.sentences[s]) in self._right for p, s in numbers]
+            return StageScores(*[sign * np.array(right, np.float32)] * 2)
 
-        def score(_: deep.DeepStage, pairs: Candidates) -> StageScores:
-            images, numbers = (
-                pairs.images(),
-                zip(pairs.photo_index, pairs.sentence_index, strict=True),
-            )
-            text = sign * np.array(
-                [float((images[p], pairs.sentences[s]) in right) for p, s in numbers]
-            )
-            return StageScores(text, text)
-
-        with patch.object(deep.DeepStage, "score", score):
-            return query_ranks(self.plan, self.data, queries=self.queries)
+        with ExitStack() as patches:
+            for stage in stages:
+                patches.enter_context(patch.object(stage, "score", score))
+            return query_ranks(self.plan, self.data, queries=queries)

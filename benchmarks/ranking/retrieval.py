@@ -8,18 +8,21 @@ import copy
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 import mmsearch
-from benchmarks.ranking.deep_sample import DeepSample
+from benchmarks.ranking.deep_sample import QUERIES, DeepSample
 from benchmarks.ranking.gain import gain
 from benchmarks.ranking.german import in_german
 from mmsearch.datasets.dataset import Dataset, with_images
 from mmsearch.evaluation.ranks import Queries, Ranks
 from mmsearch.evaluation.retrieval import query_ranks
+from mmsearch.models.captioner import DEFAULT_CAPTIONER
 from mmsearch.models.default.scorer import DefaultScorer
 from mmsearch.models.model import scorer_of
+from mmsearch.ranking.deep import CaptionerStage
 from mmsearch.ranking.rerank import Plan
 
 SETS: dict[str, Callable[[Path], Dataset]] = {
@@ -58,7 +61,7 @@ def variants(scorer: DefaultScorer) -> dict[str, tuple[Plan, str]]:
     }
 
 
-def print_table(name: str, data: Dataset, scorer: DefaultScorer, *, deep: bool) -> None:
+def print_table(name: str, data: Dataset, scorer: DefaultScorer, *, deep: int | None) -> None:
     print(f"\n### {name}: {len(data.images):,} photos, {len(data.sentences):,} sentences\n")
     columns = "R@1 / 5 / 10 | Med / Mean r | gain in R@1"
     print(f"| ranking | to photo: {columns} | to sentence: {columns} |\n" + "|---" * 7 + "|")
@@ -68,10 +71,16 @@ def print_table(name: str, data: Dataset, scorer: DefaultScorer, *, deep: bool) 
     for label, (plan, terms) in variants(scorer).items():
         print_row(label, query_ranks(plan, data, terms=terms), cosine, data, every)
     if deep:
-        sample = DeepSample(scorer, data)
-        standard = query_ranks(Plan(scorer), data, queries=sample.queries)
-        for effort, ranks in {"standard": standard, "deep": sample.ranks()}.items():
-            print_row(f"`{effort}`, on the sample", ranks, cosine, data, sample.queries)
+        sample = DeepSample(scorer, data, deep)
+        rows = {
+            "plain cosine": query_ranks(Plan(scorer), data, terms="cosine", queries=sample.queries)
+        }
+        rows["`standard`"] = query_ranks(Plan(scorer), data, queries=sample.queries)
+        with patch.object(CaptionerStage, "depth", return_value=0):
+            rows["with the large encoder"] = sample.ranks()
+        rows["`deep`: with the captioner too"] = sample.ranks()
+        for label, ranks in rows.items():
+            print_row(f"{label}, on the sample", ranks, cosine, data, sample.queries)
 
 
 def print_t_alone(data: Dataset, model: mmsearch.Model) -> None:
@@ -88,10 +97,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
-    parser.add_argument("--deep", action="store_true", help="add it, on a seeded sample")
+    parser.add_argument("--deep", type=int, nargs="?", const=QUERIES, help="on so many queries")
     parser.add_argument("--model", help="a checkpoint of the default recipe")
+    parser.add_argument("--captioner", default=DEFAULT_CAPTIONER)
     arguments = parser.parse_args()
-    model = mmsearch.load_model(arguments.model)
+    model = mmsearch.load_model(arguments.model, captioner=arguments.captioner)
     print(model.id)
     for name in arguments.sets:
         print_table(name, SETS[name](arguments.data), scorer_of(model), deep=arguments.deep)

@@ -2,15 +2,19 @@
 
 import argparse
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import mmsearch
+from mmsearch.evaluation.ranks import file_subject
+from mmsearch.evaluation.retrieval import cached_plan
+from mmsearch.models.default.phrases import as_query
 from mmsearch.models.model import scorer_of
 from mmsearch.ranking.ranking import shortlist
-from mmsearch.ranking.rerank import Plan, rerank_sentences
+from mmsearch.ranking.rerank import rerank_sentences
 
 
 def main() -> None:
@@ -26,16 +30,16 @@ def main() -> None:
     ids = np.arange(len(texts)).reshape(2, -1).T
     vectors = scorer.encoder.cached_images(list(paths))
     rows = np.arange(len(items))[:, None]
-    cosines = (vectors @ scorer.encoder.cached_sentences(texts).T)[rows, ids]
+    cosines = (vectors @ scorer.encoder.cached_sentences([*map(as_query, texts)]).T)[rows, ids]
     visual = scorer.visual_scores(vectors, scorer.reconstruct(texts, cache=True))[rows, ids]
     right = {"plain cosine": pd.Series(cosines[:, 1] > cosines[:, 0])}
     swaps = items.kind.str.startswith("swap")
     for effort in ("fast", "standard", "deep")[: 2 + arguments.deep]:
         asked = np.flatnonzero(swaps | (effort != "deep"))
         rankings = rerank_sentences(
-            Plan(scorer, effort, cache=True),
+            cached_plan(scorer, effort),
             vectors[asked],
-            paths[asked],
+            cache(lambda asked=asked: [*map(file_subject, paths[asked])]),
             list(map(shortlist, ids[asked], visual[asked])),
             lambda numbers: [texts[number] for number in numbers],
         )

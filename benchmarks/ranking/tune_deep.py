@@ -1,6 +1,7 @@
-"""The constants of ranking/deep.py: python -m benchmarks.ranking.tune_deep DATA_FOLDER
+"""The constants of effort="deep": python -m benchmarks.ranking.tune_deep DATA_FOLDER
 
-It scores the close candidates of coco/val's queries once, and fits the weights on them.
+On coco/val, each constant in turn takes several values while the others stay. Cells are R@1 to
+photo / to sentence. The models' work is cached.
 """
 
 import argparse
@@ -12,29 +13,58 @@ import numpy as np
 import mmsearch
 from benchmarks.ranking.deep_sample import DeepSample
 from benchmarks.ranking.retrieval import SETS
+from mmsearch.models import large_encoder
 from mmsearch.models.model import scorer_of
 from mmsearch.ranking import deep
 
-WEIGHTS, PRIOR_POWERS = (0.001, 0.002, 0.003, 0.005), (0.7, 0.85, 1.0)
+TRIED = {
+    "large": [
+        (deep, "LARGE_WEIGHT", (0, 0.3, 0.5, 0.7, 1)),
+        (deep, "LARGE_MARGIN", (0.01, 0.015, 0.02, 0.025)),
+        (large_encoder, "PHOTO_BIAS", (0, 0.2, 0.4, 0.6)),
+        (large_encoder, "SENTENCE_BIAS", (0, 0.2, 0.4, 0.6)),
+    ],
+    "captioner": [
+        (deep, "WEIGHT", (0, 0.0005, 0.001, 0.0015, 0.002)),
+        (deep, "PRIOR_POWER", (0.5, 0.7, 0.85, 1)),
+        (deep, "MARGIN", (0.005, 0.01)),
+    ],
+}
+
+
+def print_centres(sample: DeepSample, stage: str) -> None:
+    """What makes a term zero for a typical close candidate."""
+    leads, real = [], deep.LargeStage.score
+
+    def score(*arguments):
+        leads.extend((scores := real(*arguments)).term / deep.LARGE_WEIGHT + deep.TYPICAL_LEAD)
+        return scores
+
+    with (
+        patch.object(deep.LargeStage, "score", score),
+        patch.object(deep, "text_scores", wraps=deep.text_scores) as texts,
+    ):
+        sample.ranks()
+    print(f"TYPICAL_LEAD: {np.mean(leads):.4f}")
+    if stage == "captioner":
+        seen, prior = map(np.concatenate, zip(*(c.args for c in texts.call_args_list), strict=True))
+        print(f"TYPICAL_GAIN: {np.nanmean(seen - deep.PRIOR_POWER * prior):.2f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    data = SETS["coco-val"](parser.parse_args().data)
-    sample = DeepSample(scorer_of(mmsearch.load_model()), data)
-    with patch.object(deep, "text_scores", wraps=deep.text_scores) as seen:
-        sample.ranks()
-    likelihood, prior = seen.call_args_list[0].args
-    print("| prior's power | typical gain | " + " | ".join(f"weight {w}" for w in WEIGHTS) + " |")
-    print("|---" * (2 + len(WEIGHTS)) + "|")
-    for power in PRIOR_POWERS:
-        typical, cells = float(np.nanmean(likelihood - power * prior)), []
-        for weight in WEIGHTS:
-            with patch.multiple(deep, WEIGHT=weight, PRIOR_POWER=power, TYPICAL_GAIN=typical):
+    parser.add_argument("stage", choices=TRIED, help="the large encoder is tuned first, and alone")
+    arguments = parser.parse_args()
+    sample = DeepSample(scorer_of(mmsearch.load_model()), SETS["coco-val"](arguments.data))
+    if arguments.stage == "large":
+        patch.object(deep.CaptionerStage, "depth", return_value=0).start()
+    print_centres(sample, arguments.stage)
+    for module, name, values in TRIED[arguments.stage]:
+        for value in values:
+            with patch.object(module, name, value):
                 recall = sample.ranks().table()["R@1"]
-            cells.append(" / ".join(f"{value:.1f}" for value in recall))
-        print(f"| {power} | {typical:.2f} | " + " | ".join(cells) + " |", flush=True)
+            print(f"| {name} | {value} | {' / '.join(f'{r:.1f}' for r in recall)} |", flush=True)
 
 
 if __name__ == "__main__":
