@@ -1,5 +1,8 @@
 import os
+from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -30,6 +33,24 @@ def sample_photos():
 @pytest.fixture(scope="session")
 def model():
     return mmsearch.load_model()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def large_encoder():
+    """Unless MMSEARCH_TEST_LARGE allows a download of 3.5 GB, the default encoder stands in."""
+
+    @cache
+    def stand_in(device):
+        from mmsearch.models.large_encoder import LargeEncoder
+        from mmsearch.models.model import scorer_of
+
+        own = scorer_of(mmsearch.load_model(device=device))
+        banks = {name: own.checkpoint.tensors[name] for name in ("sentence_bank", "photo_bank")}
+        return LargeEncoder(own.encoder, **banks)
+
+    real = os.environ.get("MMSEARCH_TEST_LARGE")
+    with nullcontext() if real else patch("mmsearch.models.large_encoder._load", stand_in):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,7 @@ from benchmarks.stopwatch import seconds
 from mmsearch.errors import ModelError
 from mmsearch.index.projection import extend_queries
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, load_captioner
+from mmsearch.models.model import scorer_of
 
 SUBJECTS = ("a cat", "an astronaut", "a cup of coffee", "a rocket", "a red motorcycle", "a flag")
 SETTINGS = ("at night", "on a table", "seen from very near", "in a garage", "against the sky")
@@ -127,7 +128,9 @@ def deep(bench: Bench) -> str:
         captioner = random_captioner(bench.folder / "captioner")
     models = [mmsearch.load_model(device=on, captioner=captioner) for on in (bench.device, "cpu")]
     ours, cpu = _both(bench, "deep", *models)
-    with patch("mmsearch.ranking.deep.MARGIN", 1.0), patch("mmsearch.ranking.deep.DEPTH", COMPARED):
+    if scorer_of(models[1]).large_encoder() is None:
+        bench.gaps.append("The deep effort's large encoder: it is not cached.")
+    with patch.multiple("mmsearch.ranking.deep", LARGE_MARGIN=1, MARGIN=1, DEPTH=COMPARED):
         gap = _largest_gap(ours, cpu, "deep")
     took = seconds(lambda: models[0].caption(bench.photos[0], effort="deep"))
     return f"scores within {gap:.4f} of the CPU's; {took:.1f} s a caption"

@@ -75,6 +75,16 @@ def test_videos_and_text_are_read_on_the_cluster(cluster, sample_photos, tmp_pat
         assert page.query in photos.search(page.query)[0].matched["ocr_text"]
 
 
+def test_refining_on_the_cluster(cluster, sample_photos, tmp_path, monkeypatch):
+    monkeypatch.setattr("mmsearch.models.scorer.Scorer.large_encoder", lambda _: None)
+    monkeypatch.setattr("mmsearch.models.captioner.Captioner.prepare", None)  # not here
+    with mmsearch.Collection(tmp_path) as photos:
+        photos.add(sample_photos["cat"])
+        assert (photos.refine(cluster=cluster), photos.refine()) == (1, 0)
+        why = photos.explain("a cat with green eyes", photos.get()[0], effort="deep")
+        assert why.terms["deep"] > 0
+
+
 def test_a_workers_error_keeps_its_message(cluster, model):
     def work(encoder, items):
         raise ModelError("No weights here. Download them.")

@@ -3,9 +3,10 @@ import pytest
 import torch
 from PIL import Image
 
-from mmsearch.models.captioner import REQUEST
+from mmsearch.models.captioner import REQUEST, Captioner
 from mmsearch.models.model import scorer_of
 from mmsearch.ranking import deep
+from mmsearch.ranking.looks import Subject
 from mmsearch.ranking.ranking import shortlist
 from mmsearch.ranking.rerank import Plan, rerank_photos, rerank_sentences
 
@@ -30,7 +31,7 @@ def vectors(model, paths):
 def rank(plan, vectors, images, scores=(0.0, 0.0, 0.0)):
     lists = [shortlist(np.arange(3), np.float32(scores))]
     return rerank_photos(
-        plan, [CAT], lists, vectors.__getitem__, lambda ids: [images[n] for n in ids]
+        plan, [CAT], lists, vectors.__getitem__, lambda ids: [Subject(images[n]) for n in ids]
     )[0]
 
 
@@ -52,33 +53,57 @@ def test_deep_looks_at_close_candidates_and_spares_a_missing_file(scorer, vector
     standard = rank(Plan(scorer), vectors, paths)
     level = -standard.score[standard.ids.argsort()]  # makes the standard scores a tie
     standard = rank(Plan(scorer), vectors, paths, level)
-    looked = rank(Plan(scorer, "deep"), vectors, [paths[0], tmp_path / "gone.jpg", paths[2]], level)
+    images = [paths[0], tmp_path / "gone.jpg", paths[2]]
+    looked = rank(Plan(scorer, "deep", every_term=True), vectors, images, level)
     assert looked.ids.tolist() == [2, 1, 0]
+    assert looked.terms["large"][0] > looked.terms["large"][2]
+    assert looked.terms["deep"][0] > 0 > looked.terms["deep"][2]
     assert looked.score[1] == standard.score[standard.ids == 1]
     assert looked.text_score[1] == standard.text_score[standard.ids == 1]
+    assert rank(Plan(scorer, "deep"), vectors, images, level).ids.tolist() == [2, 1, 0]
+
+
+def test_the_captioner_judges_only_english_sentences():
+    assert deep.english_trust(CAT) == deep.english_trust("A man is riding a wave in Biarritz.") == 1
+    for other in (
+        "Ein Mann in einem roten Hut",
+        "un chat noir sur la table",
+        "雪の中の猫",
+        "a dog",
+    ):
+        assert deep.english_trust(other) == 0
 
 
 def test_deep_looks_at_nothing_when_the_best_is_far_ahead():
-    assert deep.close_candidates(np.float32([0.2, 0.1, 0.1])) == 0
-    assert deep.close_candidates(np.float32([0.2, 0.199, 0.1])) == 2
-    assert deep.close_candidates(np.zeros(50)) == deep.DEPTH
-    assert deep.close_candidates(np.zeros(0)) == 0
+    assert deep.close_candidates(np.float32([0.2, 0.1, 0.1]), 0.01) == 0
+    assert deep.close_candidates(np.float32([0.2, 0.199, 0.1]), 0.01) == 2
+    assert deep.close_candidates(np.zeros(50), 0.01) == deep.DEPTH
+    assert deep.close_candidates(np.zeros(0), 0.01) == 0
 
 
 def test_deep_ranks_sentences_too(scorer, vectors, paths):
     texts = ["a green cat with brown eyes", "a brown cat with green eyes"]
     lists = [shortlist(np.arange(2), np.zeros(2, np.float32))]
     [ranking] = rerank_sentences(
-        Plan(scorer, "deep"), vectors[2:], paths[2:], lists, lambda ids: [texts[n] for n in ids]
+        Plan(scorer, "deep"),
+        vectors[2:],
+        lambda: [Subject(paths[2])],
+        lists,
+        lambda ids: [texts[n] for n in ids],
     )
     assert ranking.ids[0] == 1
 
 
-def test_sentences_that_share_a_prefix_score_as_in_transformers(scorer, paths):
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 0.1), ("int8", 0.6)])
+def test_the_captioner_scores_as_in_transformers(scorer, paths, precision, tolerance):
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
     captioner, sentence = scorer.captioner(), "A cat with green eyes"
-    shared = captioner.token_likelihoods(paths[2], ["two dogs <image> at play", sentence])[1]
+    if captioner.precision != precision:
+        captioner = Captioner(captioner.name, torch.device("cpu"), precision)
+    assert captioner.identity == scorer.captioner().identity
+    [look] = captioner.look(captioner.prepare(paths[2])[None])
+    shared = captioner.token_likelihoods(look, ["two dogs <image> at play", sentence])[1]
     processor = AutoProcessor.from_pretrained(captioner.name, do_image_splitting=False)
     network = AutoModelForImageTextToText.from_pretrained(captioner.name, dtype=torch.float32)
     content = [{"type": "image"}, {"type": "text", "text": REQUEST}]
@@ -91,7 +116,7 @@ def test_sentences_that_share_a_prefix_score_as_in_transformers(scorer, paths):
     with torch.inference_mode():
         scores = network(**inputs).logits[0, :-1].log_softmax(-1)
     expected = scores.gather(1, inputs["input_ids"][0, 1:, None])[-5:, 0]
-    np.testing.assert_allclose(shared[~np.isnan(shared)], expected, atol=0.4)
+    np.testing.assert_allclose(shared[~np.isnan(shared)], expected, atol=tolerance)
 
 
 def test_deep_writes_captions(model, paths):
