@@ -1,6 +1,7 @@
 """What int8 costs in accuracy: python -m benchmarks.ranking.precision DATA_FOLDER
 
-Features are cached for each precision.
+Features are cached for each precision. For recall with everything in fp32, run `ranking.retrieval`
+with MMSEARCH_PRECISION=fp32.
 """
 
 import argparse
@@ -45,17 +46,17 @@ def main() -> None:
     sets = {name: SETS[name](folder) for name in DATA_SETS}
 
     print("| int8 against fp32 | items | mean cosine | least |\n|---|---|---|---|")
-    photos = [path for data in sets.values() for path in data.images]
+    photos = [path for data in sets.values() for path in data.images[::2]]
     print_cosines("photos", INT8.cached_images(photos), FP32.cached_images(photos))
     for name, images in unusual_images(10).items():
         print_cosines(name, INT8.encode_images(images), FP32.encode_images(images))
-    texts = [as_query(sentence) for data in sets.values() for sentence in data.sentences]
+    texts = [as_query(sentence) for data in sets.values() for sentence in data.sentences[::40]]
     print_cosines("captions", INT8.cached_sentences(texts), FP32.cached_sentences(texts))
 
     print(f"\n| R@1, to photo / to sentence | {' | '.join(sets)} |\n|---|---|---|")
     scorer = copy.copy(scorer_of(mmsearch.load_model(device="cpu")))
     half = HalfInFp32(torch.device("cpu"), "int8")
-    for name, scorer.encoder in {"fp32": FP32, "int8": INT8, "half in fp32": half}.items():
+    for name, scorer.encoder in {"int8": INT8, "half in fp32": half}.items():
         tables = [query_ranks(Plan(scorer), data).table()["R@1"] for data in sets.values()]
         cells = [" / ".join(f"{recall:.1f}" for recall in table) for table in tables]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import numpy as np
 
 import mmsearch
-from benchmarks.ranking.deep_sample import DeepSample
+from benchmarks.ranking.deep_sample import QUERIES, DeepSample
 from benchmarks.ranking.retrieval import SETS
 from mmsearch.models import large_encoder
 from mmsearch.models.model import scorer_of
@@ -55,8 +55,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("stage", choices=TRIED, help="the large encoder is tuned first, and alone")
+    parser.add_argument("--queries", type=int, default=QUERIES, help="in each direction")
     arguments = parser.parse_args()
-    sample = DeepSample(scorer_of(mmsearch.load_model()), SETS["coco-val"](arguments.data))
+    data = SETS["coco-val"](arguments.data)
+    sample = DeepSample(scorer_of(mmsearch.load_model()), data, arguments.queries)
     if arguments.stage == "large":
         patch.object(deep.CaptionerStage, "depth", return_value=0).start()
     print_centres(sample, arguments.stage)
