@@ -102,7 +102,7 @@ def test_evaluation_of_a_trained_model(trained, images, captions):
     model, data = trained("visual-memory"), Dataset(images, captions, np.arange(4))
     assert mmsearch.evaluate(model, data, prior="retrieval_set")["R@1"].tolist() == [100, 100]
     assert mmsearch.evaluate(trained("rnn"), data, terms="T")["Mean r"].tolist() == [4, 4]
-    with pytest.raises(mmsearch.MMSearchError, match="needs a model on SigLIP2"):
+    with pytest.raises(mmsearch.MMSearchError, match="needs an encoder of text"):
         mmsearch.evaluate(model, data, terms="cosine")
 
 
