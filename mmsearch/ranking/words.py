@@ -20,7 +20,7 @@ WRITTEN = 0.05  # the encoder reads too, and takes a page that says "dog" for a 
 KEPT_ORDER = 0.05  # of its distance below the floor, a lifted photo keeps this much
 
 # Chances that a photo shows the thing. A place or a date is better evidence than a shared word.
-SHOWN, PLAUSIBLE, FLOOR = 0.6, 0.1, 0.15
+SHOWN, PLAUSIBLE, FLOOR = 0.6, 0.1, 0.1
 SURELY_PRESENT, SURELY_ABSENT = 0.9, 0.1
 # For a model without confidence, in cosines under the library's best score.
 SHOWN_UNDER_BEST, FLOOR_UNDER_BEST = 0.03, 0.05
@@ -53,16 +53,20 @@ class Levels:
     shown: float
     plausible: float
     floor: float
-    is_present: bool
+    is_present: bool  # the library probably shows the thing
+    is_possible: bool  # it may
     scale: float  # what a cosine of 1 adds to the visual score
 
 
 def levels_of(confidence: Confidence | None, best: float, scale: float) -> Levels:
     if confidence is None:
         floor = best - scale * FLOOR_UNDER_BEST
-        return Levels(best, best - scale * SHOWN_UNDER_BEST, floor, floor, True, scale)
-    shown, plausible, floor = (min(best, confidence.score_at(p)) for p in (SHOWN, PLAUSIBLE, FLOOR))
-    return Levels(best, shown, plausible, floor, confidence.presence >= 0.5, scale)
+        return Levels(best, best - scale * SHOWN_UNDER_BEST, floor, floor, True, True, scale)
+    presence = confidence.presence
+    # The more doubtful the thing is, the fewer photos stay above those that only have its word.
+    chances = SHOWN, PLAUSIBLE, FLOOR / presence if presence > FLOOR else FLOOR
+    shown, plausible, floor = (min(best, confidence.score_at(chance)) for chance in chances)
+    return Levels(best, shown, plausible, floor, presence >= 0.5, presence > FLOOR, scale)
 
 
 def settled(match: Match, confidence: Confidence | None, wants_photos: bool) -> Match:
@@ -87,7 +91,7 @@ def lift(match: Match, levels: Levels, visual: np.ndarray, is_spoilt: np.ndarray
         return match.share**2 * to_floor - levels.scale * WRITTEN
     is_condition = match.kind is Kind.CONDITION
     is_strong = is_condition or match.share == 1
-    if is_strong and not levels.is_present:
+    if is_strong and not (levels.is_present if is_condition else levels.is_possible):
         return np.full_like(visual, levels.scale * UNOPPOSED * match.share)
     cutoff = levels.plausible if is_condition else levels.shown
     both_ways = levels.scale * MARGIN + (levels.best - cutoff if is_strong else 0)

@@ -156,8 +156,12 @@ def _rest(span: Span, prepositions: frozenset[str]) -> list[Word]:
 
 def _role_of_date(view: CatalogView, span: Span, phrase: str, has_photos: bool) -> Role:
     is_cued = span.cue(_BEFORE_DATES) and span.ends_phrase
-    if span.previous in ("a", "an") or span.previous in _BEFORE_NUMBERS:
+    if span.previous in ("a", "an"):
         return Role.NONE
+    if span.previous in _BEFORE_NUMBERS:  # "flight 2005", unless the word is also a place here
+        word = span.before[-1]
+        if not (word.is_capitalised and len(having_any(view, place_tokens(keys_of([word]))))):
+            return Role.NONE
     if phrase in MONTHS:
         word = span.words[0]
         is_plain = len(phrase) > 3 and word.is_unfamiliar or word.is_capitalised
