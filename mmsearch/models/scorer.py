@@ -105,7 +105,9 @@ class Scorer(ABC):
         """I with both biases, [photos, sentences]."""
         return vectors @ sentences.vectors.T + self.photo_bias(vectors)[:, None] + sentences.bias
 
-    def confidence(self, sentence: str, best: float, photos: int) -> Confidence | None:
+    def confidence(
+        self, sentence: str, vector: np.ndarray, best: float, photos: int
+    ) -> Confidence | None:
         """In a library of so many photos, with this `best` visual score. None if not calibrated."""
         return None
 

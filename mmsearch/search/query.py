@@ -88,5 +88,6 @@ def describe(scorer: Scorer, searcher: Searcher, texts: list[str]) -> dict[str, 
         texts, reconstruction.vectors, reconstruction.bias.tolist(), found, strict=True
     ):
         top = bias + (float(best.scores.max()) if len(best.scores) else 0)
-        described[text] = Description(vector, bias, best, top, scorer.confidence(text, top, photos))
+        confidence = scorer.confidence(text, vector, top, photos)
+        described[text] = Description(vector, bias, best, top, confidence)
     return described

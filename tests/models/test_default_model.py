@@ -140,7 +140,8 @@ def test_confidence_tells_present_from_absent_and_falls_with_the_library(scorer,
     scores = scorer.visual_scores(vectors, scorer.reconstruct(["a cat", "a giraffe"]))
 
     def chances(query, scores, photos):
-        return scorer.confidence(query, scores.max(), photos).of(scores)
+        [vector] = scorer.reconstruct([query]).vectors
+        return scorer.confidence(query, vector, scores.max(), photos).of(scores)
 
     assert chances("a cat", scores[:, 0], 4).round().tolist() == [0, 1, 0, 0]
     assert chances("a giraffe", scores[:, 1], 4).max() < 0.5
@@ -151,7 +152,8 @@ def test_confidence_tells_present_from_absent_and_falls_with_the_library(scorer,
 def test_a_checkpoint_of_the_first_release_ranks_and_gives_confidence(model, vectors, tmp_path):
     folder = shutil.copytree(SHIPPED, tmp_path / "released")
     config = json.loads((folder / "config.json").read_text())
-    del config["fusion"]["phrase_center"], config["fusion"]["calibration"]
+    for name in ("phrase_center", "phrase_bias", "calibration"):
+        del config["fusion"][name]
     config["fusion"]["confidence"] = RELEASED_CONFIDENCE
     (folder / "config.json").write_text(json.dumps(config))
     released = mmsearch.load_model(folder)
@@ -209,6 +211,13 @@ def test_only_whole_sentences_are_corrected(model, scorer):
     plain = scorer.encoder.encode_sentences(["cat", *queries[1:]]) - scorer.fusion.phrase_center
     cosines = (model.reconstruct(queries) * plain).sum(1) / np.linalg.norm(plain, axis=1)
     assert np.isclose(cosines, 1, atol=1e-4).tolist() == [True, False, True]
+
+
+def test_a_bare_word_does_not_outscore_a_true_sentence(model, sample_photos):
+    sentences = ["a tabby cat with green eyes, seen from very near", "cat", "cats"]
+    sentences += ["a cup of espresso on a red saucer, with a spoon", "coffee", "a cup"]
+    scores = model.score([sample_photos["cat"], sample_photos["coffee"]], sentences)
+    assert scores.visual_score.argmax(1).tolist() == [0, 3]
 
 
 def test_a_thing_is_one_vector_with_any_article_or_number():

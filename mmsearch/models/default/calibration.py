@@ -1,7 +1,7 @@
 """The shipped model's confidence: two logistic regressions, fitted on validation libraries.
 
-The first says whether the library has the thing at all, from its best visual score. The second
-says whether one photo shows it, from that photo's score and the best one.
+The first says whether the library has the thing at all, mostly from its best visual score. The
+second says whether one photo shows it, from that photo's score and the best one.
 """
 
 import math
@@ -11,6 +11,7 @@ import numpy as np
 
 from mmsearch.models.confidence import Confidence, sigmoid
 from mmsearch.models.default.phrases import is_phrase, length_in_words
+from mmsearch.models.default.visual import Bank
 
 # For each kind of query, the weights of "presence" and of "photo".
 Calibration = Mapping[str, Mapping[str, Sequence[float]]]
@@ -23,20 +24,31 @@ def kind_of(query: str) -> str:
     return "phrase" if is_phrase(query) else "sentence"
 
 
-def presence_features(query: str, best: float, photos: int) -> list[float]:
+def commonness(query: str, vector: np.ndarray, photo_bank: Bank) -> list[float]:
+    """A common thing, such as "dog", scores low even where it is shown.
+
+    It is known by a tail of training photos that stand out from the rest.
+    """
+    return [PER_CENT * each for each in photo_bank.spread(vector)] if is_phrase(query) else [0, 0]
+
+
+def presence_features(query: str, common: Sequence[float], best: float, photos: int) -> list[float]:
     """A longer sentence scores higher, and so does the best of more photos."""
     # The largest of n normal values grows as the root of log n.
-    return [PER_CENT * best, _log_length(query), math.sqrt(math.log(min(photos, LARGEST))), 1]
+    size = math.sqrt(math.log(min(photos, LARGEST)))
+    return [PER_CENT * best, _log_length(query), size, *common, 1]
 
 
 def photo_features(query: str, score: float, best: float) -> list[float]:
     return [PER_CENT * score, PER_CENT * best, _log_length(query), 1]
 
 
-def calibrated(calibration: Calibration, query: str, best: float, photos: int) -> Confidence | None:
+def calibrated(
+    calibration: Calibration, query: str, common: Sequence[float], best: float, photos: int
+) -> Confidence | None:
     if (weights := calibration.get(kind_of(query))) is None:
         return None
-    presence = sigmoid(np.dot(presence_features(query, best, photos), weights["presence"]))
+    presence = sigmoid(np.dot(presence_features(query, common, best, photos), weights["presence"]))
     intercept = np.dot(photo_features(query, 0, best), weights["photo"])
     return Confidence(float(presence), PER_CENT * weights["photo"][0], float(intercept))
 

@@ -14,7 +14,7 @@ from mmsearch.models.adaptation import Adaptations
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, Captioner, load_captioner
 from mmsearch.models.checkpoint import Checkpoint
 from mmsearch.models.confidence import Confidence
-from mmsearch.models.default.calibration import Calibration, calibrated, in_one_step
+from mmsearch.models.default.calibration import Calibration, calibrated, commonness, in_one_step
 from mmsearch.models.default.likelihood import WordScores, word_scores
 from mmsearch.models.default.network import BACKWARD, FORWARD, CaptionNetwork, NetworkShape
 from mmsearch.models.default.phrases import PHRASE_WORDS, as_bare_phrase, as_query, is_phrase
@@ -49,6 +49,7 @@ class Fusion:
     familiar_wording: float = -3.0
     caption_visual_weight: float = 0.0
     phrase_center: Sequence[float] = ()  # subtracted from the vector of a word or two
+    phrase_bias: float = 0.0  # which would then outscore whole sentences, but for this
     calibration: Calibration = field(default_factory=dict)
     confidence: Sequence[float] = ()  # in place of both, in checkpoints from version 0.1
 
@@ -103,14 +104,15 @@ class DefaultScorer(Scorer):
         center = np.array(self.fusion.phrase_center, np.float32)
         queries = [*map(as_bare_phrase if len(center) else as_query, sentences)]
         vectors = encode(queries)
+        short = np.array([*map(is_phrase, queries)], bool)
         if len(center):
-            short = np.array([*map(is_phrase, queries)], bool)
             vectors[short] = F.normalize(torch.from_numpy(vectors[short] - center)).numpy()
         # The correction was learnt on whole sentences, and harms a query of a word or two.
         whole = np.array([len(split_words(query)) > PHRASE_WORDS for query in queries], bool)
         plain = torch.from_numpy(vectors[whole]).to(self.encoder.device)
         vectors[whole] = self.correction(plain).cpu().numpy()
         bias = -self.fusion.sentence_bias * self.photo_bank.hubness(vectors)
+        bias[short] += self.fusion.phrase_bias
         return self.adaptations.reconstruct(sentences, Reconstruction(vectors, bias))
 
     def captioner(self) -> Captioner:
@@ -140,10 +142,14 @@ class DefaultScorer(Scorer):
         forward, backward = (self._gains(each)[:-1, 0].cpu().numpy() for each in both)
         return WordGains(split_words(sentence), forward, backward[::-1])
 
-    def confidence(self, sentence: str, best: float, photos: int) -> Confidence | None:
+    def confidence(
+        self, sentence: str, vector: np.ndarray, best: float, photos: int
+    ) -> Confidence | None:
         if self.fusion.confidence:
             return in_one_step(self.fusion.confidence, sentence, best, photos)
-        return calibrated(self.fusion.calibration, as_bare_phrase(sentence), best, photos)
+        query = as_bare_phrase(sentence)
+        common = commonness(query, vector, self.photo_bank)
+        return calibrated(self.fusion.calibration, query, common, best, photos)
 
     def caption(
         self, vectors: np.ndarray, *, beam_size: int | None, direction: Direction

@@ -54,6 +54,11 @@ class Bank:
         ]
         return (torch.cat(sums).log() / SHARPNESS).cpu().numpy()
 
+    def spread(self, vector: np.ndarray) -> tuple[float, float]:
+        """Of its cosines to the bank: their deviation, and their mean's lead over their median."""
+        cosines = self._cosines(torch.tensor(vector[None], device=self.device)).cpu().numpy()
+        return float(cosines.std()), float(cosines.mean() - np.median(cosines))
+
 
 class Familiarity:
     """How much a photo resembles the training photos, compared after subtracting their mean."""

@@ -8,7 +8,12 @@ import torch
 import torch.nn.functional as F
 
 from mmsearch.datasets.dataset import Dataset
-from mmsearch.models.default.calibration import kind_of, photo_features, presence_features
+from mmsearch.models.default.calibration import (
+    commonness,
+    kind_of,
+    photo_features,
+    presence_features,
+)
 from mmsearch.models.default.phrases import as_bare_phrase
 from mmsearch.models.default.scorer import DefaultScorer
 from mmsearch.training.default.fusion import minimise
@@ -35,6 +40,7 @@ class Trial:
     """One query in one library. Arrays of [photos], best first."""
 
     query: str
+    common: list[float]
     scores: np.ndarray
     shows: np.ndarray
     may_show: np.ndarray
@@ -43,17 +49,17 @@ class Trial:
 def fit_confidence(
     scorer: DefaultScorer, validation: list[Dataset], things: list[str], seed: int
 ) -> None:
-    """Set the centre of phrases, and then the calibration, in `scorer.fusion`.
+    """Set the centre and the bias of phrases, and then the calibration, in `scorer.fusion`.
 
     With too little data to have both present and absent things, the model stays uncalibrated.
     """
     things = [thing for thing in things if not is_held_out(thing)]
-    scorer.fusion = replace(scorer.fusion, phrase_center=(), calibration={}, confidence=())
+    scorer.fusion = replace(
+        scorer.fusion, phrase_center=(), phrase_bias=0.0, calibration={}, confidence=()
+    )
     if not things:
         return
-    vectors = scorer.encoder.cached_sentences([*map(as_bare_phrase, things)])
-    center = np.round(WORD_CENTERING * vectors.mean(0, dtype=float), 5).tolist()
-    scorer.fusion = replace(scorer.fusion, phrase_center=center)
+    _fit_phrases(scorer, [*map(as_bare_phrase, things)])
     random = np.random.default_rng(seed)
     trials = [each for data in validation for each in _trials(scorer, data, things, random)]
     fitted = {
@@ -63,6 +69,19 @@ def fit_confidence(
     if either := fitted["phrase"] or fitted["sentence"]:
         calibration = {kind: weights or either for kind, weights in fitted.items()}
         scorer.fusion = replace(scorer.fusion, calibration=calibration)
+
+
+def _fit_phrases(scorer: DefaultScorer, phrases: list[str]) -> None:
+    """The bias keeps a phrase's best score as it was, so that it compares with a sentence's."""
+
+    def mean_best() -> float:
+        read = scorer.reconstruct(phrases, cache=True)
+        return float(scorer.visual_scores(scorer.photo_bank.vectors().numpy(), read).max(0).mean())
+
+    plain, vectors = mean_best(), scorer.encoder.cached_sentences(phrases)
+    center = np.round(WORD_CENTERING * vectors.mean(0, dtype=float), 5).tolist()
+    scorer.fusion = replace(scorer.fusion, phrase_center=center)
+    scorer.fusion = replace(scorer.fusion, phrase_bias=plain - mean_best())
 
 
 def _trials(
@@ -75,16 +94,19 @@ def _trials(
     labels = presence(data, things), sentence_presence(data, texts, np.tile(chosen, 2))
     shows, may_show = (np.hstack(each).T for each in zip(*labels, strict=True))
     queries = [*map(as_bare_phrase, things + texts)]
-    scores = scorer.visual_scores(vectors, scorer.reconstruct(queries, cache=True)).T
+    read = scorer.reconstruct(queries, cache=True)
+    scores = scorer.visual_scores(vectors, read).T
     sizes = sorted({min(size, len(vectors)) for size in LIBRARY_SIZES}) * LIBRARIES_A_SIZE
-    for query, score, shown, maybe in zip(queries, scores, shows, may_show, strict=True):
-        order = np.argsort(-score)
+    for query, vector, score, shown, maybe in zip(
+        queries, read.vectors, scores, shows, may_show, strict=True
+    ):
+        order, common = np.argsort(-score), commonness(query, vector, scorer.photo_bank)
         is_thing = kind_of(query) == "phrase"
         if is_thing and shown.any() and average_precision(order, shown, maybe) < LEAST_PRECISION:
             continue
         for size in sizes:
             library = order[np.sort(random.permutation(len(order))[:size])]
-            yield Trial(query, score[library], shown[library], maybe[library])
+            yield Trial(query, common, score[library], shown[library], maybe[library])
 
 
 def _fit(trials: list[Trial]) -> dict[str, list[float]] | None:
@@ -99,7 +121,9 @@ def _fit(trials: list[Trial]) -> dict[str, list[float]] | None:
 def _fit_presence(present: list[Trial], absent: list[Trial]) -> list[float]:
     """At each size of library, present and absent things weigh the same."""
     trials = present + absent
-    features = np.array([presence_features(t.query, t.scores[0], len(t.scores)) for t in trials])
+    features = np.array(
+        [presence_features(t.query, t.common, t.scores[0], len(t.scores)) for t in trials]
+    )
     labels = np.arange(len(trials)) < len(present)
     sizes = np.array([len(trial.scores) for trial in trials])
     _, group, counts = np.unique(2 * sizes + labels, return_inverse=True, return_counts=True)
@@ -135,7 +159,7 @@ def _fit_photo(trials: list[Trial]) -> list[float]:
 
 def _logistic(features: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
     inputs, targets = torch.from_numpy(features), torch.from_numpy(labels).double()
-    weights, fitted = torch.from_numpy(shares / shares.mean()), torch.zeros(4).double()
+    weights, fitted = torch.from_numpy(shares / shares.mean()), torch.zeros_like(inputs[0])
 
     def loss() -> torch.Tensor:
         misses = F.binary_cross_entropy_with_logits(inputs @ fitted, targets, weights)
