@@ -1,8 +1,11 @@
 """The order that words and pixels give together, and its confidence, with the shipped model."""
 
+import numpy as np
 import pytest
 
 import mmsearch
+from mmsearch.models.confidence import Confidence
+from mmsearch.ranking.words import Kind, Match, levels_of, lift
 
 FIELDS = {
     "cat": {"taken": "2020-05-01T10:00:00", "city": "Porto"},
@@ -40,6 +43,16 @@ def test_a_whole_name_ranks_first(photos):
 def test_a_word_for_an_absent_thing_ranks_first_and_is_no_match(photos):
     assert photos.search("a giraffe")[0].id == "astronaut"
     assert sure_of(photos, "a giraffe") == []
+
+
+@pytest.mark.parametrize("presence", [0.05, 0.2, 0.45, 0.95])
+def test_a_word_goes_over_the_best_photo_only_if_the_thing_is_surely_absent(presence):
+    best, unrelated = 0.08, np.array([-0.06, -0.04])
+    levels = levels_of(Confidence(presence, slope=55, intercept=-1), best, scale=1)
+    match = Match(np.arange(2), 1, Kind.WORD)
+    lifted = unrelated + lift(match, levels, unrelated, is_spoilt=np.zeros(2, bool))
+    assert (lifted > best).tolist() == [presence < 0.1] * 2
+    assert lifted.min() > unrelated.max()
 
 
 def test_a_place_and_a_date_rank_and_count_in_confidence_but_do_not_filter(photos):
