@@ -12,6 +12,7 @@ from mmsearch.progress import progress_bar
 
 DIRECTIONS, SAMPLE = 126, 2048
 ROWS, COLUMNS = 16_384, 1024  # of one piece of the table of pairs
+FIRST_ROWS = 16
 ROUNDING = 1e-5  # an exact copy's cosine can fall this far short of 1
 PRODUCTS_FOR_A_PAIR = 64  # a matrix product does this many in the time of one picked pair
 
@@ -29,17 +30,19 @@ def cluster(count: int, vectors_at: Vectors, similarity: float) -> np.ndarray:
             own = vectors_at(np.arange(top, min(top + ROWS, count)))
             for left in range(top, count, COLUMNS):
                 columns = np.arange(left, min(left + COLUMNS, count))
-                rows = np.arange(top, min(top + ROWS, columns[-1] + 1))
-                bar.update(len(rows) * len(columns))
-                if (labels[columns] == labels[left]).all():
-                    rows = rows[labels[rows] != labels[left]]
-                close = points[rows] @ points[columns][:, swapped].T >= least - 1 - ROUNDING
-                a, b = np.divmod(np.flatnonzero(close), len(columns))
-                apart = labels[rows[a]] != labels[columns[b]]
-                a, b = rows[a[apart]], columns[b[apart]]
-                if len(a):
-                    near = _cosines(own, a - top, vectors_at, b) >= least
-                    labels = _join(labels, a[near], b[near])
+                every_row = np.arange(top, min(top + ROWS, columns[-1] + 1))
+                bar.update(len(every_row) * len(columns))
+                # In a crowd, the first few rows join all the columns, which spares the others.
+                for rows in np.split(every_row, [FIRST_ROWS]):
+                    if (labels[columns] == labels[left]).all():
+                        rows = rows[labels[rows] != labels[left]]
+                    close = points[rows] @ points[columns][:, swapped].T >= least - 1 - ROUNDING
+                    a, b = np.divmod(np.flatnonzero(close), len(columns))
+                    apart = labels[rows[a]] != labels[columns[b]]
+                    a, b = rows[a[apart]], columns[b[apart]]
+                    if len(a):
+                        near = _cosines(own, a - top, vectors_at, b) >= least
+                        labels = _join(labels, a[near], b[near])
     return labels
 
 
