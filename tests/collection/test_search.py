@@ -62,7 +62,7 @@ def test_search_many_equals_search(filled):
 
 
 def test_min_confidence_pages_and_no_filter_moves_a_confidence(filled, cheap):
-    scorer_of(cheap).confidence = lambda sentence, best, photos: Confidence(1, 60, -np.log(photos))
+    scorer_of(cheap).confidence = lambda text, _, best, photos: Confidence(1, 60, -np.log(photos))
     every = filled.search("a dog", k=COUNT)
     sure = [hit for hit in every if hit.confidence >= 0.5]
     pages = [filled.search("a dog", k=7, offset=n, min_confidence=0.5) for n in range(0, 70, 7)]
