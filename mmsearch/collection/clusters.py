@@ -30,20 +30,33 @@ def cluster(count: int, vectors_at: Vectors, similarity: float) -> np.ndarray:
             own = vectors_at(np.arange(top, min(top + ROWS, count)))
             for left in range(top, count, COLUMNS):
                 columns = np.arange(left, min(left + COLUMNS, count))
-                every_row = np.arange(top, min(top + ROWS, columns[-1] + 1))
-                bar.update(len(every_row) * len(columns))
+                rows = np.arange(top, min(top + ROWS, columns[-1] + 1))
+                bar.update(len(rows) * len(columns))
+                across = points[columns][:, swapped].T
                 # In a crowd, the first few rows join all the columns, which spares the others.
-                for rows in np.split(every_row, [FIRST_ROWS]):
-                    if (labels[columns] == labels[left]).all():
-                        rows = rows[labels[rows] != labels[left]]
-                    close = points[rows] @ points[columns][:, swapped].T >= least - 1 - ROUNDING
-                    a, b = np.divmod(np.flatnonzero(close), len(columns))
-                    apart = labels[rows[a]] != labels[columns[b]]
-                    a, b = rows[a[apart]], columns[b[apart]]
+                for part in np.split(rows, [FIRST_ROWS]):
+                    a, b = _close_and_apart(labels, points, part, columns, across, least)
                     if len(a):
                         near = _cosines(own, a - top, vectors_at, b) >= least
                         labels = _join(labels, a[near], b[near])
     return labels
+
+
+def _close_and_apart(
+    labels: np.ndarray,
+    points: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    across: np.ndarray,
+    least: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs that are close in the projection, and not yet joined. `across` is the columns'."""
+    if (labels[columns] == labels[columns[0]]).all():
+        rows = rows[labels[rows] != labels[columns[0]]]
+    close = points[rows] @ across >= least - 1 - ROUNDING
+    a, b = np.divmod(np.flatnonzero(close), len(columns))
+    apart = labels[rows[a]] != labels[columns[b]]
+    return rows[a[apart]], columns[b[apart]]
 
 
 def _project(count: int, vectors_at: Vectors) -> np.ndarray:
