@@ -24,13 +24,14 @@ from mmsearch.ranking.look_store import FILE_NAME
 QUERIES, WARM_UP, REFINED = 100, 20, 16
 
 
-def refined_collection(paths: list[Path]) -> mmsearch.Collection:
+def refined_collection(paths: list[Path], queries: list[str]) -> mmsearch.Collection:
+    """Asking once refines every photo that these queries need, in a fraction of the time of all."""
     photos = mmsearch.Collection(folder := cache_folder() / "benchmarks" / "efforts")
     photos.add(paths)
     known = cached_plan(scorer_of(mmsearch.load_model()), "fast").store.file
     if known.exists() and not (folder / FILE_NAME).exists():  # from the ranking benchmarks
         shutil.copy(known, folder / FILE_NAME)
-    photos.refine()
+    photos.search_many(queries, effort="deep")
     return photos
 
 
@@ -52,12 +53,13 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     data = SETS["coco-val"](parser.parse_args().data)
     chosen = np.random.default_rng(0).permutation(len(data.sentences))[: WARM_UP + QUERIES]
-    photos = refined_collection(data.images)
+    queries = [data.sentences[number] for number in chosen]
+    photos = refined_collection(data.images, queries)
     print(
         f"{cpu_name()}\n\n| effort | seconds a query: median | mean | slowest |\n|---|---|---|---|"
     )
     for effort in ("fast", "standard", "deep"):
-        searches = (partial(photos.search, data.sentences[n], effort=effort) for n in chosen)
+        searches = (partial(photos.search, query, effort=effort) for query in queries)
         times = [seconds(search) for search in searches][WARM_UP:]
         cells = (f"{summary(times):.3f}" for summary in (np.median, np.mean, np.max))
         print(f"| `{effort}` | {' | '.join(cells)} |", flush=True)

@@ -149,10 +149,20 @@ def test_confidence_tells_present_from_absent_and_falls_with_the_library(scorer,
     assert many < few
 
 
+def test_a_general_thing_needs_a_lower_score_than_a_particular_one(scorer):
+    things = ["man", "street", "penguin", "typewriter"]
+    vectors = scorer.reconstruct(things).vectors
+    chances = [
+        scorer.confidence(thing, vector, 0.08, 6000).presence
+        for thing, vector in zip(things, vectors, strict=True)
+    ]
+    assert min(chances[:2]) > 0.5 > max(chances[2:])
+
+
 def test_a_checkpoint_of_the_first_release_ranks_and_gives_confidence(model, vectors, tmp_path):
     folder = shutil.copytree(SHIPPED, tmp_path / "released")
     config = json.loads((folder / "config.json").read_text())
-    for name in ("phrase_center", "phrase_bias", "calibration"):
+    for name in ("phrase_center", "phrase_bias", "usual_score", "calibration"):
         del config["fusion"][name]
     config["fusion"]["confidence"] = RELEASED_CONFIDENCE
     (folder / "config.json").write_text(json.dumps(config))

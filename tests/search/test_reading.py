@@ -15,6 +15,7 @@ PHOTOS = {
     "kansas": {"region": "Kansas", "taken": "2021-12-25T12:00:00"},
     "turkey": {"country": "Turkey", "taken": "2016-03-05T12:00:00"},
     "nice": {"city": "Nice"},
+    "reading": {"city": "Reading", "taken": "2005-06-01T12:00:00"},
     "boston": {"city": "Boston"},
     "people": {"people": ["Ingrid Solberg", "Rose Adeyemi"]},
     "album": {"album": "Zanzibar 2012"},
@@ -54,6 +55,7 @@ def reading_of(photos, query):
         ("a boat in Turkey at night", "a boat at night", "turkey"),
         ("turkey", "turkey", "turkey"),
         ("Boston terrier", "Boston terrier", "boston"),
+        ("Reading 2005", None, "reading"),
         ("2008", None, "kansas city"),
         ("October 2008", None, "kansas city"),
         ("christmas 2021", None, "kansas"),
@@ -88,6 +90,7 @@ def test_names_places_and_dates_go_to_the_catalogue(photos, query, description, 
         "1965 Mustang",
         "a Boston terrier",
         "a sign that says 2019",
+        "a sign reading 2005",
     ],
 )
 def test_look_alikes_stay_what_they_are(photos, query):

@@ -6,6 +6,7 @@ second says whether one photo shows it, from that photo's score and the best one
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,32 +25,39 @@ def kind_of(query: str) -> str:
     return "phrase" if is_phrase(query) else "sentence"
 
 
-def commonness(query: str, vector: np.ndarray, photo_bank: Bank) -> list[float]:
-    """A common thing, such as "dog", scores low even where it is shown.
+class Traits(NamedTuple):
+    """What a phrase's vector says of its scores in any library. A sentence has none."""
 
-    It is known by a tail of training photos that stand out from the rest.
-    """
-    return [PER_CENT * each for each in photo_bank.spread(vector)] if is_phrase(query) else [0, 0]
+    # A common thing, such as "dog", has a tail of training photos that stand out from the rest.
+    deviation: float = 0
+    skew: float = 0
+    usual_score: float = 0  # of a photo that shows the thing
 
 
-def presence_features(query: str, common: Sequence[float], best: float, photos: int) -> list[float]:
+def traits_of(query: str, vector: np.ndarray, photo_bank: Bank, usual: Sequence[float]) -> Traits:
+    if not is_phrase(query) or not usual:
+        return Traits()
+    return Traits(*photo_bank.spread(vector), float(np.dot(usual[:-1], vector)) + usual[-1])
+
+
+def presence_features(query: str, traits: Traits, best: float, photos: int) -> list[float]:
     """A longer sentence scores higher, and so does the best of more photos."""
     # The largest of n normal values grows as the root of log n.
     size = math.sqrt(math.log(min(photos, LARGEST)))
-    return [PER_CENT * best, _log_length(query), size, *common, 1]
+    return [PER_CENT * best, _log_length(query), size, *(PER_CENT * each for each in traits), 1]
 
 
-def photo_features(query: str, score: float, best: float) -> list[float]:
-    return [PER_CENT * score, PER_CENT * best, _log_length(query), 1]
+def photo_features(query: str, traits: Traits, score: float, best: float) -> list[float]:
+    return [PER_CENT * score, PER_CENT * best, _log_length(query), PER_CENT * traits.usual_score, 1]
 
 
 def calibrated(
-    calibration: Calibration, query: str, common: Sequence[float], best: float, photos: int
+    calibration: Calibration, query: str, traits: Traits, best: float, photos: int
 ) -> Confidence | None:
     if (weights := calibration.get(kind_of(query))) is None:
         return None
-    presence = sigmoid(np.dot(presence_features(query, common, best, photos), weights["presence"]))
-    intercept = np.dot(photo_features(query, 0, best), weights["photo"])
+    presence = sigmoid(np.dot(presence_features(query, traits, best, photos), weights["presence"]))
+    intercept = np.dot(photo_features(query, traits, 0, best), weights["photo"])
     return Confidence(float(presence), PER_CENT * weights["photo"][0], float(intercept))
 
 

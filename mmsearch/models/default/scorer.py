@@ -14,7 +14,7 @@ from mmsearch.models.adaptation import Adaptations
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, Captioner, load_captioner
 from mmsearch.models.checkpoint import Checkpoint
 from mmsearch.models.confidence import Confidence
-from mmsearch.models.default.calibration import Calibration, calibrated, commonness, in_one_step
+from mmsearch.models.default.calibration import Calibration, calibrated, in_one_step, traits_of
 from mmsearch.models.default.likelihood import WordScores, word_scores
 from mmsearch.models.default.network import BACKWARD, FORWARD, CaptionNetwork, NetworkShape
 from mmsearch.models.default.phrases import PHRASE_WORDS, as_bare_phrase, as_query, is_phrase
@@ -50,8 +50,9 @@ class Fusion:
     caption_visual_weight: float = 0.0
     phrase_center: Sequence[float] = ()  # subtracted from the vector of a word or two
     phrase_bias: float = 0.0  # which would then outscore whole sentences, but for this
+    usual_score: Sequence[float] = ()  # from such a vector to the score of its right photos
     calibration: Calibration = field(default_factory=dict)
-    confidence: Sequence[float] = ()  # in place of both, in checkpoints from version 0.1
+    confidence: Sequence[float] = ()  # in place of these four, in checkpoints from version 0.1
 
 
 @dataclass(frozen=True)
@@ -148,8 +149,8 @@ class DefaultScorer(Scorer):
         if self.fusion.confidence:
             return in_one_step(self.fusion.confidence, sentence, best, photos)
         query = as_bare_phrase(sentence)
-        common = commonness(query, vector, self.photo_bank)
-        return calibrated(self.fusion.calibration, query, common, best, photos)
+        traits = traits_of(query, vector, self.photo_bank, self.fusion.usual_score)
+        return calibrated(self.fusion.calibration, query, traits, best, photos)
 
     def caption(
         self, vectors: np.ndarray, *, beam_size: int | None, direction: Direction

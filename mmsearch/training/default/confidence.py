@@ -9,30 +9,31 @@ import torch.nn.functional as F
 
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.models.default.calibration import (
-    commonness,
+    Traits,
     kind_of,
     photo_features,
     presence_features,
+    traits_of,
 )
 from mmsearch.models.default.phrases import as_bare_phrase
 from mmsearch.models.default.scorer import DefaultScorer
 from mmsearch.training.default.fusion import minimise
 from mmsearch.training.default.things import (
-    average_precision,
+    is_findable,
     is_held_out,
     opening_words,
     presence,
     sentence_presence,
 )
+from mmsearch.training.default.usual_score import fit_usual_score
 
 WORD_CENTERING = 0.6  # of what all phrases' vectors share, this much is subtracted
 LIBRARY_SIZES, LIBRARIES_A_SIZE = (20, 60, 200, 600, 1000), 4
 SENTENCES = 150  # of each data set, and as many beginnings of sentences
 NEAR_THE_TOP = 100  # photos of a library that the second regression learns from, beside the right
-# Captions seldom name all that is in view. A thing for which they and the model disagree on most
-# photos, such as "background", says nothing about where a cutoff belongs.
-LEAST_PRECISION = 0.5
-ABSENT_REFUSED = 0.85
+# Many a thing that no caption names is in view all the same, so that truly absent things are
+# refused more often than this.
+ABSENT_REFUSED = {"phrase": 0.8, "sentence": 0.85}
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Trial:
     """One query in one library. Arrays of [photos], best first."""
 
     query: str
-    common: list[float]
+    traits: Traits
     scores: np.ndarray
     shows: np.ndarray
     may_show: np.ndarray
@@ -49,7 +50,7 @@ class Trial:
 def fit_confidence(
     scorer: DefaultScorer, validation: list[Dataset], things: list[str], seed: int
 ) -> None:
-    """Set the centre and the bias of phrases, and then the calibration, in `scorer.fusion`.
+    """Set all that `scorer.fusion` says of phrases, and then its calibration.
 
     With too little data to have both present and absent things, the model stays uncalibrated.
     """
@@ -60,11 +61,13 @@ def fit_confidence(
     if not things:
         return
     _fit_phrases(scorer, [*map(as_bare_phrase, things)])
-    random = np.random.default_rng(seed)
-    trials = [each for data in validation for each in _trials(scorer, data, things, random)]
+    usual_score, unseen = fit_usual_score(scorer, validation, things)
+    scorer.fusion = replace(scorer.fusion, usual_score=usual_score)
+    random, usual = np.random.default_rng(seed), dict(zip(things, unseen.tolist(), strict=True))
+    trials = [each for data in validation for each in _trials(scorer, data, usual, random)]
     fitted = {
-        kind: _fit([trial for trial in trials if kind_of(trial.query) == kind])
-        for kind in ("phrase", "sentence")
+        kind: _fit([trial for trial in trials if kind_of(trial.query) == kind], refused)
+        for kind, refused in ABSENT_REFUSED.items()
     }
     if either := fitted["phrase"] or fitted["sentence"]:
         calibration = {kind: weights or either for kind, weights in fitted.items()}
@@ -85,9 +88,10 @@ def _fit_phrases(scorer: DefaultScorer, phrases: list[str]) -> None:
 
 
 def _trials(
-    scorer: DefaultScorer, data: Dataset, things: list[str], random: np.random.Generator
+    scorer: DefaultScorer, data: Dataset, usual: dict[str, float], random: np.random.Generator
 ) -> Iterator[Trial]:
-    vectors = scorer.encoder.cached_images(data.images)
+    """`usual` has the things, each with the usual score that an unseen thing like it would get."""
+    vectors, things = scorer.encoder.cached_images(data.images), list(usual)
     chosen = random.permutation(len(data.sentences))[:SENTENCES]
     texts = [data.sentences[number] for number in chosen]
     texts += [opening_words(text, int(random.integers(3, 8))) for text in texts]
@@ -97,38 +101,40 @@ def _trials(
     read = scorer.reconstruct(queries, cache=True)
     scores = scorer.visual_scores(vectors, read).T
     sizes = sorted({min(size, len(vectors)) for size in LIBRARY_SIZES}) * LIBRARIES_A_SIZE
-    for query, vector, score, shown, maybe in zip(
-        queries, read.vectors, scores, shows, may_show, strict=True
+    for text, query, vector, score, shown, maybe in zip(
+        things + texts, queries, read.vectors, scores, shows, may_show, strict=True
     ):
-        order, common = np.argsort(-score), commonness(query, vector, scorer.photo_bank)
-        is_thing = kind_of(query) == "phrase"
-        if is_thing and shown.any() and average_precision(order, shown, maybe) < LEAST_PRECISION:
-            continue
+        order = np.argsort(-score)
+        traits = traits_of(query, vector, scorer.photo_bank, scorer.fusion.usual_score)
+        if kind_of(query) == "phrase":
+            if not is_findable(score, shown, maybe):
+                continue
+            traits = traits._replace(usual_score=usual.get(text, traits.usual_score))
         for size in sizes:
             library = order[np.sort(random.permutation(len(order))[:size])]
-            yield Trial(query, common, score[library], shown[library], maybe[library])
+            yield Trial(query, traits, score[library], shown[library], maybe[library])
 
 
-def _fit(trials: list[Trial]) -> dict[str, list[float]] | None:
+def _fit(trials: list[Trial], refused: float) -> dict[str, list[float]] | None:
     present = [trial for trial in trials if trial.shows.any()]
     absent = [trial for trial in trials if not trial.may_show.any()]
     if not present or not absent:
         return None
-    weights = {"presence": _fit_presence(present, absent), "photo": _fit_photo(present)}
+    weights = {"presence": _fit_presence(present, absent, refused), "photo": _fit_photo(present)}
     return weights if all(each[0] > 0 for each in weights.values()) else None
 
 
-def _fit_presence(present: list[Trial], absent: list[Trial]) -> list[float]:
+def _fit_presence(present: list[Trial], absent: list[Trial], refused: float) -> list[float]:
     """At each size of library, present and absent things weigh the same."""
     trials = present + absent
     features = np.array(
-        [presence_features(t.query, t.common, t.scores[0], len(t.scores)) for t in trials]
+        [presence_features(t.query, t.traits, t.scores[0], len(t.scores)) for t in trials]
     )
     labels = np.arange(len(trials)) < len(present)
     sizes = np.array([len(trial.scores) for trial in trials])
     _, group, counts = np.unique(2 * sizes + labels, return_inverse=True, return_counts=True)
     weights = _logistic(features, labels, 1 / counts[group])
-    weights[-1] -= max(0, np.quantile(features[~labels] @ weights, ABSENT_REFUSED))
+    weights[-1] -= max(0, np.quantile(features[~labels] @ weights, refused))
     return weights.tolist()
 
 
@@ -138,7 +144,8 @@ def _fit_photo(trials: list[Trial]) -> list[float]:
     for trial in trials:
         near = np.arange(len(trial.scores)) < NEAR_THE_TOP
         kept = trial.shows | (near & ~trial.may_show)
-        rows.append([photo_features(trial.query, s, trial.scores[0]) for s in trial.scores[kept]])
+        query, traits, best = trial.query, trial.traits, trial.scores[0]
+        rows.append([photo_features(query, traits, score, best) for score in trial.scores[kept]])
         labels.append(trial.shows[kept])
     # Where there is one right photo it is mostly the best, which says little about the others.
     worth = np.array([min(shows.sum() - 0.9, 5) for shows in labels])

@@ -19,6 +19,7 @@ AFTER_NOUNS = {"", "and", "at", "by", "in", "is", "near", "next", "on", "that", 
 NOT_A_HEAD = ("ing", "ed", "ts", "ds", " who")  # "man riding", "plate topped", "dog sits"
 NOUN_SHARE = 0.15
 CORPUS_LEAST = 12  # times that a thing is named in a large body of captions
+LEAST_PRECISION = 0.5
 
 
 def find_things(sentences: Iterable[str], *, least: int) -> list[str]:
@@ -94,6 +95,14 @@ def average_precision(order: np.ndarray, shows: np.ndarray, may_show: np.ndarray
     """Of photos in this order. One that only may show the thing counts neither way."""
     relevant = shows[order[(shows | ~may_show)[order]]]
     return float(np.mean(np.cumsum(relevant)[relevant] / (1 + np.flatnonzero(relevant))))
+
+
+def is_findable(scores: np.ndarray, shows: np.ndarray, may_show: np.ndarray) -> bool:
+    """Captions seldom name all that is in view. A thing for which they and the model disagree on
+    most photos, such as "background", says nothing about where a cutoff belongs.
+    """
+    order = np.argsort(-scores)
+    return not shows.any() or average_precision(order, shows, may_show) >= LEAST_PRECISION
 
 
 def _telling(sentence: str) -> set[str]:
