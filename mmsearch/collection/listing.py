@@ -77,11 +77,11 @@ def _sorted(view: CatalogView, chosen: np.ndarray | None, sort: Sort, wanted: in
     limit = 2 * min(wanted, pool) * count // max(pool, 1) + 1
     while chosen is None or limit < KEYS_FOR_A_PHOTO * pool:
         listed = fields.in_order(view.database, sort.field, sort.descending, limit)
-        numbers = listed[np.sort(np.unique(listed, return_index=True)[1])]
         if chosen is None:
-            numbers = without(numbers, absent_photos(view))
+            kept = without(listed, absent_photos(view))
         else:
-            numbers = numbers[among(numbers, chosen)]
+            kept = listed[np.isin(listed, chosen)]
+        numbers = kept[np.sort(np.unique(kept, return_index=True)[1])]
         if len(numbers) >= wanted:
             return numbers
         if len(listed) < limit:
