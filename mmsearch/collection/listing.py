@@ -80,7 +80,7 @@ def _sorted(view: CatalogView, chosen: np.ndarray | None, sort: Sort, wanted: in
         if chosen is None:
             kept = without(listed, absent_photos(view))
         else:
-            kept = listed[np.isin(listed, chosen)]
+            kept = listed[np.isin(listed, chosen, kind="table")]
         numbers = kept[np.sort(np.unique(kept, return_index=True)[1])]
         if len(numbers) >= wanted:
             return numbers
