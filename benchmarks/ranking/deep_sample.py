@@ -1,6 +1,7 @@
 """effort="deep" on a seeded sample of queries, looking at no more photos than it must."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -11,8 +12,27 @@ from mmsearch.evaluation.retrieval import cached_plan, query_ranks
 from mmsearch.models.scorer import Scorer
 from mmsearch.ranking import deep
 from mmsearch.ranking.stage import Candidates, StageScores
+from mmsearch.ranking.text import TextStage
 
 QUERIES = 1000
+
+
+class RememberedStage:
+    """Scores each pair once, however often its query is ranked."""
+
+    def __init__(self, stage: TextStage) -> None:
+        self.term, self.depth, self._score = stage.term, stage.depth, stage.score
+        self._known: dict[tuple[bytes, str], np.ndarray] = {}
+
+    def score(self, pairs: Candidates) -> StageScores:
+        photos = [row.tobytes() for row in pairs.vectors()]
+        numbers = zip(pairs.photo_index, pairs.sentence_index, strict=True)
+        keys = [(photos[p], pairs.sentences[s]) for p, s in numbers]
+        if new := [place for place, key in enumerate(keys) if key not in self._known]:
+            which = {name: getattr(pairs, name)[new] for name in ("photo_index", "sentence_index")}
+            scores = np.transpose(self._score(replace(pairs, **which)))
+            self._known.update(zip((keys[place] for place in new), scores, strict=True))
+        return StageScores(*np.transpose([self._known[key] for key in keys]))
 
 
 class DeepSample:
@@ -20,6 +40,7 @@ class DeepSample:
 
     def __init__(self, scorer: Scorer, data: Dataset, queries: int = QUERIES) -> None:
         self.plan, self.data = cached_plan(scorer, "deep"), data
+        self.plan.stages[0] = RememberedStage(self.plan.stages[0])
         random, sizes = np.random.default_rng(0), (len(data.sentences), len(data.images))
         self.queries = Queries(*(np.sort(random.permutation(size)[:queries]) for size in sizes))
         photos = (data.images[number] for number in data.image_index)

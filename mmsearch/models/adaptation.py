@@ -20,6 +20,7 @@ from mmsearch.models.scorer import Reconstruction
 KERNEL_SHARPNESS = 1.5
 GATE_WIDTH = 0.1  # of cosine, over which the adaptation fades out
 SENTENCE_HUBNESS, PHOTO_HUBNESS = 0.9, 0.5
+FOREIGN_WIDTH, MOST_LIFT = 0.5, 2.0  # of hubness, times its sharpness
 ROWS_AT_ONCE = 1024
 
 
@@ -29,6 +30,7 @@ class AdaptationConfig:
     new_words: Sequence[str]  # those that are not everyday English
     alike: float  # a sentence this near to one of the user's is adapted in full
     sharpness: float  # of the soft maximum that measures hubness
+    foreign: float  # a sentence with less hubness among the user's photos is about other things
     length: float = 1.0  # of what is added to a sentence's vector
     sentence_hubness: float = 0.0  # that of a typical sentence of the user's
     photo_hubness: float = 0.0  # that of the user's least common photos
@@ -49,15 +51,16 @@ class Adaptation:
         return Adaptation(replace(self.config, **numbers), self.tensors)
 
     def adapt(self, sentences: Sequence[str], base: Reconstruction) -> Reconstruction:
-        vectors, bias = base.vectors.copy(), base.bias.copy()
+        vectors, bias, sharpness = base.vectors.copy(), base.bias.copy(), self.config.sharpness
         for start in range(0, len(sentences), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
             old, old_bias = torch.tensor(vectors[rows]), torch.tensor(bias[rows])
             step, step_bias = self.steps(sentences[rows], old)
             hubness = self.sentence_hubness(old + step, old_bias + step_bias)
             step_bias += self.config.level
-            step_bias -= SENTENCE_HUBNESS * (hubness - self.config.sentence_hubness)
-            weight = self._weights(sentences[rows], old)
+            lift = (self.config.sentence_hubness - hubness).clamp(max=MOST_LIFT / sharpness)
+            step_bias += SENTENCE_HUBNESS * lift
+            weight = self._weights(sentences[rows], old, old_bias)
             vectors[rows] += (weight[:, None] * step).numpy()
             bias[rows] += (weight * step_bias).numpy()
         return Reconstruction(vectors, bias)
@@ -97,9 +100,12 @@ class Adaptation:
             shares.append(len(telling & new_words) / max(len(telling), 1))
         return torch.tensor(shares)
 
-    def _weights(self, sentences: Sequence[str], vectors: Tensor) -> Tensor:
+    def _weights(self, sentences: Sequence[str], vectors: Tensor, bias: Tensor) -> Tensor:
+        """Like wording is not enough: adapted, a sentence on other things would outscore all."""
         nearest = (F.normalize(vectors) @ self.tensors["anchors"].T).amax(1)
         alike = ((nearest - self.config.alike) / GATE_WIDTH + 1).clamp(0, 1)
+        lead = (self.sentence_hubness(vectors, bias) - self.config.foreign) * self.config.sharpness
+        alike *= (lead / FOREIGN_WIDTH + 1).clamp(0, 1)
         new = self.config.new_word_strength * self.shares_of_new_words(sentences)
         return torch.maximum(self.config.strength * alike, new)
 

@@ -39,8 +39,8 @@ LARGE = SiglipConfig(
 )
 # Vectors of COCO's training photos and captions, by `python -m benchmarks.ranking.large_banks`.
 BANKS = Path(__file__).with_name("large_banks.safetensors")
-# Not fitted. `python -m benchmarks.ranking.tune_deep` tries others on validation data.
-PHOTO_BIAS, SENTENCE_BIAS = 0.3, 0.3
+# Chosen on validation data, by `python -m benchmarks.ranking.tune_deep`.
+PHOTO_BIAS, SENTENCE_BIAS = 0.2, 0.5
 _STORED = np.dtype("<f2")
 
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 from PIL import Image
+from torch.nn.functional import normalize
 
 import mmsearch
 from mmsearch.cli.main import commands
@@ -105,12 +106,29 @@ def test_an_encoder_alone_is_fine_tuned_twice_and_keeps_both(tmp_path):
 def test_cross_validation_turns_down_what_does_not_help(shuffled, strengths):
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        photos = torch.nn.functional.normalize(torch.randn(80, 16))
+        photos = normalize(torch.randn(80, 16))
         hidden = 2 * photos.roll(1, 1)[torch.randperm(80) if shuffled else slice(None)]
-        sentences = torch.nn.functional.normalize(photos + hidden)
+        sentences = normalize(photos + hidden)
         texts, zeros = [f"{n}" for n in range(80)], torch.zeros(80)
         data = Scored(photos, zeros, texts, sentences, zeros, torch.arange(80))
         assert fit_adaptation(data, set(texts)).config.strength in strengths
+
+
+def test_like_wording_about_other_photos_keeps_its_score():
+    def scored(subject):
+        """Sentences share their wording, which is most of their vectors, whatever the subject."""
+        axes, own = torch.eye(32), normalize(torch.randn(80, 32) * (torch.arange(32) > 2))
+        photos = normalize(axes[subject] + own)
+        sentences = normalize(4 * axes[2] + axes[subject] + own.roll(1, 1) * (torch.arange(32) > 2))
+        texts, zeros = [f"{n}" for n in range(80)], torch.zeros(80)
+        return Scored(photos, zeros, texts, sentences, zeros, torch.arange(80))
+
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        users, others = scored(0), scored(1)
+        adaptation = fit_adaptation(users, set(users.texts))
+    assert adaptation.config.strength and not users.scores(adaptation).allclose(users.scores())
+    assert (others.scores(adaptation) - others.scores()).std(0).max() < 1e-6
 
 
 def test_training_from_nothing_on_little_points_to_fine_tuning(pets, tmp_path):

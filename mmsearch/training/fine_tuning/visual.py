@@ -24,6 +24,7 @@ RIDGE, WORD_WEIGHT = 1.0, 0.25
 STEP_SPREAD, HUBNESS_SHARPNESS = 0.6, 1.4  # against the spread of the model's own scores
 MAIN_AXES = 20  # of the photos: variance beyond theirs is evened out
 RARE = 0.02  # the share of the user's own sentences and photos that count as unlike the rest
+FOREIGN = 0.05  # the share of the user's sentences that count as fitting no other of the photos
 MOST_ANCHORS, MOST_WORDS = 2048, 8192
 
 
@@ -43,11 +44,15 @@ def fit_regression(data: Scored, everyday_words: set[str]) -> Adaptation:
     spread = max(few.scores().std(1).mean().item(), by_chance, 1e-6)
     cosines = F.normalize(few.sentences) @ F.normalize(few.sentences).T
     nearest_of_others = cosines.masked_fill(few.owners[:, None] == few.owners, -1).amax(1)
+    own = torch.arange(len(few.photos))[:, None] == few.owners
+    sharpness = HUBNESS_SHARPNESS / spread
+    fits = (sharpness * few.scores().masked_fill(own.T, -1)).logsumexp(1) / sharpness
     config = AdaptationConfig(
         words,
         new_words,
         alike=nearest_of_others.quantile(RARE).item(),
-        sharpness=HUBNESS_SHARPNESS / spread,
+        sharpness=sharpness,
+        foreign=fits.quantile(FOREIGN).item(),
     )
     steps, step_bias = Adaptation(config, tensors).steps(few.texts, few.sentences)
     length = STEP_SPREAD * spread / max((steps @ few.photos.T).std(1).mean().item(), 1e-6)
@@ -55,7 +60,6 @@ def fit_regression(data: Scored, everyday_words: set[str]) -> Adaptation:
     tensors |= {"photos": few.photos, "photo_bias": few.photo_bias}
     adaptation = Adaptation(config, tensors | {"sentences": sentences, "sentence_bias": bias})
 
-    own = torch.arange(len(few.photos))[:, None] == few.owners
     of_others = adaptation.sentence_scores(few.photos).masked_fill(own, -torch.inf)
     return adaptation.changed(
         length=length,
