@@ -16,9 +16,9 @@ from mmsearch.ranking.ranking import Ranking, missing
 from mmsearch.ranking.stage import Candidates, StageScores
 
 DEPTH, LARGE_MARGIN, MARGIN = 4, 0.025, 0.01  # these bound the cost
-# Not fitted. `python -m benchmarks.ranking.tune_deep` tries others on validation data.
-LARGE_WEIGHT, TYPICAL_LEAD = 0.5, 0.0
-WEIGHT, PRIOR_POWER, TYPICAL_GAIN = 0.001, 0.7, -0.29
+# Chosen on validation data, by `python -m benchmarks.ranking.tune_deep`.
+LARGE_WEIGHT, TYPICAL_LEAD = 0.5, -0.002
+WEIGHT, PRIOR_POWER, TYPICAL_GAIN = 0.001, 0.7, -0.21
 
 
 @dataclass(frozen=True)
