@@ -3,7 +3,7 @@
 python -m benchmarks.ranking.fine_tuning DATA_FOLDER [--validate] [--no-coco]
 
 A seeded 200 of RSICD's 300 photos train, and the other 100 test. With --validate, 130 of the 200
-train and 70 test, which is how the constants were chosen. Features are cached.
+train and 70 test, which is how the constants were chosen, with an eye on coco/val.
 """
 
 import argparse
