@@ -30,7 +30,8 @@ __all__ = ["DEFAULT_CAPTIONER", "Captioner", "load_captioner"]
 
 BEFORE_PHOTO = "<|im_start|>User:<fake_token_around_image><global-img>"
 AFTER_PHOTO = "<fake_token_around_image>{request}<end_of_utterance>\nAssistant:"
-REQUEST = "Describe this image in one short sentence."
+REQUEST = "Describe this image in one short sentence."  # that a scored sentence answers
+CAPTION_REQUEST = "Write a short caption for this photo."  # to the other it writes long lists
 MAX_TOKENS = 64
 _SCALE = np.dtype("<f4")
 
@@ -52,10 +53,11 @@ class Captioner:
             convert_to_int8(self.network.model.text_model.layers)
         self.network.to(device, self.dtype)
         self._to_logits = fixed_linear(self.network.lm_head.weight.detach())
-        self._around = [
-            self._embed(self._tokens(text, special=True))
-            for text in (BEFORE_PHOTO, AFTER_PHOTO.format(request=REQUEST))
-        ]
+        self._before = self._embed(self._tokens(BEFORE_PHOTO, special=True))
+        self._after = {
+            request: self._embed(self._tokens(AFTER_PHOTO.format(request=request), special=True))
+            for request in (REQUEST, CAPTION_REQUEST)
+        }
 
     def prepare(self, source: ImageSource) -> np.ndarray:
         image = load_image(source, min_side=self.side)
@@ -112,7 +114,7 @@ class Captioner:
 
     @torch.inference_mode()
     def write(self, look: bytes, beam_size: int = 1) -> str:
-        prompt = self._prompt(look)[None]
+        prompt = self._prompt(look, CAPTION_REQUEST)[None]
         written = self.network.generate(
             inputs_embeds=prompt,
             attention_mask=torch.ones(prompt.shape[:2], dtype=torch.int64, device=self.device),
@@ -157,8 +159,8 @@ class Captioner:
         wanted = torch.tensor(tokens, device=self.device)
         return -F.cross_entropy(logits, wanted, reduction="none").cpu().numpy()
 
-    def _prompt(self, look: bytes) -> Tensor:
-        before, after = self._around
+    def _prompt(self, look: bytes, request: str = REQUEST) -> Tensor:
+        before, after = self._before, self._after[request]
         count = len(look) // (before.shape[1] + _SCALE.itemsize)
         scales = np.frombuffer(look, _SCALE, count)[:, None]
         codes = np.frombuffer(look, np.int8, offset=scales.nbytes).reshape(count, -1)
