@@ -17,6 +17,15 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield chunk
 
 
+def made_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """A thread makes the next item while the caller uses this one. No item may be None."""
+    with ThreadPoolExecutor(1, "mmsearch-ahead") as pool:
+        pending = pool.submit(next, items, None)
+        while (item := pending.result()) is not None:
+            pending = pool.submit(next, items, None)
+            yield item
+
+
 def read_ahead(
     read: Callable[[Item], Result], items: Iterable[Item], *, ahead: int
 ) -> Iterator[Result]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mmsearch.ingest.vectors import encode_soundly
-from mmsearch.iteration import chunks
+from mmsearch.iteration import chunks, made_ahead
 from mmsearch.photos.video import open_video
 from mmsearch.photos.video_scenes import scene_frames
 
@@ -20,7 +20,8 @@ SAME_PICTURE = 0.98  # the cosine from which a frame adds nothing to an earlier 
 def encode_moments(encoder: "ImageEncoder", path: Path) -> list[tuple[float, np.ndarray]]:
     """Seconds and vectors, the most typical first. Raises PhotoError."""
     moments: list[tuple[float, np.ndarray]] = []
-    for batch in chunks(_pixels(encoder, path), encoder.batch_size):
+    # A keyframe is decoded on one core, so the others encode meanwhile.
+    for batch in made_ahead(chunks(_pixels(encoder, path), encoder.batch_size)):
         vectors = encode_soundly(encoder, np.stack([pixels for _, pixels in batch]))
         for (seconds, _), vector in zip(batch, vectors, strict=True):
             if all(vector @ earlier < SAME_PICTURE for _, earlier in moments):
