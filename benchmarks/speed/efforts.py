@@ -1,6 +1,7 @@
 """Time per query at each effort, and of `refine`: python -m benchmarks.speed.efforts DATA_FOLDER
 
-Run it on an idle machine. The collection is coco/val, and is kept in the cache folder.
+Run it on an idle machine. The collection is coco/val, and is kept in the cache folder. The
+first run also quantises the networks and refines the photos, which counts in its memory.
 """
 
 import argparse
@@ -48,6 +49,11 @@ def print_refine(paths: list[Path]) -> None:
     print(f"That is {took / towers:.2f} times its two image towers alone")
 
 
+def print_peak_memory(when: str) -> None:
+    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(f"Peak memory {when}: {gigabytes:.2f} GB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
@@ -63,8 +69,9 @@ def main() -> None:
         times = [seconds(search) for search in searches][WARM_UP:]
         cells = (f"{summary(times):.3f}" for summary in (np.median, np.mean, np.max))
         print(f"| `{effort}` | {' | '.join(cells)} |", flush=True)
+    print_peak_memory("so far")
     print_refine(data.images[:REFINED])
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")
+    print_peak_memory("with `refine`")
 
 
 if __name__ == "__main__":

@@ -27,19 +27,20 @@ def int8_layers(
 ) -> list[Layer]:
     """`identity` names the tower's weights. `samples` gives inputs to its first layer."""
     key = hashlib.sha256(f"{identity} {VERSION}".encode()).hexdigest()[:16]
-    if (tensors := _read(key)) is None:
+    if (path := _find(key)) is None:
         tensors = _quantise(weights, shape, samples())
         try:
-            _write(key, tensors)
+            path = _write(key, tensors)
         except (OSError, SafetensorError) as error:
             logger.warning(
                 "The encoder's int8 weights cannot be saved (%s), so every start takes seconds "
                 "longer. Set MMSEARCH_CACHE to a folder that can be written.",
                 error,
             )
-        else:
-            tensors = _read(key) or tensors  # mapped, which frees the memory
-    return [int8_layer(tensors, number, shape) for number in range(shape.layers)]
+            return [int8_layer(tensors, number, shape) for number in range(shape.layers)]
+        del tensors
+    # Mapped anew for each layer, so that only its pages are resident beside the packed copies.
+    return [int8_layer(load_file(path), number, shape) for number in range(shape.layers)]
 
 
 def _quantise(weights: Callable[[], Weights], shape: TowerShape, x: Tensor) -> Tensors:
@@ -53,22 +54,22 @@ def _quantise(weights: Callable[[], Weights], shape: TowerShape, x: Tensor) -> T
     return tensors
 
 
-def _read(key: str) -> Tensors | None:
+def _find(key: str) -> Path | None:
     """A file's name ends in its digest, since damage would give wrong vectors and no error."""
     with suppress(OSError):
         for path in sorted(_folder().glob(f"{key}-*.safetensors")):
             if has_digest(path, path.stem.removeprefix(f"{key}-")):
-                return load_file(path)
+                return path
             path.unlink()
     return None
 
 
-def _write(key: str, tensors: Tensors) -> None:
+def _write(key: str, tensors: Tensors) -> Path:
     _folder().mkdir(exist_ok=True)
     partial = _folder() / f"{uuid.uuid4().hex}.partial"
     try:
         save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial)
-        partial.replace(_folder() / f"{key}-{sha256_of(partial)}.safetensors")
+        return partial.replace(_folder() / f"{key}-{sha256_of(partial)}.safetensors")
     finally:
         partial.unlink(missing_ok=True)
 

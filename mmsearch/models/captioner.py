@@ -1,9 +1,11 @@
 """A pretrained captioner that looks at the pixels: T and captions for effort="deep"."""
 
+import copy
 import hashlib
 import re
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -52,7 +54,7 @@ class Captioner:
         if is_int8:
             convert_to_int8(self.network.model.text_model.layers)
         self.network.to(device, self.dtype)
-        self._to_logits = fixed_linear(self.network.lm_head.weight.detach())
+        self.network.lm_head = _PackedHead(self.network.lm_head.weight.detach())
         self._before = self._embed(self._tokens(BEFORE_PHOTO, special=True))
         self._after = {
             request: self._embed(self._tokens(AFTER_PHOTO.format(request=request), special=True))
@@ -85,11 +87,11 @@ class Captioner:
         """
 
         def score(texts: list[str]) -> np.ndarray:
-            prompt = self._prompt(look or self._blank)
+            prompt, past = (self._prompt(look), None) if look else self._blank_prompt
             scores = np.full((len(texts), MAX_TOKENS), np.nan, np.float32)
             for row, text in zip(scores, texts, strict=True):
                 tokens = self._tokens(" " + text)[:MAX_TOKENS]
-                row[: len(tokens)] = self._read(prompt, tokens)
+                row[: len(tokens)] = self._read(prompt, tokens, copy.deepcopy(past))
             return scores
 
         texts = [as_written(sentence) for sentence in sentences]
@@ -97,6 +99,20 @@ class Captioner:
             return score(texts)
         photo = hashlib.sha256(look or b"").hexdigest()
         return cached_vectors(f"{self.name}:{self.precision}:{REQUEST}:{photo}", texts, score)
+
+    def paired_likelihoods(
+        self, looks: Sequence[bytes], sentences: Sequence[str], *, cache: bool = False
+    ) -> np.ndarray:
+        """`token_likelihoods` of each sentence with the look in the same place."""
+
+        def score(place: Tensor) -> Tensor:
+            look, sentence = looks[int(place)], sentences[int(place)]
+            return torch.from_numpy(self.token_likelihoods(look, [sentence], cache=cache))
+
+        places = torch.arange(len(looks))
+        if self.precision == "int8":
+            return one_at_a_time(score, places).numpy()
+        return torch.cat([*map(score, places)]).numpy()
 
     def by_word(self, sentence: str, values: np.ndarray) -> tuple[list[str], np.ndarray]:
         """The sentence's words, and for each the sum of its tokens' `values`."""
@@ -125,8 +141,14 @@ class Captioner:
         return self.tokenizer.decode(written[0], skip_special_tokens=True).strip()
 
     @forks.cached_property
-    def _blank(self) -> bytes:
-        return self.look(np.full((1, self.side, self.side, 3), 128, np.uint8))[0]
+    @torch.inference_mode()
+    def _blank_prompt(self) -> tuple[Tensor, Any]:
+        """Its last token, and the keys and values of the rest, which every prior shares."""
+        from transformers import DynamicCache
+
+        prompt = self._prompt(self.look(np.full((1, self.side, self.side, 3), 128, np.uint8))[0])
+        self._hidden(prompt[:-1], past := DynamicCache())
+        return prompt[-1:], past
 
     def _take_image_tower(self) -> list[Layer]:
         """It is a SigLIP, which our own layers run several times as fast on a CPU."""
@@ -151,13 +173,17 @@ class Captioner:
         return model.connector(model.vision_model.post_layernorm(x))
 
     @torch.inference_mode()
-    def _read(self, prompt: Tensor, tokens: list[int]) -> np.ndarray:
+    def _read(self, prompt: Tensor, tokens: list[int], past: Any) -> np.ndarray:
         """One sentence a pass, so that a score never depends on its batch."""
-        sequence = torch.cat([prompt, self._embed(tokens[:-1])])[None]
-        hidden = self.network.model.text_model(inputs_embeds=sequence, use_cache=False)[0]
-        logits = self._to_logits(hidden[0, len(prompt) - 1 :]).float()
+        hidden = self._hidden(torch.cat([prompt, self._embed(tokens[:-1])]), past)
+        logits = self.network.lm_head(hidden[len(prompt) - 1 :]).float()
         wanted = torch.tensor(tokens, device=self.device)
         return -F.cross_entropy(logits, wanted, reduction="none").cpu().numpy()
+
+    def _hidden(self, sequence: Tensor, past: Any) -> Tensor:
+        """Adds to `past`. That goes by position, since transformers has changed its keyword."""
+        read = self.network.model.text_model
+        return read(None, None, None, past, sequence[None], use_cache=past is not None)[0][0]
 
     def _prompt(self, look: bytes, request: str = REQUEST) -> Tensor:
         before, after = self._before, self._after[request]
@@ -174,6 +200,14 @@ class Captioner:
 
     def _embed(self, tokens: list[int]) -> Tensor:
         return self.network.get_input_embeddings().weight.detach()[tokens]
+
+
+class _PackedHead(torch.nn.Module):
+    """The output layer, with only the packed copy of its 100 MB of weights."""
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        self.forward = fixed_linear(weight)
 
 
 _tokenizing = forks.Lock()

@@ -87,9 +87,8 @@ def token_likelihoods(
     priors = dict(
         zip(distinct, captioner.token_likelihoods(None, distinct, cache=cache), strict=True)
     )
-    pairs = zip(looks, sentences, strict=True)
-    seen = [captioner.token_likelihoods(look, [text], cache=cache)[0] for look, text in pairs]
-    return np.stack(seen), np.stack([priors[sentence] for sentence in sentences])
+    seen = captioner.paired_likelihoods(looks, sentences, cache=cache)
+    return seen, np.stack([priors[sentence] for sentence in sentences])
 
 
 def text_scores(seen: np.ndarray, prior: np.ndarray) -> np.ndarray:
