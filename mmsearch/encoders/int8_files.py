@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch import Tensor
 
 from mmsearch.cache_folder import cache_folder
@@ -39,8 +39,7 @@ def int8_layers(
             )
             return [int8_layer(tensors, number, shape) for number in range(shape.layers)]
         del tensors
-    # Mapped anew for each layer, so that only its pages are resident beside the packed copies.
-    return [int8_layer(load_file(path), number, shape) for number in range(shape.layers)]
+    return [int8_layer(_read_layer(path, number), number, shape) for number in range(shape.layers)]
 
 
 def _quantise(weights: Callable[[], Weights], shape: TowerShape, x: Tensor) -> Tensors:
@@ -62,6 +61,13 @@ def _find(key: str) -> Path | None:
                 return path
             path.unlink()
     return None
+
+
+def _read_layer(path: Path, number: int) -> Tensors:
+    """Mapped anew, so that only this layer's pages are resident beside the packed copies."""
+    with safe_open(path, "pt") as file:
+        names = file.keys()
+        return {name: file.get_tensor(name) for name in names if name.startswith(f"{number}.")}
 
 
 def _write(key: str, tensors: Tensors) -> Path:
