@@ -138,7 +138,7 @@ class Captioner:
             num_beams=beam_size,
             do_sample=False,
         )
-        return self.tokenizer.decode(written[0], skip_special_tokens=True).strip()
+        return first_sentence(self.tokenizer.decode(written[0], skip_special_tokens=True))
 
     @forks.cached_property
     @torch.inference_mode()
@@ -224,6 +224,12 @@ def as_written(sentence: str) -> str:
     plain = re.sub(r" (?=[.,;:!?]|'s\b)", "", " ".join(sentence.lower().split()))
     plain = plain.rstrip(".") or plain
     return plain[:1].upper() + plain[1:]
+
+
+def first_sentence(text: str) -> str:
+    """The captioner may ramble on until it is cut off. A capitalised "St." ends no sentence."""
+    end = re.search(r"\b[a-z]+[.!?](?=\s+[A-Z])", text)
+    return text[: end.end() if end else None].strip()
 
 
 def _digest(model: torch.nn.Module) -> str:

@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
-from mmsearch.models.captioner import REQUEST, Captioner
+from mmsearch.models.captioner import REQUEST, Captioner, first_sentence
 from mmsearch.models.model import scorer_of
 from mmsearch.ranking import deep
 from mmsearch.ranking.looks import Subject
@@ -117,6 +117,20 @@ def test_the_captioner_scores_as_in_transformers(scorer, paths, precision, toler
         scores = network(**inputs).logits[0, :-1].log_softmax(-1)
     expected = scores.gather(1, inputs["input_ids"][0, 1:, None])[-5:, 0]
     np.testing.assert_allclose(shared[~np.isnan(shared)], expected, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        (
+            " A person in the snow. The sky is clear. They hold poles, which",
+            "A person in the snow.",
+        ),
+        ("A 2.5 m sign for St. Louis", "A 2.5 m sign for St. Louis"),
+    ],
+)
+def test_a_caption_is_the_first_sentence_that_the_captioner_writes(written, kept):
+    assert first_sentence(written) == kept
 
 
 def test_deep_writes_captions(model, paths):
