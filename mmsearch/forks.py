@@ -12,7 +12,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import dropwhile
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any, Protocol, TypeVar
 from weakref import WeakSet
 
@@ -129,15 +131,19 @@ def _before_fork() -> None:
         _gate.changed.wait_for(lambda: _gate.inside.keys() <= alone, LONGEST_POSTPONEMENT)
     _end_openmp_threads()
     deadline = time.monotonic() + LONGEST_POSTPONEMENT
-    while _another_thread_imports_us() and time.monotonic() < deadline:
+    while _another_thread_imports_for_us() and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
 
 
-def _another_thread_imports_us() -> bool:
-    """Parts of mmsearch are imported on first use, and a child could not finish such an import."""
-    locks = getattr(sys.modules["_frozen_importlib"], "_module_locks", {}).copy()
-    ours = (reference() for name, reference in locks.items() if name.startswith("mmsearch."))
-    return any(lock and lock.owner not in (None, threading.get_ident()) for lock in ours)
+def _another_thread_imports_for_us() -> bool:
+    """We and our libraries import on first use, and a child could not finish such an import."""
+    for thread, innermost in sys._current_frames().items():
+        modules = (str(frame.f_globals.get("__name__")) for frame, _ in walk_stack(innermost))
+        importers = dropwhile(lambda name: name != "importlib._bootstrap", modules)
+        for_us = any(name.partition(".")[0] == "mmsearch" for name in importers)
+        if for_us and thread != threading.get_ident():
+            return True
+    return False
 
 
 def _end_openmp_threads() -> None:

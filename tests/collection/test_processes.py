@@ -14,14 +14,16 @@ from benchmarks.cheap_model import random_vectors
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 START = """
-import os, signal, sys, threading, time, traceback
+import faulthandler, os, signal, sys, threading, time, traceback
 import mmsearch
 from benchmarks.cheap_model import cheap_model, picture, random_vectors
 folder, database = sys.argv[1], sys.argv[2] or None
-photos = mmsearch.Collection(folder, model=cheap_model(), database=database)
+photos = mmsearch.Collection(folder, model=(model := cheap_model()), database=database)
 
 def in_child(work):
     if not (child := os.fork()):
+        faulthandler.enable()
+        faulthandler.register(signal.SIGALRM, chain=True)  # shows where it hangs
         signal.alarm(100)
         try:
             work()
@@ -29,7 +31,7 @@ def in_child(work):
         finally:
             traceback.print_exc()
             os._exit(1)
-    assert os.waitpid(child, 0)[1] == 0
+    assert (status := os.waitpid(child, 0)[1]) == 0, status
 """
 AFTER_OPENMP = """
 import faiss, torch
@@ -65,6 +67,18 @@ for thread in threads:
     thread.join()
 assert len(photos.get(range(4))) == 4
 """
+DURING_AN_IMPORT = """
+photos.add_vectors(random_vectors(1))
+with open(os.path.join(folder, "slow.py"), "w") as file:
+    file.write("import __main__, time; __main__.begun.set(); time.sleep(0.5)")
+sys.path.append(folder)
+begun, encoder = threading.Event(), mmsearch.models.model.scorer_of(model).encoder
+encode = encoder.encode_pixels
+encoder.encode_pixels = lambda pixels: (__import__("slow"), encode(pixels))[1]
+threading.Thread(target=model.encode_images, args=[picture(0)]).start()
+begun.wait()
+in_child(lambda: photos.add_images(picture(1)))
+"""
 KILLED_WITH_A_CHILD = """
 photos.add_vectors(random_vectors(1), ids="a")
 with photos._catalog.refresh_lock(), photos._catalog.writer_lock():
@@ -95,6 +109,11 @@ def test_a_child_computes_on_several_threads_after_its_parent_has(folder):
 
 def test_a_child_forked_among_writing_and_searching_threads_does_both(folder, database):
     ended = run(AMONG_BUSY_THREADS, folder, database)
+    assert ended.returncode == 0, ended.stderr
+
+
+def test_a_fork_waits_for_a_library_that_another_thread_loads_on_first_use(folder):
+    ended = run(DURING_AN_IMPORT, folder)
     assert ended.returncode == 0, ended.stderr
 
 
