@@ -216,7 +216,7 @@ def commits(bench: Bench) -> None:
 
 def sizes(bench: Bench) -> None:
     folder = collection_folder(bench.photos)
-    snapshot = max(folder.glob("snapshots/photos/*/*/"), key=lambda each: each.stat().st_mtime)
+    snapshot = only_segment(searcher_of(bench.large)).rows.vectors._folder
     files = {"catalogue": [each for each in folder.iterdir() if each.is_file()]}
     files |= {each.name: [each] for each in sorted(snapshot.iterdir()) if each.suffix != ".json"}
     for name, paths in files.items():
