@@ -131,12 +131,20 @@ def _before_fork() -> None:
         _gate.changed.wait_for(lambda: _gate.inside.keys() <= alone, LONGEST_POSTPONEMENT)
     _end_openmp_threads()
     deadline = time.monotonic() + LONGEST_POSTPONEMENT
-    while _another_thread_imports_for_us() and time.monotonic() < deadline:
+    # A child could not finish another thread's import.
+    while (_another_imports_us() or _another_imports_for_us()) and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
 
 
-def _another_thread_imports_for_us() -> bool:
-    """We and our libraries import on first use, and a child could not finish such an import."""
+def _another_imports_us() -> bool:
+    """A part of mmsearch, whoever asked for it. Unpickling may, with none of our code running."""
+    locks = getattr(sys.modules["_frozen_importlib"], "_module_locks", {}).copy()
+    ours = (reference() for name, reference in locks.items() if name.startswith("mmsearch."))
+    return any(lock and lock.owner not in (None, threading.get_ident()) for lock in ours)
+
+
+def _another_imports_for_us() -> bool:
+    """Any module, under a call of ours: our libraries import their own parts on first use."""
     for thread, innermost in sys._current_frames().items():
         modules = (str(frame.f_globals.get("__name__")) for frame, _ in walk_stack(innermost))
         importers = dropwhile(lambda name: name != "importlib._bootstrap", modules)

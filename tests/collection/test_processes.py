@@ -67,12 +67,21 @@ for thread in threads:
     thread.join()
 assert len(photos.get(range(4))) == 4
 """
-DURING_AN_IMPORT = """
+SLOW_MODULE = """
 photos.add_vectors(random_vectors(1))
 with open(os.path.join(folder, "slow.py"), "w") as file:
     file.write("import __main__, time; __main__.begun.set(); time.sleep(0.5)")
+begun = threading.Event()
+"""
+DURING_OUR_IMPORT = """
+mmsearch.__path__.append(folder)
+threading.Thread(target=__import__, args=["mmsearch.slow"]).start()
+begun.wait()
+in_child(lambda: __import__("mmsearch.slow"))
+"""
+DURING_A_LIBRARYS_IMPORT = """
 sys.path.append(folder)
-begun, encoder = threading.Event(), mmsearch.models.model.scorer_of(model).encoder
+encoder = mmsearch.models.model.scorer_of(model).encoder
 encode = encoder.encode_pixels
 encoder.encode_pixels = lambda pixels: (__import__("slow"), encode(pixels))[1]
 threading.Thread(target=model.encode_images, args=[picture(0)]).start()
@@ -112,8 +121,13 @@ def test_a_child_forked_among_writing_and_searching_threads_does_both(folder, da
     assert ended.returncode == 0, ended.stderr
 
 
+def test_a_fork_waits_for_a_part_of_mmsearch_that_another_thread_imports(folder):
+    ended = run(SLOW_MODULE + DURING_OUR_IMPORT, folder)
+    assert ended.returncode == 0, ended.stderr
+
+
 def test_a_fork_waits_for_a_library_that_another_thread_loads_on_first_use(folder):
-    ended = run(DURING_AN_IMPORT, folder)
+    ended = run(SLOW_MODULE + DURING_A_LIBRARYS_IMPORT, folder)
     assert ended.returncode == 0, ended.stderr
 
 
