@@ -10,7 +10,7 @@ from demo import sample_photos
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import mmsearch
-from mmsearch.photos.decode import load_image
+from mmsearch.photos.decoding.decode import load_image
 
 # None of them has a word of a file's name, so each photo is found by what it shows.
 QUERIES = ["a woman in an orange suit", "ready for lift-off", "eine Katze", "distant galaxies"]

@@ -29,11 +29,11 @@ if TYPE_CHECKING:
     from mmsearch.ingest.report import AddReport, Folder, Interrupted, Summary
     from mmsearch.models.model import Model, Scores
     from mmsearch.models.scorer import WordGains
-    from mmsearch.recipes.loading import load_model
-    from mmsearch.recipes.train import train
-    from mmsearch.search.hits import Hit, Hits, SentenceHit
+    from mmsearch.registry.loading import load_model
+    from mmsearch.registry.train import train
+    from mmsearch.results.hits import Hit, Hits, SentenceHit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AddReport",
     "Collection",
@@ -71,19 +71,19 @@ _MODULES = {
     "Duplicates": "collection.duplicates",
     "Explanation": "display.explanation",
     "Folder": "ingest.report",
-    "Hit": "search.hits",
-    "Hits": "search.hits",
+    "Hit": "results.hits",
+    "Hits": "results.hits",
     "Interrupted": "ingest.report",
     "Model": "models.model",
     "Scores": "models.model",
-    "SentenceHit": "search.hits",
+    "SentenceHit": "results.hits",
     "Summary": "ingest.report",
     "WordGains": "models.scorer",
     "evaluate": "evaluation.retrieval",
     "evaluate_captions": "evaluation.captions",
     "load_dataset": "datasets.loading",
-    "load_model": "recipes.loading",
-    "train": "recipes.train",
+    "load_model": "registry.loading",
+    "train": "registry.train",
 }
 
 

@@ -21,10 +21,10 @@ import mmsearch
 from benchmarks.gpu_check import checks
 from benchmarks.gpu_check.stand_ins import random_siglip, write_photos
 from benchmarks.stopwatch import cpu_name
-from mmsearch.devices import choose_device, choose_precision
 from mmsearch.encoders.siglip import SHA256, Siglip, model_file
 from mmsearch.errors import ModelError
 from mmsearch.papers.recipes import RECIPES
+from mmsearch.runtime.devices import choose_device, choose_precision
 
 CHECKS: dict[str, Callable[[checks.Bench], str]] = {
     "Encoder": checks.encoder,

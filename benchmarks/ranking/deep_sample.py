@@ -11,8 +11,7 @@ from mmsearch.evaluation.ranks import Queries, Ranks
 from mmsearch.evaluation.retrieval import cached_plan, query_ranks
 from mmsearch.models.scorer import Scorer
 from mmsearch.ranking import deep
-from mmsearch.ranking.stage import Candidates, StageScores
-from mmsearch.ranking.text import TextStage
+from mmsearch.ranking.stage import Candidates, StageScores, TextStage
 
 QUERIES = 1000
 

@@ -15,10 +15,10 @@ import mmsearch
 from benchmarks.generated_pages import generated_page
 from benchmarks.ranking.typed.library import caching_encoder, unrelated_captions
 from benchmarks.ranking.typed.things import WORDINGS, things_in
-from mmsearch.cache_folder import cache_folder
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.display.grid import name_of
 from mmsearch.models.text_gate import TextGate
+from mmsearch.runtime.cache_folder import cache_folder
 from mmsearch.training.default.things import average_precision
 
 PAGES = 200

@@ -14,9 +14,9 @@ import faiss
 import numpy as np
 
 from benchmarks.scale.derived_collections import recall, timed
-from mmsearch.cache_folder import cache_folder
 from mmsearch.index.gpu import padded
 from mmsearch.index.rows import Rows
+from mmsearch.runtime.cache_folder import cache_folder
 
 WIDTH = 776
 FACTORY = f"IVF1024,PQ{WIDTH // 2}x4fsr"

@@ -12,11 +12,11 @@ import torch
 
 import mmsearch
 from benchmarks.scale.derived_vectors import derive, real_vectors
-from mmsearch.cache_folder import cache_folder
 from mmsearch.index.nearest import Nearest, best, merge
 from mmsearch.index.rows import Rows
 from mmsearch.index.searcher import Searcher
 from mmsearch.index.segment import Segment
+from mmsearch.runtime.cache_folder import cache_folder
 
 
 def collection_folder(count: int) -> Path:

@@ -10,7 +10,7 @@ import torch
 from PIL import Image, ImageOps
 
 from mmsearch.encoders.siglip import REPOSITORY, REVISION
-from mmsearch.iteration import read_ahead
+from mmsearch.runtime.iteration import read_ahead
 
 Decode = Callable[[Path], Image.Image]
 

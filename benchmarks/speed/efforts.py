@@ -16,11 +16,11 @@ import numpy as np
 import mmsearch
 from benchmarks.ranking.retrieval import SETS
 from benchmarks.stopwatch import cpu_name, seconds
-from mmsearch.cache_folder import cache_folder
 from mmsearch.evaluation.retrieval import cached_plan
 from mmsearch.ingest.refine import lookers_of
 from mmsearch.models.model import scorer_of
 from mmsearch.ranking.look_store import FILE_NAME
+from mmsearch.runtime.cache_folder import cache_folder
 
 QUERIES, WARM_UP, REFINED = 100, 20, 16
 

@@ -80,7 +80,7 @@ def operations(scratch: Path, count: int) -> Iterator[Operation]:
         preview = bundle / f"resources/derivatives/{seed % 16:X}/{seed}_1_105_c.bmp"
         preview.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(original, preview)
-    with patch("mmsearch.photos.apple.library_photo", lambda path: None):
+    with patch("mmsearch.photos.exports.apple.library_photo", lambda path: None):
         photos.add(bundle)
     as_released()
     yield "Apple Photos' previews merged", lambda: photos.add(bundle), {"unchanged": count}

@@ -17,8 +17,8 @@ from PIL import Image, ImageOps
 import mmsearch
 from benchmarks.stopwatch import cpu_name
 from mmsearch.encoders.siglip import Siglip
-from mmsearch.photos.decode import load_image
-from mmsearch.photos.walk import walk
+from mmsearch.photos.decoding.decode import load_image
+from mmsearch.photos.finding.walk import walk
 
 EVERY_PIXEL = 100_000  # as min_side, turns the shortcuts off
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 from benchmarks.generated_videos import write_video
 from benchmarks.stopwatch import cpu_name
-from mmsearch.cache_folder import cache_folder
+from mmsearch.runtime.cache_folder import cache_folder
 
 RATE, SCENES, SECONDS_A_SCENE = 30, 12, 5
 KEYFRAMES = {"every second, as from a phone": "30", "only at cuts": "250"}

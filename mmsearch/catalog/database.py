@@ -21,10 +21,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError
 
-from mmsearch import forks
 from mmsearch.catalog import tables
 from mmsearch.errors import CollectionError
-from mmsearch.iteration import chunks
+from mmsearch.runtime import forks
+from mmsearch.runtime.iteration import chunks
 
 WAIT_SECONDS = 30.0  # for another writer
 CHUNK = 10_000  # rows in one piece of work

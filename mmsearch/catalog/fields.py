@@ -11,7 +11,7 @@ from mmsearch.catalog import keys
 from mmsearch.catalog.database import Database, gather, joined
 from mmsearch.catalog.keys import Key, Scalar, field_key, key_of, text_key
 from mmsearch.catalog.tables import COLUMN_FIELDS, fields, photos
-from mmsearch.iteration import chunks
+from mmsearch.runtime.iteration import chunks
 
 __all__ = ["Scalar", "key_of"]
 

@@ -13,7 +13,7 @@ from sqlalchemy import BigInteger, LargeBinary, Select, and_, bindparam, cast, c
 from mmsearch.catalog import photos, tables
 from mmsearch.catalog.database import Database, gather, joined
 from mmsearch.catalog.roots import Roots, folder_key, folders_above, name_of
-from mmsearch.iteration import chunks
+from mmsearch.runtime.iteration import chunks
 
 MOST_SPELLINGS = 256
 

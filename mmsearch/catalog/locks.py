@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from mmsearch import forks
 from mmsearch.catalog import database as databases
+from mmsearch.runtime import forks
 
 
 class FairLock:

@@ -10,7 +10,7 @@ from mmsearch.catalog.database import Database, gather
 from mmsearch.catalog.photos import LONGEST_VECTOR, longer_than, unpack_vectors
 from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.tables import parts, photos
-from mmsearch.part_ids import FIRST_FURTHER_PART, photo_of, place_of
+from mmsearch.index.part_ids import FIRST_FURTHER_PART, photo_of, place_of
 
 _among: BindParameter[Any] = bindparam("among", expanding=True)
 _of_photos = parts.join(photos, photos.c.content == parts.c.content)

@@ -16,7 +16,7 @@ from mmsearch.catalog.fingerprint import SIZE_SHIFT, Fingerprint
 from mmsearch.catalog.records import FileRow, Photo, Skip, State, StoredFile
 from mmsearch.catalog.roots import Root, Roots, parent_of
 from mmsearch.catalog.tables import COLUMN_FIELDS, contents, photos, skips
-from mmsearch.iteration import chunks
+from mmsearch.runtime.iteration import chunks
 
 logger = logging.getLogger(__name__)
 VECTOR = np.dtype("<f4")

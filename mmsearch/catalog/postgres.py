@@ -24,9 +24,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import ArgumentError
 
-from mmsearch import forks
 from mmsearch.catalog import database, tables
 from mmsearch.errors import CollectionError, InputError, MissingExtraError
+from mmsearch.runtime import forks
 
 LOCKS = ("writer", "refresh")
 ERRORS = {

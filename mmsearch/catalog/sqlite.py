@@ -24,10 +24,10 @@ from sqlalchemy import (
     literal_column,
 )
 
-from mmsearch import forks
 from mmsearch.catalog import database
 from mmsearch.catalog.sqlite_file import CatalogFile, open_file
 from mmsearch.errors import CollectionError
+from mmsearch.runtime import forks
 
 logger = logging.getLogger(__name__)
 CATALOG = "catalog.sqlite"

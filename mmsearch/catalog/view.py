@@ -3,10 +3,10 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
-from mmsearch import forks
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.records import Photo, Revision
 from mmsearch.catalog.roots import Roots, read_roots
+from mmsearch.runtime import forks
 
 Value = TypeVar("Value")
 REMEMBERED_VALUES, REMEMBERED_BYTES = 4096, 64_000_000

@@ -17,8 +17,8 @@ from mmsearch.catalog.records import Photo, Revision, Skip, State, StoredFile
 from mmsearch.catalog.roots import Kind, Roots, machine
 from mmsearch.catalog.sentences import digest_of
 from mmsearch.catalog.words import words_of
-from mmsearch.iteration import chunks
-from mmsearch.part_ids import part_id
+from mmsearch.index.part_ids import part_id
+from mmsearch.runtime.iteration import chunks
 
 NUMBER = np.dtype("<i8")
 _NO_FILE = (None,) * len(StoredFile._fields)

@@ -18,7 +18,7 @@ from mmsearch.cli.options import (
 )
 from mmsearch.cli.output import counted, note, print_json, row
 from mmsearch.photos.formats import how_to_include
-from mmsearch.precision import describe_precision
+from mmsearch.runtime.precision import describe_precision
 
 if TYPE_CHECKING:
     from mmsearch import Collection

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mmsearch.progress import progress_bar
+from mmsearch.runtime.progress import progress_bar
 
 DIRECTIONS, SAMPLE = 126, 2048
 ROWS, COLUMNS = 16_384, 1024  # of one piece of the table of pairs

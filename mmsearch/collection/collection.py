@@ -20,13 +20,13 @@ from mmsearch.collection import editing, inventory, listing, writing
 from mmsearch.collection.indexes import Indexes
 from mmsearch.collection.model_choice import ModelChoice
 from mmsearch.errors import CollectionError
+from mmsearch.filters.filter import parse_filter
+from mmsearch.filters.sorting import check_sort
 from mmsearch.ingest.destination import Destination
 from mmsearch.ingest.report import AddReport, Summary, Tally, tallying
 from mmsearch.ranking.look_store import FILE_NAME, LookStore
-from mmsearch.search.filters import parse_filter
-from mmsearch.search.hits import Hit, Hits, SentenceHit
+from mmsearch.results.hits import Hit, Hits, SentenceHit
 from mmsearch.search.options import Options, check_examples, check_options, check_query
-from mmsearch.search.sorting import check_sort
 from mmsearch.search.steering import examples_of
 
 if TYPE_CHECKING:

@@ -21,11 +21,11 @@ from mmsearch.catalog.view import CatalogView
 from mmsearch.collection.clusters import ROUNDING, cluster
 from mmsearch.collection.listing import as_hits, read_present
 from mmsearch.errors import InputError, PhotoError
-from mmsearch.iteration import chunks
 from mmsearch.photos import likeness
 from mmsearch.photos.source import ImageSource, as_shown
-from mmsearch.progress import progress_bar
-from mmsearch.search.hits import Hit, Hits
+from mmsearch.results.hits import Hit, Hits
+from mmsearch.runtime.iteration import chunks
+from mmsearch.runtime.progress import progress_bar
 
 Kind = Literal["exact", "copy", "unconfirmed", "similar"]
 COMPARED = 4  # of the pictures whose sketches are nearest to one's own

@@ -15,9 +15,9 @@ from mmsearch.catalog.roots import is_online, read_roots
 from mmsearch.catalog.values import check_metadata, check_rows, is_one_row
 from mmsearch.collection.naming import find_named, numbers_in
 from mmsearch.errors import InputError
-from mmsearch.iteration import chunks
-from mmsearch.search.filters import parse_filter
-from mmsearch.search.numbers import among
+from mmsearch.filters.filter import parse_filter
+from mmsearch.filters.sets import among
+from mmsearch.runtime.iteration import chunks
 
 
 def update(catalog: Catalog, fields: Any, paths: Any, ids: Any) -> int:

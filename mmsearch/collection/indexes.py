@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from mmsearch import forks
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.records import Revision
 from mmsearch.collection.model_choice import ModelChoice
 from mmsearch.errors import InputError
+from mmsearch.runtime import forks
 
 if TYPE_CHECKING:
     from mmsearch.index.searcher import Searcher
@@ -63,7 +63,7 @@ class Indexes:
     def _open(self, kind: Kind) -> "Searcher":
         from mmsearch.index.searcher import Searcher
         from mmsearch.index.source import Scoring
-        from mmsearch.search.sources import PhotoSource, SentenceSource
+        from mmsearch.ranking.sources import PhotoSource, SentenceSource
 
         revision, scorer = self._catalog.view().revision, self._model.scorer()
         self._model.check(revision, scorer)

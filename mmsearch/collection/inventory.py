@@ -10,7 +10,7 @@ from mmsearch.catalog.roots import as_path, is_online
 from mmsearch.catalog.view import CatalogView
 from mmsearch.collection.model_choice import model_name
 from mmsearch.ingest.report import Folder, Summary
-from mmsearch.search.hits import as_table
+from mmsearch.results.hits import as_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,11 +12,11 @@ from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.view import CatalogView
 from mmsearch.collection.naming import find_named, numbers_in
 from mmsearch.errors import InputError
-from mmsearch.search.filters import Filter
-from mmsearch.search.hits import Hit, Hits
-from mmsearch.search.numbers import absent_photos, among, every_photo, without
-from mmsearch.search.sorting import Sort
-from mmsearch.search.thumbnails import with_thumbnails
+from mmsearch.filters.filter import Filter
+from mmsearch.filters.sets import absent_photos, among, every_photo, without
+from mmsearch.filters.sorting import Sort
+from mmsearch.results.hits import Hit, Hits
+from mmsearch.results.thumbnails import with_thumbnails
 
 KEYS_FOR_A_PHOTO = 50  # reading a photo's row takes as long as passing this many in an index
 

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmsearch import forks
 from mmsearch.arguments import warn
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.records import Revision
 from mmsearch.errors import ModelError
+from mmsearch.runtime import forks
 
 if TYPE_CHECKING:
     from mmsearch.models.model import Model
@@ -30,7 +30,7 @@ class ModelChoice:
         self._chosen_for: str | None = None  # the catalogue's uuid: it may be rebuilt meanwhile
         self._loading = forks.Lock()
         if device not in (None, "cpu"):
-            from mmsearch.devices import choose_device
+            from mmsearch.runtime.devices import choose_device
 
             choose_device(device)
         if not named:
@@ -78,7 +78,7 @@ class ModelChoice:
 
     def _choose(self, revision: Revision | None) -> "Model":
         from mmsearch.models.model import Model, scorer_of
-        from mmsearch.recipes.loading import load_model
+        from mmsearch.registry.loading import load_model
 
         if isinstance(self.wanted, Model):
             return self.wanted
@@ -103,7 +103,7 @@ class ModelChoice:
         return model
 
     def _recorded(self, revision: Revision) -> "Model":
-        from mmsearch.recipes.loading import load_model
+        from mmsearch.registry.loading import load_model
 
         if revision.model == ENCODER_ALONE:
             return load_model(encoder=revision.encoder, device=self.device)

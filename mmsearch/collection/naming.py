@@ -10,7 +10,7 @@ from mmsearch.catalog.records import State
 from mmsearch.catalog.roots import file_key, folder_key
 from mmsearch.catalog.view import CatalogView
 from mmsearch.photos import formats
-from mmsearch.search.ids import check_ids
+from mmsearch.results.ids import check_ids
 
 
 class Named(NamedTuple):

@@ -7,9 +7,9 @@ from mmsearch.display.grid import ShownHit, name_of
 from mmsearch.display.text import block, clock, escaped
 from mmsearch.display.thumbnails import data_uri
 from mmsearch.errors import PhotoError
-from mmsearch.photos.decode import load_image
+from mmsearch.photos.decoding.decode import load_image
 from mmsearch.photos.source import as_image
-from mmsearch.photos.video_clip import clip_webm
+from mmsearch.photos.videos.clip import clip_webm
 
 SIDE = 1400
 CLIP_SECONDS = 12  # a kernel may be on another machine, so a clip travels inside the page

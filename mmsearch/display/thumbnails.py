@@ -5,7 +5,7 @@ import io
 from typing import Any
 
 from mmsearch.errors import PhotoError
-from mmsearch.photos.decode import load_image
+from mmsearch.photos.decoding.decode import load_image
 from mmsearch.photos.source import ImageSource, as_image
 
 SIDE = 270

@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from mmsearch import forks
 from mmsearch.encoders.base import DualEncoder
 from mmsearch.errors import InputError, ModelError
-from mmsearch.iteration import chunks
-from mmsearch.photos.decode import ImageSource, load_image
+from mmsearch.photos.decoding.decode import ImageSource, load_image
+from mmsearch.runtime import forks
+from mmsearch.runtime.iteration import chunks
 
 OBJECT_PREFIX = "object:"  # so that a user's name is never taken for the hub's
 

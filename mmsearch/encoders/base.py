@@ -10,10 +10,10 @@ import torch
 from PIL import Image
 
 from mmsearch.encoders.cache import cached_vectors
-from mmsearch.iteration import read_ahead
-from mmsearch.photos.decode import ImageSource, load_image
-from mmsearch.precision import Precision
-from mmsearch.progress import progress_bar
+from mmsearch.photos.decoding.decode import ImageSource, load_image
+from mmsearch.runtime.iteration import read_ahead
+from mmsearch.runtime.precision import Precision
+from mmsearch.runtime.progress import progress_bar
 
 
 class ImageEncoder(ABC):

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from mmsearch.cache_folder import cache_folder
-from mmsearch.progress import progress_bar
+from mmsearch.runtime.cache_folder import cache_folder
+from mmsearch.runtime.progress import progress_bar
 
 Item = TypeVar("Item", str, Path)
 COMMIT_EVERY = 256

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from huggingface_hub import constants
 
-from mmsearch.cache_folder import cache_folder
 from mmsearch.errors import ModelError
+from mmsearch.runtime.cache_folder import cache_folder
 
 logger = logging.getLogger(__name__)
 

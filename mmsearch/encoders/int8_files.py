@@ -11,13 +11,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from mmsearch.cache_folder import cache_folder
 from mmsearch.encoders.hub import has_digest, sha256_of
 from mmsearch.encoders.int8 import int8_layer
 from mmsearch.encoders.quantise import VERSION, Tensors, quantise_layer
 from mmsearch.encoders.towers import Layer, TowerShape
 from mmsearch.encoders.weights import Weights
-from mmsearch.progress import progress_bar
+from mmsearch.runtime.cache_folder import cache_folder
+from mmsearch.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 

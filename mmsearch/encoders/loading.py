@@ -16,7 +16,7 @@ from mmsearch.encoders.pretrained import float_precision, pretrained_encoder
 from mmsearch.encoders.siglip import DEFAULT, Siglip
 from mmsearch.encoders.siglip_sizes import siglip_config
 from mmsearch.errors import ModelError
-from mmsearch.precision import requested_precision
+from mmsearch.runtime.precision import requested_precision
 
 HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 

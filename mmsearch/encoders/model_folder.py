@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mmsearch.cache_folder import cache_folder
 from mmsearch.encoders.hub import sha256_of
 from mmsearch.errors import ModelError
+from mmsearch.runtime.cache_folder import cache_folder
 
 SMALL_FILES = ["*.json", "*.model", "*.txt"]
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # the second only where the first is absent

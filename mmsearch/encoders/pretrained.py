@@ -8,12 +8,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from mmsearch.devices import DTYPES, choose_precision
 from mmsearch.encoders.adapter import Adapter
 from mmsearch.encoders.base import plain_text
 from mmsearch.encoders.model_folder import ModelFolder
 from mmsearch.errors import MissingExtraError, ModelError
-from mmsearch.precision import Precision
+from mmsearch.runtime.devices import DTYPES, choose_precision
+from mmsearch.runtime.precision import Precision
 
 
 def float_precision(device: torch.device) -> Precision:

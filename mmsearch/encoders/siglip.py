@@ -15,8 +15,6 @@ from safetensors.torch import load_file
 from sentencepiece import SentencePieceProcessor
 from torch import Tensor
 
-from mmsearch import forks
-from mmsearch.devices import DTYPES, blaming_gpu, choose_precision, in_batches
 from mmsearch.encoders import calibration, towers
 from mmsearch.encoders.base import DualEncoder, plain_text
 from mmsearch.encoders.hub import PinnedModel
@@ -25,7 +23,9 @@ from mmsearch.encoders.threads import one_at_a_time
 from mmsearch.encoders.towers import Layer, Tower, TowerShape
 from mmsearch.encoders.weights import Weights
 from mmsearch.errors import ModelError
-from mmsearch.precision import Precision
+from mmsearch.runtime import forks
+from mmsearch.runtime.devices import DTYPES, blaming_gpu, choose_precision, in_batches
+from mmsearch.runtime.precision import Precision
 
 REPOSITORY = "google/siglip2-base-patch16-224"
 REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"

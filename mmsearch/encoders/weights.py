@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmsearch.precision import IS_X86
+from mmsearch.runtime.precision import IS_X86
 
 NORM_EPSILON = 1e-6
 

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mmsearch import forks
 from mmsearch.errors import MissingExtraError, MMSearchError
+from mmsearch.runtime import forks
 
 Texts = dict[int, list[str]]  # by photo, tokenised
 GET_JAVA = "Install a Java runtime, for example with: apt install default-jre-headless"

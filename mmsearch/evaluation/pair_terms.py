@@ -8,7 +8,7 @@ from mmsearch.datasets.dataset import Dataset
 from mmsearch.evaluation.ranks import twins_of
 from mmsearch.models.scorer import Direction, Pairs, Scorer
 from mmsearch.models.terms import TEXT, VISUAL, total
-from mmsearch.progress import progress_bar
+from mmsearch.runtime.progress import progress_bar
 
 PAIRS_AT_ONCE = 500_000
 

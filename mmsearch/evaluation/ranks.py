@@ -10,10 +10,10 @@ import pandas as pd
 
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.encoders.hub import sha256_of
-from mmsearch.progress import progress_bar
 from mmsearch.ranking.looks import Subject
 from mmsearch.ranking.ranking import Ranking, shortlist
 from mmsearch.ranking.rerank import Plan, rerank_photos, rerank_sentences
+from mmsearch.runtime.progress import progress_bar
 
 PAIRS_AT_ONCE = 1_000_000
 

@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mmsearch.arguments import Depth, Effort, as_list, check_choice, check_count
-from mmsearch.cache_folder import cache_folder
 from mmsearch.datasets.dataset import Dataset, first_sentences
 from mmsearch.datasets.loading import as_dataset
-from mmsearch.devices import choose_precision
 from mmsearch.encoders.base import DualEncoder
 from mmsearch.errors import InputError
 from mmsearch.evaluation.pair_terms import (
@@ -26,6 +24,8 @@ from mmsearch.models.model import Model, scorer_of
 from mmsearch.models.scorer import Direction, Scorer
 from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.rerank import Plan
+from mmsearch.runtime.cache_folder import cache_folder
+from mmsearch.runtime.devices import choose_precision
 
 PROTOCOLS = ("single", "first", "concatenated")
 

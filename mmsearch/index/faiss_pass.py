@@ -10,12 +10,12 @@ import faiss
 import numpy as np
 import torch
 
-from mmsearch import forks
 from mmsearch.index import gpu
 from mmsearch.index.factory import build_from_factory
 from mmsearch.index.first_pass import Recipe, Selection
 from mmsearch.index.quantised import build_quantised
 from mmsearch.index.rows import Rows
+from mmsearch.runtime import forks
 
 logger = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from typing import BinaryIO, Protocol, cast
 import numpy as np
 import torch
 
-from mmsearch import forks
 from mmsearch.index.rows import Rows
 from mmsearch.index.source import Scoring
+from mmsearch.runtime import forks
 
 # On macOS the wheels of torch and FAISS each bring a libomp, and a process that starts both is
 # ended (pytorch/pytorch#149201). Even limiting FAISS to one thread starts it, so it is not loaded.

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmsearch.devices import choose_dtype
 from mmsearch.index.projection import Projection, principal_axes
 from mmsearch.index.rows import Rows
+from mmsearch.runtime.devices import choose_dtype
 
 WIDTH = 512  # axes kept; each pair gets 4 bits, so a vector takes 128 bytes
 SAMPLES_A_LIST, CODEBOOK_SAMPLES, ITERATIONS = 32, 4096, 8

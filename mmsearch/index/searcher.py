@@ -13,8 +13,6 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from mmsearch import forks
-from mmsearch.cache_folder import cache_folder
 from mmsearch.errors import CollectionError
 from mmsearch.index.first_pass import Recipe
 from mmsearch.index.nearest import Nearest
@@ -24,6 +22,8 @@ from mmsearch.index.snapshot_chain import GROWTH, Backlog, SnapshotChain, read_r
 from mmsearch.index.snapshot_files import read_segment
 from mmsearch.index.source import Scoring, Stamp, VectorSource
 from mmsearch.index.view import FIRST_TIER, View
+from mmsearch.runtime import forks
+from mmsearch.runtime.cache_folder import cache_folder
 
 __all__ = ["FIRST_TIER", "Searcher"]
 

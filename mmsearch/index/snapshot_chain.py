@@ -17,13 +17,13 @@ from pathlib import Path
 import numpy as np
 from filelock import Timeout
 
-from mmsearch import forks
 from mmsearch.index import first_pass
 from mmsearch.index.first_pass import Recipe
 from mmsearch.index.rows import BATCH, DamagedSnapshot, Rows
 from mmsearch.index.snapshot_files import FORMAT, Header, read_biases, read_header, write_snapshot
 from mmsearch.index.source import Scoring, Stamp, VectorSource
-from mmsearch.progress import progress_bar
+from mmsearch.runtime import forks
+from mmsearch.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 

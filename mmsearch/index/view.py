@@ -7,9 +7,9 @@ import numpy as np
 
 from mmsearch.index.first_pass import Selection
 from mmsearch.index.nearest import Nearest, joined, merge
+from mmsearch.index.part_ids import FIRST_FURTHER_PART, photo_of
 from mmsearch.index.projection import extend_queries
 from mmsearch.index.segment import Segment, Tier
-from mmsearch.part_ids import FIRST_FURTHER_PART, photo_of
 
 FIRST_TIER = 32
 # Each tier appends to the ranking of the one before and never reorders it, so pages are stable.

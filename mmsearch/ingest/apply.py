@@ -18,7 +18,7 @@ from mmsearch.ingest.changes import Batch, Change, Departures, Failure
 from mmsearch.ingest.diff import decoders
 from mmsearch.ingest.report import Outcome, Tally
 from mmsearch.ingest.scan import Scan
-from mmsearch.photos.metadata import METADATA_VERSION
+from mmsearch.photos.metadata.merge import METADATA_VERSION
 
 UNREAD = 0  # in place of a metadata version: the next refresh reads it
 REMOVED = "a copy of it was removed while it was being added. Add it again."

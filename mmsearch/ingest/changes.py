@@ -7,7 +7,7 @@ import numpy as np
 
 from mmsearch.catalog.fingerprint import Fingerprint
 from mmsearch.ingest.report import Tally
-from mmsearch.photos.files import PhotoFile
+from mmsearch.photos.finding.files import PhotoFile
 
 
 class Change(NamedTuple):

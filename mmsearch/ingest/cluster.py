@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import mmsearch
-from mmsearch.devices import choose_device
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import MMSearchError
 from mmsearch.ingest.ray_connection import connected
 from mmsearch.papers.cnn import load_any_encoder
+from mmsearch.runtime.devices import choose_device
 
 Item = TypeVar("Item")
 Record = TypeVar("Record")

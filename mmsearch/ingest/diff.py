@@ -16,9 +16,10 @@ from mmsearch.ingest.gone import gone_test
 from mmsearch.ingest.report import Tally
 from mmsearch.ingest.scan import Scan
 from mmsearch.ingest.vectors import NO_FILE
-from mmsearch.photos import apple, formats
-from mmsearch.photos.files import PhotoFile
-from mmsearch.photos.metadata import METADATA_VERSION
+from mmsearch.photos import formats
+from mmsearch.photos.exports import apple
+from mmsearch.photos.finding.files import PhotoFile
+from mmsearch.photos.metadata.merge import METADATA_VERSION
 
 Unseen = list[tuple[bytes, FileRow]]  # rows that the scan found no file for, with their paths
 

@@ -19,12 +19,12 @@ from mmsearch.ingest.changes import Batch, Change, Failure
 from mmsearch.ingest.destination import Destination
 from mmsearch.ingest.moments import encode_moments
 from mmsearch.ingest.vectors import Unsound, encode_soundly
-from mmsearch.iteration import chunks, read_ahead
-from mmsearch.photos.files import PhotoFile
+from mmsearch.photos.finding.files import PhotoFile
 from mmsearch.photos.formats import is_video
-from mmsearch.photos.metadata import METADATA_VERSION, read_metadata
+from mmsearch.photos.metadata.merge import METADATA_VERSION, read_metadata
 from mmsearch.photos.source import as_shown, may_pass
-from mmsearch.progress import progress_bar
+from mmsearch.runtime.iteration import chunks, read_ahead
+from mmsearch.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
     from mmsearch.encoders.base import ImageEncoder

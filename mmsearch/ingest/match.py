@@ -23,8 +23,8 @@ from mmsearch.ingest.diff import Differences
 from mmsearch.ingest.gone import gone_test
 from mmsearch.ingest.report import Tally
 from mmsearch.ingest.scan import Scan
-from mmsearch.iteration import chunks
-from mmsearch.progress import progress_bar
+from mmsearch.runtime.iteration import chunks
+from mmsearch.runtime.progress import progress_bar
 
 Result = TypeVar("Result")
 FILES_A_LOOKUP, READERS = 64, 4

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mmsearch.ingest.vectors import encode_soundly
-from mmsearch.iteration import chunks, made_ahead
-from mmsearch.photos.video import open_video
-from mmsearch.photos.video_scenes import scene_frames
+from mmsearch.photos.videos.reading import open_video
+from mmsearch.photos.videos.scenes import scene_frames
+from mmsearch.runtime.iteration import chunks, made_ahead
 
 if TYPE_CHECKING:
     from mmsearch.encoders.base import ImageEncoder

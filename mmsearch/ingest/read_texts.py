@@ -19,9 +19,9 @@ from mmsearch.ingest.batches import commit_batches
 from mmsearch.ingest.choices import Choice
 from mmsearch.ingest.destination import Destination
 from mmsearch.ingest.scan import Scan
-from mmsearch.iteration import chunks
 from mmsearch.photos.source import ImageSource, as_shown
-from mmsearch.progress import progress_bar
+from mmsearch.runtime.iteration import chunks
+from mmsearch.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
     from mmsearch.encoders.base import ImageEncoder

@@ -12,16 +12,16 @@ from mmsearch.catalog.database import CHUNK
 from mmsearch.catalog.view import CatalogView
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import MMSearchError
-from mmsearch.iteration import chunks
+from mmsearch.index.part_ids import photo_of
 from mmsearch.models.captioner import load_captioner
 from mmsearch.models.large_encoder import load_large_encoder
 from mmsearch.models.scorer import Scorer
-from mmsearch.part_ids import photo_of
 from mmsearch.photos.source import ImageSource
-from mmsearch.progress import progress_bar
 from mmsearch.ranking.look_store import LookStore, most_bytes
 from mmsearch.ranking.looks import Looker, Subject, new_looks
-from mmsearch.search.subjects import subjects_of
+from mmsearch.ranking.subjects import subjects_of
+from mmsearch.runtime.iteration import chunks
+from mmsearch.runtime.progress import progress_bar
 
 BYTES_A_PHOTO = 41_000  # with the default captioner
 PHOTOS_A_COMMIT = 16

@@ -9,7 +9,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from mmsearch import forks
 from mmsearch.arguments import as_list, as_user_path
 from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import Catalog
@@ -31,11 +30,12 @@ from mmsearch.catalog.roots import (
 from mmsearch.errors import InputError, PhotoError
 from mmsearch.ingest.choices import Choice
 from mmsearch.ingest.vectors import Unsound
-from mmsearch.photos.exclusions import Exclusions
-from mmsearch.photos.files import PhotoFile, Walk, WantsVideos
-from mmsearch.photos.metadata import METADATA_VERSION
+from mmsearch.photos.finding.exclusions import Exclusions
+from mmsearch.photos.finding.files import PhotoFile, Walk, WantsVideos
+from mmsearch.photos.finding.walk import find_files, walk
+from mmsearch.photos.metadata.merge import METADATA_VERSION
 from mmsearch.photos.source import refuse_url
-from mmsearch.photos.walk import find_files, walk
+from mmsearch.runtime import forks
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from mmsearch.catalog import sentences
 from mmsearch.ingest.destination import Destination
-from mmsearch.iteration import chunks
 from mmsearch.models.scorer import Scorer
-from mmsearch.progress import progress_bar
-from mmsearch.search.sources import SENTENCES_A_COMMIT, sentence_vectors
+from mmsearch.ranking.sources import SENTENCES_A_COMMIT, sentence_vectors
+from mmsearch.runtime.iteration import chunks
+from mmsearch.runtime.progress import progress_bar
 
 
 def add_sentences(destination: Destination, scorer: Scorer, texts: list[str]) -> int:

@@ -8,7 +8,7 @@ from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.values import check_metadata, check_rows, is_one_row
 from mmsearch.errors import InputError
-from mmsearch.search.ids import check_new_ids
+from mmsearch.results.ids import check_new_ids
 
 
 class Label(NamedTuple):

@@ -14,18 +14,18 @@ from mmsearch.catalog.fingerprint import Fingerprint, fingerprint
 from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.roots import Roots
 from mmsearch.display.thumbnails import thumbnail_jpeg
+from mmsearch.encoders.given_vectors import check_vectors
 from mmsearch.errors import InputError, PhotoError
 from mmsearch.ingest.batches import COMMIT_PHOTOS, commit_batches
 from mmsearch.ingest.destination import Destination
 from mmsearch.ingest.report import Tally
 from mmsearch.ingest.upload_arguments import Label, check_labels
 from mmsearch.ingest.vectors import are_sound, encode_soundly
-from mmsearch.iteration import chunks, read_ahead
 from mmsearch.photos.given import as_images, is_lazy, lasting_copy
-from mmsearch.photos.metadata import read_metadata
+from mmsearch.photos.metadata.merge import read_metadata
 from mmsearch.photos.source import ImageSource, Turned, VideoFrame, as_image, read_photo
-from mmsearch.progress import progress_bar
-from mmsearch.search.vectors import check_vectors
+from mmsearch.runtime.iteration import chunks, read_ahead
+from mmsearch.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
     from mmsearch.encoders.base import ImageEncoder

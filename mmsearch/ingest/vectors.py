@@ -12,7 +12,7 @@ from mmsearch.catalog.records import State
 from mmsearch.catalog.roots import read_roots
 from mmsearch.catalog.writer import NUMBER
 from mmsearch.errors import ModelError
-from mmsearch.progress import progress_bar
+from mmsearch.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
     from mmsearch.encoders.base import ImageEncoder

@@ -13,8 +13,6 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from mmsearch import forks
-from mmsearch.devices import DTYPES, blaming_gpu, choose_precision, in_batches
 from mmsearch.encoders import calibration
 from mmsearch.encoders.cache import cached_vectors
 from mmsearch.encoders.int8 import PEAK, mix
@@ -24,9 +22,11 @@ from mmsearch.encoders.threads import one_at_a_time
 from mmsearch.encoders.towers import Layer, TowerShape, float_layer, patch_embedding
 from mmsearch.encoders.weights import Weights, fixed_linear
 from mmsearch.models.captioner_files import DEFAULT_CAPTIONER, load_network
-from mmsearch.photos.decode import ImageSource, load_image
-from mmsearch.precision import Precision
-from mmsearch.progress import progress_bar
+from mmsearch.photos.decoding.decode import ImageSource, load_image
+from mmsearch.runtime import forks
+from mmsearch.runtime.devices import DTYPES, blaming_gpu, choose_precision, in_batches
+from mmsearch.runtime.precision import Precision
+from mmsearch.runtime.progress import progress_bar
 
 __all__ = ["DEFAULT_CAPTIONER", "Captioner", "load_captioner"]
 

@@ -13,11 +13,11 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from mmsearch.devices import DTYPES, choose_dtype
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.encoders.hub import hub_file
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import MissingExtraError, ModelError
+from mmsearch.runtime.devices import DTYPES, choose_dtype
 
 RESNET_REPOSITORY = "timm/resnet50.a1_in1k"
 RESNET_REVISION = "767268603ca0cb0bfe326fa87277f19c419566ef"

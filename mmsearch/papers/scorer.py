@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmsearch.devices import choose_dtype
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import InputError
 from mmsearch.models.scorer import Direction, Likelihoods, Pairs, Reconstruction, Scorer, WordGains
@@ -20,6 +19,7 @@ from mmsearch.papers.networks.reconstruction import LinearReconstruction
 from mmsearch.papers.networks.visual_memory import VisualMemory
 from mmsearch.papers.networks.vocabulary import PaperVocabulary, Steps
 from mmsearch.papers.recipes import Network, Paper, Recipe
+from mmsearch.runtime.devices import choose_dtype
 
 TILE_PHOTOS, TILE_PAIRS = 256, 1024
 HALF_PRECISION_FROM = 20_000  # pairs: a search stays exact, a whole test set is faster

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from mmsearch.arguments import as_list
-from mmsearch.photos.opening import check_pixels
+from mmsearch.photos.decoding.opening import check_pixels
 from mmsearch.photos.source import ImageSource, Turned, VideoFrame, as_image, blaming, read_photo
 
 

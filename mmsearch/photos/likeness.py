@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageFilter
 
-from mmsearch.photos.decode import load_image
+from mmsearch.photos.decoding.decode import load_image
 from mmsearch.photos.source import ImageSource
 
 LONGEST_SIDE = 1600  # at which the small print of a page or a screen still differs

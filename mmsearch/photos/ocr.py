@@ -2,7 +2,7 @@
 
 from PIL import Image
 
-from mmsearch.photos.decode import load_image
+from mmsearch.photos.decoding.decode import load_image
 from mmsearch.photos.source import ImageSource, blaming
 
 SHORTER_SIDE, LONGER_SIDE = 1500, 2600  # pixels; small print on a whole page is legible in these

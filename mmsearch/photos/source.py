@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from mmsearch.errors import PhotoError
-from mmsearch.photos.arrays import array_image
+from mmsearch.photos.decoding.arrays import array_image
 
 
 @dataclass(frozen=True)

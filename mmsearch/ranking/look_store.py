@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from mmsearch import forks
 from mmsearch.errors import CollectionError, InputError
+from mmsearch.runtime import forks
 
 logger = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mmsearch.errors import CollectionError, PhotoError
-from mmsearch.iteration import chunks, read_ahead
 from mmsearch.photos.source import ImageSource
-from mmsearch.progress import progress_bar
 from mmsearch.ranking.look_store import LookStore
+from mmsearch.runtime.iteration import chunks, read_ahead
+from mmsearch.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 

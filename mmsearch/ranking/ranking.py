@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmsearch import forks
 from mmsearch.models.terms import VISUAL, Terms, total
+from mmsearch.runtime import forks
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,14 @@ from typing import get_args
 
 import numpy as np
 
-from mmsearch import forks
 from mmsearch.arguments import Depth, Effort, check_choice, check_effort
 from mmsearch.models.scorer import Direction, Scorer
 from mmsearch.ranking.deep import CaptionerStage, LargeStage
 from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.looks import Subject
 from mmsearch.ranking.ranking import Ranking, missing
-from mmsearch.ranking.stage import Candidates, Stage
-from mmsearch.ranking.text import TextStage
+from mmsearch.ranking.stage import Candidates, Stage, TextStage
+from mmsearch.runtime import forks
 
 # Each takes candidates' ids.
 VectorsOf = Callable[[np.ndarray], np.ndarray]

@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from mmsearch.models.scorer import Direction, Pairs, Scorer
+from mmsearch.models.terms import TEXT
 from mmsearch.ranking.looks import Subject
 from mmsearch.ranking.ranking import Ranking
 
@@ -38,3 +40,19 @@ class Stage(Protocol):
         """How many of the ranking's first candidates it scores and reorders."""
 
     def score(self, pairs: Candidates) -> StageScores: ...
+
+
+@dataclass(frozen=True)
+class TextStage:
+    scorer: Scorer
+    most: int | None  # candidates; None for all
+    direction: Direction
+    term = TEXT
+
+    def depth(self, ranking: Ranking) -> int:
+        return len(ranking.ids[: self.most])
+
+    def score(self, pairs: Candidates) -> StageScores:
+        asked = Pairs(pairs.vectors(), pairs.sentences, pairs.photo_index, pairs.sentence_index)
+        likelihoods = self.scorer.likelihoods(asked, self.direction)
+        return StageScores(likelihoods.term, likelihoods.text_score)

@@ -15,9 +15,9 @@ from mmsearch.catalog import fields
 from mmsearch.catalog.dates import MONTHS
 from mmsearch.catalog.view import CatalogView
 from mmsearch.catalog.words import PLACE_FIELDS, Mark, split_words, with_words
+from mmsearch.filters.filter import taken_between
+from mmsearch.filters.sets import distinct, without
 from mmsearch.models.english import word_set
-from mmsearch.search.filters import taken_between
-from mmsearch.search.numbers import distinct, without
 from mmsearch.search.periods import TIME_WORD, read_periods
 from mmsearch.search.wording import ARTICLES, SHORT_QUERY, Word, is_only_filler, keys_of
 

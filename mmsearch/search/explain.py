@@ -15,13 +15,13 @@ from mmsearch.models.terms import DEEP
 from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.looks import Subject, looks_at
 from mmsearch.ranking.rerank import Plan, rerank_photos
-from mmsearch.search.ids import check_id
+from mmsearch.ranking.subjects import subjects_of
+from mmsearch.results.ids import check_id
 from mmsearch.search.page import as_hits
 from mmsearch.search.query import understand
 from mmsearch.search.reading import Reading, read
 from mmsearch.search.scoring import confidence_of, scored
 from mmsearch.search.steering import examples_of, stored_vector
-from mmsearch.search.subjects import subjects_of
 
 
 def explain(

@@ -8,9 +8,9 @@ from mmsearch.catalog import photos
 from mmsearch.catalog.fields import with_any
 from mmsearch.catalog.keys import Scalar, key_of
 from mmsearch.catalog.view import CatalogView
-from mmsearch.part_ids import photo_of
+from mmsearch.filters.sets import every_photo, without
+from mmsearch.index.part_ids import photo_of
 from mmsearch.ranking.ranking import Ranking, concatenate
-from mmsearch.search.numbers import every_photo, without
 
 
 def one_of_each(

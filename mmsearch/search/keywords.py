@@ -8,11 +8,11 @@ import numpy as np
 
 from mmsearch.catalog.view import CatalogView
 from mmsearch.catalog.words import Mark, split_words
+from mmsearch.filters.sets import among, distinct
 from mmsearch.models.english import STOP_WORDS
 from mmsearch.photos import formats
 from mmsearch.ranking.words import Kind, Match
 from mmsearch.search.conditions import NOBODY, Condition, having, having_any, place_tokens
-from mmsearch.search.numbers import among, distinct
 from mmsearch.search.wording import as_words, keys_of
 
 MAX_WORDS = 24

@@ -14,10 +14,10 @@ from mmsearch.arguments import (
     check_sentences,
 )
 from mmsearch.errors import InputError
-from mmsearch.search.filters import Filter, parse_filter
-from mmsearch.search.hits import Hit
-from mmsearch.search.ids import check_id
-from mmsearch.search.sorting import Sort, check_sort
+from mmsearch.filters.filter import Filter, parse_filter
+from mmsearch.filters.sorting import Sort, check_sort
+from mmsearch.results.hits import Hit
+from mmsearch.results.ids import check_id
 
 MAX_K = 1_000_000
 

@@ -6,20 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mmsearch.catalog import parts, photos
-from mmsearch.catalog.records import Photo, State
+from mmsearch.catalog.records import Photo
 from mmsearch.catalog.roots import Roots
 from mmsearch.catalog.view import CatalogView
 from mmsearch.catalog.words import READ_FIELD, texts_of, tokens_of
+from mmsearch.filters.sets import among
 from mmsearch.models.terms import WORDS
-from mmsearch.part_ids import photo_of, place_of
 from mmsearch.ranking.ranking import Ranking
-from mmsearch.search.hits import Hit, Hits
-from mmsearch.search.numbers import among
+from mmsearch.ranking.subjects import read_photos
+from mmsearch.results.hits import Hit, Hits
+from mmsearch.results.thumbnails import with_thumbnails
 from mmsearch.search.query import Query
 from mmsearch.search.read_text import matching_lines
 from mmsearch.search.reading import Reading
-from mmsearch.search.thumbnails import with_thumbnails
 
 
 def as_hits(
@@ -46,20 +45,6 @@ def as_hits(
                 )
         results.append(list(with_thumbnails(view, Hits(hits))))
     return results
-
-
-def read_photos(
-    view: CatalogView, ids: set[int]
-) -> tuple[dict[int, Photo], Roots, dict[int, float]]:
-    """The photo of each of the index's ids, and the seconds of those that are in videos."""
-    found = photos.by_number(view.database, set(map(photo_of, ids)))
-    # Whatever another writer has taken away since the shortlist was made is left out.
-    present = {n: p for n in ids if (p := found.get(photo_of(n))) and p.state == State.PRESENT}
-    times = parts.times(view.database, found.values())
-    seconds = {
-        n: times[p.number].get(place_of(n), 0.0) for n, p in present.items() if p.number in times
-    }
-    return present, view.roots_of(found.values()), seconds
 
 
 def _matched(reading: Reading, photo: Photo, roots: Roots) -> dict[str, str]:

@@ -9,13 +9,14 @@ import numpy as np
 from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
 from mmsearch.index.searcher import Searcher
-from mmsearch.iteration import chunks
 from mmsearch.models.scorer import Scorer
 from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.ranking import Ranking
 from mmsearch.ranking.rerank import Plan, rerank_photos
+from mmsearch.ranking.subjects import subjects_of
+from mmsearch.results.hits import Hit, Hits
+from mmsearch.runtime.iteration import chunks
 from mmsearch.search.grouping import one_of_each
-from mmsearch.search.hits import Hit, Hits
 from mmsearch.search.options import Options
 from mmsearch.search.page import as_hits
 from mmsearch.search.query import Query, by_example, understand
@@ -23,7 +24,6 @@ from mmsearch.search.reading import Reading, read
 from mmsearch.search.scoring import confidence_of
 from mmsearch.search.shortlist import confident, shortlist_length, shortlists
 from mmsearch.search.steering import Examples
-from mmsearch.search.subjects import subjects_of
 
 QUERIES_A_BATCH = 1024
 # A writer can take photos away during a search, which then tries again with these many to spare.

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mmsearch.filters.sets import among
 from mmsearch.index.nearest import Nearest, joined
+from mmsearch.index.part_ids import photo_of
 from mmsearch.index.searcher import FIRST_TIER, Searcher
 from mmsearch.models.confidence import Confidence
 from mmsearch.models.scorer import Scorer
-from mmsearch.part_ids import photo_of
 from mmsearch.ranking.words import Levels, Match, levels_of, settled
-from mmsearch.search.numbers import among
 from mmsearch.search.reading import Reading
 from mmsearch.search.steering import IMAGE_WEIGHT, Examples, away_from
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from mmsearch.catalog.view import CatalogView
 from mmsearch.catalog.words import Mark, split_words
+from mmsearch.filters.sets import every_photo, without
 from mmsearch.ranking.words import Kind, Match
 from mmsearch.search.conditions import having
 from mmsearch.search.keywords import is_code, telling_keys
-from mmsearch.search.numbers import every_photo, without
 from mmsearch.search.wording import Word, as_words
 
 CODE = 0.5  # the share of a name; a file or a title with that code comes first

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from mmsearch.catalog.view import CatalogView
+from mmsearch.filters.sets import every_photo, in_all, without
 from mmsearch.ranking.words import Kind, Match
 from mmsearch.search import keywords
 from mmsearch.search.conditions import Condition, take_dates, take_names
-from mmsearch.search.numbers import every_photo, in_all, without
 from mmsearch.search.read_text import Pages, in_read_text, pages_in
 from mmsearch.search.wording import (
     as_text,

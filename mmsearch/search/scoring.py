@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from mmsearch.filters.sets import among
 from mmsearch.index.nearest import Nearest
+from mmsearch.index.part_ids import photo_of
 from mmsearch.models.terms import STEERING, VISUAL, WORDS
-from mmsearch.part_ids import photo_of
 from mmsearch.ranking.ranking import Ranking, missing, unranked
 from mmsearch.ranking.rerank import VectorsOf
 from mmsearch.ranking.words import lift
-from mmsearch.search.numbers import among
 from mmsearch.search.query import Query
 
 # The chance of meeting a condition, if only its folder or texts say so, and if nothing does.

@@ -16,12 +16,12 @@ from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.looks import Subject
 from mmsearch.ranking.ranking import unranked
 from mmsearch.ranking.rerank import Plan, rerank_sentences
-from mmsearch.search.hits import Hit, Hits, SentenceHit
+from mmsearch.ranking.subjects import subjects_of
+from mmsearch.results.hits import Hit, Hits, SentenceHit
 from mmsearch.search.options import Options
 from mmsearch.search.page import known
 from mmsearch.search.shortlist import in_index_order, shortlist_length
 from mmsearch.search.steering import image_vector
-from mmsearch.search.subjects import subjects_of
 
 
 def search_sentences(

@@ -4,14 +4,14 @@ import sys
 
 import numpy as np
 
+from mmsearch.filters.sets import among, distinct
 from mmsearch.index.nearest import Nearest
+from mmsearch.index.part_ids import photo_of
 from mmsearch.index.searcher import FIRST_TIER, Searcher
 from mmsearch.models.terms import VISUAL, WORDS
-from mmsearch.part_ids import photo_of
 from mmsearch.ranking.ranking import Ranking, concatenate, unranked
 from mmsearch.ranking.rerank import Plan
 from mmsearch.ranking.words import Kind
-from mmsearch.search.numbers import among, distinct
 from mmsearch.search.query import Query
 from mmsearch.search.scoring import UNMET, confidence_of, scored
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from mmsearch.catalog import parts, photos
 from mmsearch.catalog.view import CatalogView
+from mmsearch.encoders.given_vectors import check_vectors
 from mmsearch.errors import InputError
-from mmsearch.part_ids import part_id
-from mmsearch.search.hits import Hit
-from mmsearch.search.ids import check_id
-from mmsearch.search.vectors import check_vectors
+from mmsearch.index.part_ids import part_id
+from mmsearch.results.hits import Hit
+from mmsearch.results.ids import check_id
 
 if TYPE_CHECKING:
     from mmsearch.models.scorer import Scorer

@@ -14,10 +14,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from mmsearch.devices import choose_dtype
 from mmsearch.errors import ModelError
 from mmsearch.models.checkpoint import replace_file
-from mmsearch.progress import progress_bar
+from mmsearch.runtime.devices import choose_dtype
+from mmsearch.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 GRADIENT_NORM, AVERAGE_DECAY = 10.0, 0.99

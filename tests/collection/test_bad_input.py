@@ -5,7 +5,7 @@ import mmsearch
 from benchmarks.cheap_model import cheap_model, picture, random_vectors
 from mmsearch import MMSearchError
 from mmsearch.errors import ModelError
-from mmsearch.recipes import loading
+from mmsearch.registry import loading
 from tests.collection.looking import everything
 
 TWO = random_vectors(2)

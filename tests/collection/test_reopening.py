@@ -11,7 +11,7 @@ import mmsearch
 from benchmarks.cheap_model import cheap_model, picture, random_vectors
 from mmsearch.errors import CollectionError, MissingExtraError, ModelError
 from mmsearch.models.checkpoint import SHIPPED
-from mmsearch.recipes import loading
+from mmsearch.registry import loading
 from tests.collection.looking import everything, ids
 
 FORMAT_1 = Path(__file__).parent / "format_1" / "collection" / "catalog.sqlite"

@@ -2,11 +2,12 @@ import pytest
 import torch
 
 import mmsearch
-from mmsearch import MMSearchError, devices
-from mmsearch.devices import choose_device, choose_dtype, choose_precision, in_batches
+from mmsearch import MMSearchError
 from mmsearch.encoders.siglip import Siglip
 from mmsearch.errors import ModelError
-from mmsearch.precision import IS_X86, describe_precision
+from mmsearch.runtime import devices
+from mmsearch.runtime.devices import choose_device, choose_dtype, choose_precision, in_batches
+from mmsearch.runtime.precision import IS_X86, describe_precision
 
 CPU = torch.device("cpu")
 

@@ -10,7 +10,7 @@ from benchmarks.gpu_check.stand_ins import random_siglip
 from benchmarks.unusual_images import unusual_images
 from mmsearch.encoders.siglip import Siglip
 from mmsearch.models.model import scorer_of
-from mmsearch.precision import IS_X86
+from mmsearch.runtime.precision import IS_X86
 
 pytestmark = pytest.mark.skipif(not IS_X86, reason="int8 needs an x86 CPU")
 CPU = torch.device("cpu")

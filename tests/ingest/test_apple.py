@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.cheap_model import write_photo
-from mmsearch.photos import apple
+from mmsearch.photos.exports import apple
 from tests.collection.looking import by_path, counts, ids_by_path
 
 ORIGINAL, LARGE = "originals/A/A1.png", "resources/derivatives/A/A1_1_105_c.png"

@@ -13,7 +13,7 @@ from mmsearch.catalog import photos as rows
 from mmsearch.catalog import tables
 from mmsearch.errors import ModelError, PhotoError
 from mmsearch.ingest import batches, encode, match
-from mmsearch.photos import pairing
+from mmsearch.photos.finding import pairing
 from tests.collection.looking import by_path, counts, ids_by_path
 from tests.ingest.sidecars import UPSIDE_DOWN, write_xmp
 

@@ -3,7 +3,7 @@ import sys
 
 WORKER_DIES_WITH_THE_LOCK = """
 import multiprocessing, os
-from mmsearch.progress import progress_bar
+from mmsearch.runtime.progress import progress_bar
 
 bar = progress_bar("Working", total=1, unit="photo")
 if not os.fork():

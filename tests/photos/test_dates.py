@@ -2,8 +2,8 @@ import pytest
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from mmsearch.photos.dates import parse_time, time_in_name
-from mmsearch.photos.metadata import read_metadata
+from mmsearch.photos.metadata.dates import parse_time, time_in_name
+from mmsearch.photos.metadata.merge import read_metadata
 
 pytestmark = pytest.mark.filterwarnings("error")
 

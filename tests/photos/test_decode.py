@@ -12,8 +12,8 @@ from PIL import Image, ImageCms, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
 from mmsearch.errors import PhotoError
-from mmsearch.photos.decode import load_image
-from mmsearch.photos.metadata import read_metadata
+from mmsearch.photos.decoding.decode import load_image
+from mmsearch.photos.metadata.merge import read_metadata
 from mmsearch.photos.source import MAX_FILE_BYTES
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -205,7 +205,7 @@ def test_input_past_the_limits_is_refused_without_being_decoded(cat, tmp_path):
     os.truncate(tmp_path / "d", MAX_FILE_BYTES + 1)
     script = f"""
 import resource, sys, tracemalloc
-from mmsearch.photos.decode import PhotoError, load_image
+from mmsearch.photos.decoding.decode import PhotoError, load_image
 before = resource.getrusage({resource.RUSAGE_SELF}).ru_maxrss
 for name in "abcd":
     try:

@@ -13,8 +13,8 @@ import tifffile
 from PIL import Image
 
 from mmsearch.errors import PhotoError
-from mmsearch.photos.decode import load_image
-from mmsearch.photos.metadata import read_metadata
+from mmsearch.photos.decoding.decode import load_image
+from mmsearch.photos.metadata.merge import read_metadata
 from mmsearch.photos.source import may_pass
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -175,7 +175,7 @@ def test_a_lack_of_memory_is_never_taken_for_damage(tmp_path):
     pillow_heif.from_pillow(image.resize((64, 64))).save(tmp_path / "a.heic")
     script = """
 import os, resource, sys
-from mmsearch.photos.decode import PhotoError, load_image
+from mmsearch.photos.decoding.decode import PhotoError, load_image
 from mmsearch.photos.source import may_pass
 for name in sys.argv[1:]:
     for megabytes in (4, 16, 32):

@@ -7,9 +7,9 @@ import subprocess
 import pytest
 from PIL import Image
 
-from mmsearch.photos.decode import load_image
-from mmsearch.photos.metadata import read_metadata
-from mmsearch.photos.walk import walk
+from mmsearch.photos.decoding.decode import load_image
+from mmsearch.photos.finding.walk import walk
+from mmsearch.photos.metadata.merge import read_metadata
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -2,8 +2,8 @@ import logging
 
 import pytest
 
-from mmsearch.photos import places
-from mmsearch.photos.places import place_names
+from mmsearch.photos.metadata import places
+from mmsearch.photos.metadata.places import place_names
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,11 @@ import tifffile
 from PIL import Image
 
 from mmsearch.errors import PhotoError
-from mmsearch.photos import pairing
-from mmsearch.photos.blocks import raw_blocks
-from mmsearch.photos.decode import load_image
-from mmsearch.photos.metadata import read_metadata
-from mmsearch.photos.walk import find_files, walk
+from mmsearch.photos.decoding.decode import load_image
+from mmsearch.photos.finding import pairing
+from mmsearch.photos.finding.walk import find_files, walk
+from mmsearch.photos.metadata.blocks import raw_blocks
+from mmsearch.photos.metadata.merge import read_metadata
 
 
 def dng(*, preview_height, orientation=1):

@@ -7,8 +7,8 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageOps
 
-from mmsearch.photos.decode import load_image
-from mmsearch.photos.metadata import read_metadata
+from mmsearch.photos.decoding.decode import load_image
+from mmsearch.photos.metadata.merge import read_metadata
 from mmsearch.photos.source import as_shown
 
 STORED = Image.fromarray(np.kron([[0, 50, 100], [150, 200, 250]], np.ones((32, 32))).astype("u1"))

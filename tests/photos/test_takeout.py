@@ -5,8 +5,8 @@ from unicodedata import normalize
 import pytest
 from PIL import Image
 
-from mmsearch.photos.metadata import read_metadata
-from mmsearch.photos.walk import find_files, walk
+from mmsearch.photos.finding.walk import find_files, walk
+from mmsearch.photos.metadata.merge import read_metadata
 
 TAIL = ".supplemental-metadata"
 LONG = "Screenshot_of_a_very_long_name_com.example.gallery_app"

@@ -9,13 +9,13 @@ from PIL import Image
 from benchmarks.cheap_model import picture
 from benchmarks.generated_videos import held, write_video
 from mmsearch.errors import PhotoError
-from mmsearch.photos import video_scenes
-from mmsearch.photos.decode import load_image
-from mmsearch.photos.metadata import read_metadata
+from mmsearch.photos.decoding.decode import load_image
+from mmsearch.photos.metadata.merge import read_metadata
 from mmsearch.photos.source import VideoFrame
-from mmsearch.photos.video import open_video
-from mmsearch.photos.video_clip import clip_webm
-from mmsearch.photos.video_colour import HLG, PQ, as_played
+from mmsearch.photos.videos import scenes as video_scenes
+from mmsearch.photos.videos.clip import clip_webm
+from mmsearch.photos.videos.colour import HLG, PQ, as_played
+from mmsearch.photos.videos.reading import open_video
 
 SLIDES = [picture(seed, 64) for seed in range(4)]
 

@@ -6,9 +6,9 @@ from unicodedata import normalize
 import pytest
 
 from mmsearch.errors import InputError
-from mmsearch.photos.apple import library_photo
-from mmsearch.photos.files import PhotoFile
-from mmsearch.photos.walk import find_files, walk
+from mmsearch.photos.exports.apple import library_photo
+from mmsearch.photos.finding.files import PhotoFile
+from mmsearch.photos.finding.walk import find_files, walk
 
 JPEG = b"\xff\xd8\xff\xe0"
 
@@ -100,7 +100,7 @@ def test_an_unreadable_folder_is_reported_and_the_rest_is_found(tmp_path):
     (tmp_path / "locked").chmod(0)
     script = """
 import os, pathlib
-from mmsearch.photos.walk import walk
+from mmsearch.photos.finding.walk import walk
 if os.geteuid() == 0:  # root may read anything
     os.seteuid(65534)
 print(walk(pathlib.Path(".")))

@@ -15,8 +15,8 @@ from mmsearch.catalog.records import Photo, State, StoredFile
 from mmsearch.catalog.roots import read_roots
 from mmsearch.encoders.base import DualEncoder, plain_text
 from mmsearch.encoders.cache import cached_vectors
-from mmsearch.iteration import chunks
 from mmsearch.models.model import scorer_of
+from mmsearch.runtime.iteration import chunks
 
 # Several are also everyday words, which captions and things must not be taken for.
 PLACES = """Lisbon/Portugal Porto/Portugal Rome/Italy Florence/Italy Nice/France Orange/France

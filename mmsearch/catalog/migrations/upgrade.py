@@ -6,7 +6,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import Connection
 
-from mmsearch import forks
+from mmsearch.runtime import forks
 
 _running = forks.Lock()  # Alembic's `context` and `op` are global
 

@@ -29,7 +29,7 @@ from mmsearch.models.scorer import (
     Scorer,
     WordGains,
 )
-from mmsearch.progress import progress_bar
+from mmsearch.runtime.progress import progress_bar
 
 DIRECTIONS = {"forward": (FORWARD,), "backward": (BACKWARD,), "both": (FORWARD, BACKWARD)}
 BEAM_SIZE = 3

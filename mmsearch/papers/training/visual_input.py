@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmsearch.encoders.base import ImageEncoder
-from mmsearch.iteration import read_ahead
 from mmsearch.papers.cnn import normalise
 from mmsearch.papers.training.augmentation import VARIANTS
-from mmsearch.photos.decode import load_image
+from mmsearch.photos.decoding.decode import load_image
+from mmsearch.runtime.iteration import read_ahead
 
 
 class VisualInput:

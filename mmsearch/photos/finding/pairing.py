@@ -1,0 +1,135 @@
+"""Which files of one folder are one photo: a JPEG, its twin, and their sidecars.
+
+A twin is the same shot as a RAW file, or the clip of a Live Photo.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from stat import S_ISREG
+
+from mmsearch.photos import formats
+from mmsearch.photos.exports.takeout_names import TakeoutNames
+from mmsearch.photos.finding.files import Known, PhotoFile
+from mmsearch.photos.finding.shots import is_same_shot
+from mmsearch.photos.source import reason_of
+
+Entry = os.DirEntry[bytes]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files of one folder that may belong together. No sidecar is opened to pair it."""
+
+    root: bytes
+    prefix: bytes  # from the root to the folder: empty, or ending in /
+    photos: dict[bytes, os.stat_result] = field(default_factory=dict)  # by name
+    raws: list[bytes] = field(default_factory=list)  # the names of RAW files and videos
+    xmps: dict[bytes, Entry] = field(default_factory=dict)  # by name in lower case, without .xmp
+    jsons: dict[bytes, Entry] = field(default_factory=dict)  # by name
+
+    def add_photo(self, name: bytes, status: os.stat_result) -> None:
+        self.photos[name] = status
+        if formats.suffix_of(name) in formats.TWINS:
+            self.raws.append(name)
+
+    def add_if_sidecar(self, entry: Entry, suffix: bytes) -> None:
+        if suffix == b"xmp":
+            self.xmps[entry.name[:-4].lower()] = entry
+        elif suffix == b"json":
+            self.jsons[entry.name] = entry
+
+
+def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) -> list[PhotoFile]:
+    """One record for each photo. A sidecar that cannot be reached is added to `unreadable`."""
+    prefix, xmps, jsons = listing.prefix, listing.xmps, listing.jsons
+    make = tuple.__new__  # a refresh is little but these loops, and this halves a record's cost
+    if not (listing.raws or xmps or jsons):
+        return [
+            make(PhotoFile, (prefix + name, status.st_size, status.st_mtime_ns, None, None, (), ()))
+            for name, status in listing.photos.items()
+        ]
+    twins, strangers = _twins(listing, known)
+    folded = {raw for raws in twins.values() for raw in raws}
+    takeout_sidecars = TakeoutNames(jsons).sidecars_of
+    files = []
+    for name, status in listing.photos.items():
+        if name in folded:
+            continue
+        twin = twins[name][-1] if name in twins else None
+        entries = takeout_sidecars(name) if jsons else ()
+        if twin and jsons and not entries:
+            entries = takeout_sidecars(twin)
+        if xmps and (xmp := _xmp(xmps, name, twin, by_stem=name not in strangers)):
+            entries = (xmp, *entries)
+        stamp = None
+        sidecars: tuple[bytes, ...] = ()
+        for entry in entries:
+            try:
+                beside = entry.stat()
+            except OSError as error:
+                unreadable.append((prefix + entry.name, reason_of(error)))
+                continue
+            if S_ISREG(beside.st_mode):
+                part = f"{beside.st_size}:{beside.st_mtime_ns}"
+                stamp = f"{stamp} {part}" if stamp else part
+                sidecars += (prefix + entry.name,)
+        path, size, time = prefix + name, status.st_size, status.st_mtime_ns
+        files.append(
+            make(PhotoFile, (path, size, time, stamp, twin and prefix + twin, sidecars, ()))
+        )
+    return files
+
+
+def stem_of(name: bytes) -> bytes:
+    return (name.rpartition(b".")[0] or name).lower()
+
+
+def shot_of(name: bytes) -> bytes:
+    """What twins have in common. Clips are also `a.MP` for `a.MP.jpg`, and `a_HEVC.MOV`."""
+    return stem_of(name).removesuffix(b".mp").removesuffix(b"_hevc")
+
+
+def _xmp(
+    xmps: dict[bytes, Entry], name: bytes, twin: bytes | None, *, by_stem: bool
+) -> Entry | None:
+    """darktable and digiKam write a.jpg.xmp. Lightroom writes a.xmp, and means the RAW file."""
+    found = xmps.get(name.lower()) or (xmps.get(twin.lower()) if twin else None)
+    return found or (xmps.get(stem_of(name)) if by_stem else None)
+
+
+def _twins(listing: Listing, known: Known) -> tuple[dict[bytes, list[bytes]], set[bytes]]:
+    """The RAW files of each JPEG or HEIC, and the JPEGs that only share a RAW file's name."""
+    raws = defaultdict(list)
+    for name in listing.raws:
+        raws[shot_of(name)].append(name)
+    twins, strangers = {}, set()
+    for name, status in listing.photos.items() if raws else ():
+        namesakes = raws.get(shot_of(name))
+        if namesakes and status.st_size and formats.suffix_of(name) in formats.DEVELOPED:
+            if same := list(_same_shots(listing, known, name, namesakes)):
+                twins[name] = same
+            elif not all(map(formats.is_video, namesakes)):
+                strangers.add(name)
+    return twins, strangers
+
+
+def _same_shots(listing: Listing, known: Known, name: bytes, raws: list[bytes]) -> Iterable[bytes]:
+    """Cameras reuse names. Only files that are new or changed are opened to tell."""
+
+    def is_as_known(name: bytes) -> bool:
+        before, now = known(listing.prefix + name), listing.photos[name]
+        return before is not None and (before.size, before.mtime_ns) == (
+            now.st_size,
+            now.st_mtime_ns,
+        )
+
+    recorded = known(listing.prefix + name) if is_as_known(name) else None
+    for raw in raws:
+        if recorded is not None and recorded.raw_twin == raw:
+            yield raw
+        elif recorded is None or not is_as_known(raw):
+            folder = os.path.join(listing.root, listing.prefix)
+            if is_same_shot(os.fsdecode(folder + name), os.fsdecode(folder + raw)):
+                yield raw

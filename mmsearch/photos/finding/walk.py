@@ -1,0 +1,207 @@
+"""Find the photos beneath a folder, at about the cost of scandir and stat."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from operator import attrgetter
+from pathlib import Path
+from stat import S_ISREG
+
+from mmsearch.photos import formats
+from mmsearch.photos.exports import apple
+from mmsearch.photos.finding.exclusions import Exclusions, Patterns
+from mmsearch.photos.finding.files import Known, Walk, WantsVideos, no_videos, nothing_known
+from mmsearch.photos.finding.pairing import Entry, Listing, pair, shot_of
+from mmsearch.photos.source import reason_of
+
+# Bins and programs' thumbnails. Names that start with a dot are left out too.
+LITTER = re.compile(
+    rb"@eaDir|@Recycle|@Recently-Snapshot|#recycle|#snapshot|\$RECYCLE\.BIN|RECYCLE[RD]|__MACOSX"
+    rb"|System Volume Information|lost\+found|Network Trash Folder|.*\.lrdata",
+    re.IGNORECASE | re.DOTALL,
+)
+_COMMONEST = (b".jpg", b".JPG", b".jpeg", b".heic", b".HEIC", b".png", b".PNG")
+
+
+def walk(
+    folder: Path,
+    *,
+    exclude: Patterns = (),
+    skip: Iterable[Path] = (),
+    known: Known = nothing_known,
+    wants_videos: WantsVideos = no_videos,
+) -> Walk:
+    """Every photo beneath `folder`, but for those in the folders `skip`.
+
+    A video is a photo if its folder wants them, or if it is `known`.
+    Unless they are `known`, files with an unfamiliar extension are opened to see what they are,
+    and so are a JPEG and a RAW file of one name. Links are followed; no folder is entered twice.
+    """
+    root = os.path.join(os.fsencode(folder), b"")
+    absolute = os.fsencode(folder.absolute().as_posix()) + b"/"
+    excluded = Exclusions(exclude, folder)
+    result, videos, has_library = Walk(), [], False
+    # A link to a parent would bring in everything beside the folder.
+    entered = set(_identities([*skip, *folder.resolve().parents])) - set(_identities([folder]))
+    pending = deque([b""])
+    while pending:
+        path = pending.popleft()
+        if path and apple.is_working_folder(absolute + path):
+            continue
+        try:
+            if (identity := _identity(root + path)) in entered:
+                continue
+            entered.add(identity)
+            entries = _entries(root + path)
+        except OSError as error:
+            result.unreadable.append((path, reason_of(error)))
+            continue
+        listing = Listing(root, path + b"/" if path else b"")
+        folders, unread = _sort_out(entries, listing, excluded, known, result)
+        others = _take_videos(unread, listing, known, wants_videos, result)
+        result.files.extend(pair(listing, known, result.unreadable))
+        result.passed_over.update(formats.UNREAD[formats.suffix_of(name)] for name in others)
+        linked = (entry.name for entry in filter(os.DirEntry.is_symlink, entries))
+        result.links.extend(listing.prefix + name for name in linked if name in listing.photos)
+        if apple.BUNDLE in absolute + path:
+            has_library = True
+            videos += [listing.prefix + name for name in others]
+        links = [listing.prefix + entry.name for entry in folders if entry.is_symlink()]
+        plain = [listing.prefix + entry.name for entry in folders if not entry.is_symlink()]
+        result.links.extend(link + b"/" for link in links)
+        pending.extendleft(reversed(plain))
+        pending.extend(links)  # last, so that a folder goes by its own name and not by a link's
+    if has_library:
+        result.files[:] = apple.without_previews(absolute, result.files, videos)
+    return result
+
+
+def find_files(
+    folder: Path,
+    names: Iterable[bytes],
+    *,
+    exclude: Patterns = (),
+    known: Known = nothing_known,
+    wants_videos: WantsVideos = no_videos,
+) -> Walk:
+    """Files in `folder` that were named outright, paired as a walk would pair them.
+
+    A named file counts whatever its extension. Naming a RAW file names its JPEG twin.
+    """
+    root = os.path.join(os.fsencode(folder), b"")
+    excluded = Exclusions(exclude, folder)
+    result, listing, statuses = Walk(), Listing(root, b""), {}
+    for name in sorted(name for name in set(names) if name not in excluded):
+        try:
+            status = os.stat(root + name)
+        except OSError as error:
+            result.unreadable.append((name, reason_of(error)))
+            continue
+        kind = formats.UNREAD.get(formats.suffix_of(name))
+        if kind and not _is_wanted_video(b"", name, known, wants_videos):
+            result.passed_over[kind] += 1
+        elif S_ISREG(status.st_mode):
+            statuses[name] = status
+        else:
+            result.unreadable.append((name, "it is not a regular file. Name a photo's file."))
+    named, stems = set(statuses), set(map(shot_of, statuses))
+    with suppress(OSError):  # a folder may let its files be read, and not be listed
+        for entry in _entries(root):
+            suffix = formats.suffix_of(entry.name)
+            if entry.name in excluded:
+                continue
+            listing.add_if_sidecar(entry, suffix)
+            is_pairable = suffix in formats.RAW or suffix in formats.DEVELOPED
+            is_pairable |= _is_wanted_video(b"", entry.name, known, wants_videos)
+            if is_pairable and shot_of(entry.name) in stems and entry.is_file():
+                statuses[entry.name] = entry.stat()
+    for name in sorted(statuses):
+        listing.add_photo(name, statuses[name])
+    files = pair(listing, known, result.unreadable)
+    folded = {shot_of(name) for name in named - {file.path for file in files}}
+    result.files.extend(
+        file
+        for file in files
+        if file.path in named or (file.raw_twin and shot_of(file.path) in folded)
+    )
+    result.links.extend(file.path for file in result.files if os.path.islink(root + file.path))
+    return result
+
+
+def _entries(folder: bytes) -> list[Entry]:
+    with os.scandir(folder) as entries:
+        return sorted(entries, key=attrgetter("name"))
+
+
+def _sort_out(
+    entries: list[Entry], listing: Listing, excluded: Exclusions, known: Known, result: Walk
+) -> tuple[list[Entry], list[Entry]]:
+    """Fill `listing`. Returns the subfolders, the videos, and pictures that cannot be read."""
+    folders, others = [], []
+    prefix, photos, jsons = listing.prefix, listing.photos, listing.jsons
+    has_exclusions = bool(excluded)
+    for entry in entries:
+        name = entry.name
+        if name[0] == 0x2E or (has_exclusions and prefix + name in excluded):  # a dot
+            continue
+        try:
+            # Nearly every entry is one of these two, and a refresh is little but this loop.
+            if name.endswith(_COMMONEST) and entry.is_file():
+                photos[name] = entry.stat()
+            elif name.endswith(b".json") and entry.is_file():
+                jsons[name] = entry
+            elif entry.is_dir():
+                if not LITTER.fullmatch(name):
+                    folders.append(entry)
+            elif (suffix := formats.suffix_of(name)) in formats.UNREAD:
+                others.append(entry)
+            elif suffix in formats.NOT_PHOTOS:
+                listing.add_if_sidecar(entry, suffix)
+            elif S_ISREG((status := entry.stat()).st_mode) and (  # a named pipe would never open
+                suffix in formats.PHOTOS or known(prefix + name) or _starts_as_photo(entry.path)
+            ):
+                listing.add_photo(name, status)
+        except OSError as error:
+            result.unreadable.append((prefix + name, reason_of(error)))
+    return folders, others
+
+
+def _take_videos(
+    unread: list[Entry], listing: Listing, known: Known, wants_videos: WantsVideos, result: Walk
+) -> list[bytes]:
+    """Add those that are wanted to `listing`. Returns the names of the rest."""
+    rest = []
+    for entry in unread:
+        try:
+            if not _is_wanted_video(listing.prefix, entry.name, known, wants_videos):
+                rest.append(entry.name)
+            elif S_ISREG((status := entry.stat()).st_mode):
+                listing.add_photo(entry.name, status)
+        except OSError as error:
+            result.unreadable.append((listing.prefix + entry.name, reason_of(error)))
+    return rest
+
+
+def _is_wanted_video(folder: bytes, name: bytes, known: Known, wants_videos: WantsVideos) -> bool:
+    return formats.is_video(name) and (wants_videos(folder) or known(folder + name) is not None)
+
+
+def _starts_as_photo(path: bytes) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        return formats.starts_as_photo(file.read(formats.SIGNATURE_BYTES))
+
+
+def _identity(folder: bytes | Path) -> tuple[int, int] | bytes:
+    status = os.stat(folder)
+    # Some network file systems number no inodes.
+    return (
+        (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(os.fsencode(folder))
+    )
+
+
+def _identities(folders: Iterable[Path]) -> Iterable[tuple[int, int] | bytes]:
+    for folder in folders:
+        with suppress(OSError):
+            yield _identity(folder)

@@ -1,0 +1,189 @@
+"""What a photo, its sidecars and its name say about it."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any, BinaryIO
+
+from PIL import Image
+
+from mmsearch.photos.decoding.opening import UPRIGHT_FORMATS, open_image
+from mmsearch.photos.decoding.orientation import turn_between, turned_size
+from mmsearch.photos.decoding.raw import is_raw, open_raw
+from mmsearch.photos.exports.takeout import read_takeout, takeout_fields
+from mmsearch.photos.formats import is_video
+from mmsearch.photos.metadata.blocks import Blocks, blocks_of, file_blocks, raw_blocks
+from mmsearch.photos.metadata.dates import time_in_name
+from mmsearch.photos.metadata.fields import Fields, exif_notes, exif_shot, iptc_fields
+from mmsearch.photos.metadata.maker_dates import maker_fields
+from mmsearch.photos.metadata.places import has_places, local_time, place_names
+from mmsearch.photos.metadata.values import tidy
+from mmsearch.photos.metadata.xmp import xmp_fields
+from mmsearch.photos.source import ImageSource, as_image, open_source
+from mmsearch.photos.videos.fields import video_fields
+from mmsearch.photos.videos.reading import open_video
+
+FIELDS = (
+    *("taken", "camera", "width", "height", "latitude", "longitude", "city", "region", "country"),
+    *("title", "description", "keywords", "people", "rating", "sidecar_turn", "duration"),
+)
+# When this rises, the next `add` reads every file's metadata again. Raise it by 2 when files would
+# read differently: installing the `places` extra adds the 1.
+METADATA_VERSION = 2 + has_places()
+MAX_SIDECAR_BYTES = 20_000_000
+_FURTHEST_ZONE = timedelta(hours=14, minutes=5)  # from UTC, with a little for a clock that is off
+
+FilePath = str | os.PathLike[str]
+Values = dict[str, Any]  # by field, as `tidy` gives them
+
+logger = logging.getLogger(__name__)
+
+
+def read_metadata(
+    source: ImageSource, *sidecars: FilePath, raw_twin: FilePath | None = None
+) -> dict[str, Any]:
+    """Those of FIELDS that the photo has, as JSON values. Never raises.
+
+    `taken` is the camera's local time, as "2024-06-30T14:03:59". The size is of the upright photo.
+    Sidecars override the file, since that is where editors put corrections.
+    """
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    own = _read_video(path) if is_video(path) else _read_photo(source)
+    beside = _read_sidecars(sidecars, path)
+    found = own | beside
+    found["people"] = tidy("people", found.get("people", []) + found.get("google_people", []))
+    if "size" in own:
+        found["width"], found["height"] = own["size"]
+    with _tolerating():
+        if (turn := _sidecar_turn(own, beside, raw_twin)) != 1:
+            found["width"], found["height"] = turned_size(own["size"], turn)
+            found["sidecar_turn"] = turn
+    with _tolerating():
+        found["taken"] = beside.get("taken") or _taken(found, os.path.basename(path))
+    found["taken"] = found["taken"].isoformat() if found.get("taken") else None
+    if "place" in found:
+        found["latitude"], found["longitude"] = found["place"]
+        with _tolerating():
+            found = place_names(*found["place"]) | found
+    return {field: found[field] for field in FIELDS if found.get(field) is not None}
+
+
+def _taken(found: Values, name: str) -> datetime | None:
+    stated = found.get("taken") or found.get("digitised") or found.get("created")
+    # Google's time is UTC. It differs from the camera's by more than a zone if it was corrected.
+    if (utc := found.get("utc")) and not (stated and abs(stated - utc) <= _FURTHEST_ZONE):
+        return local_time(utc, found.get("place"))
+    if time := stated or time_in_name(name):
+        return time
+    # An editor sets EXIF's DateTime anew. The GPS date stays, but is in UTC.
+    modified, gps = found.get("modified"), found.get("gps_time")
+    if gps and not (modified and abs(modified - gps) < timedelta(days=2)):
+        return local_time(gps, found.get("place")) if gps.time() != datetime.min.time() else gps
+    return modified
+
+
+def _sidecar_turn(own: Values, beside: Values, raw_twin: FilePath | None) -> int:
+    """What is left to turn once the photo is upright by its own account. 1 is nothing."""
+    if "shown" not in own or beside.get("orientation", own["shown"]) == own["shown"]:
+        return 1
+    # A picture exported beside its RAW file shares the sidecar, but has been turned already.
+    width, height = turned_size(own["size"], own["shown"])
+    their_width, their_height = beside.get("stored_size", (0, 0))
+    if (width - height) * (their_width - their_height) < 0:
+        return 1
+    if raw_twin is not None and not is_video(raw_twin):
+        with open_source(raw_twin) as stream:
+            if file_blocks(stream).orientation != own["shown"]:
+                return 1
+    return turn_between(own["shown"], beside["orientation"])
+
+
+def _read_sidecars(sidecars: tuple[FilePath, ...], photo: str) -> Values:
+    found: Values = {}
+    for sidecar in map(os.fsdecode, sidecars):
+        try:
+            with open_source(sidecar) as file:
+                content = _as_text(file.read(MAX_SIDECAR_BYTES))
+            if not sidecar.lower().endswith(".json"):
+                _take(found, list(xmp_fields(content)))
+            elif record := read_takeout(content, sidecar, photo):
+                _take(found, takeout_fields(record))
+                break  # any others are of photos with like names
+        except Exception as error:  # the photo is still worth having
+            logger.warning("Left out the sidecar %s, which cannot be read: %s", sidecar, error)
+    return found
+
+
+def _as_text(content: bytes) -> str:
+    from bs4 import UnicodeDammit
+
+    encodings = [json.detect_encoding(content), "cp1252"]
+    return UnicodeDammit(content, user_encodings=encodings).unicode_markup or ""
+
+
+def _read_photo(source: ImageSource) -> Values:
+    """With its upright `size`, and the orientation that it is `shown` in."""
+    found: Values = {}
+    with _tolerating():
+        if isinstance(source := as_image(source), Image.Image):
+            _take_image(found, source, None)
+        else:
+            with open_source(source) as stream:
+                if is_raw(stream):
+                    _take_raw(found, stream)
+                else:
+                    _take_image(found, open_image(stream), stream)
+    return found
+
+
+def _read_video(path: str) -> Values:
+    found: Values = {}
+    with _tolerating(), open_video(path) as video:
+        _take(found, video_fields(video))
+    if named := time_in_name(os.path.basename(path)):  # in local time, unlike most headers
+        found["created"] = named
+    return found
+
+
+def _take_image(found: Values, image: Image.Image, stream: BinaryIO | None) -> None:
+    found["size"], found["shown"] = image.size, 1
+    blocks = blocks_of(image, stream)
+    found["shown"] = image.info.get("original_orientation") or blocks.orientation
+    if image.format not in UPRIGHT_FORMATS:
+        found["size"] = turned_size(image.size, blocks.orientation)
+    _take_blocks(found, blocks)
+    _take(found, maker_fields(image, blocks))
+
+
+def _take_raw(found: Values, stream: BinaryIO) -> None:
+    _take_blocks(found, raw_blocks(stream))
+    raw = open_raw(stream)
+    found["size"], found["shown"] = turned_size(raw.size, raw.orientation), raw.orientation
+    if raw.preview is not None:
+        _take_blocks(found, blocks_of(raw.preview))
+
+
+def _take_blocks(found: Values, blocks: Blocks) -> None:
+    _take(found, exif_shot(blocks))
+    _take(found, xmp_fields(blocks.xmp))
+    _take(found, iptc_fields(blocks))
+    _take(found, exif_notes(blocks))
+
+
+def _take(found: Values, fields: Fields) -> None:
+    """The first usable value of each field wins."""
+    with _tolerating():
+        for field, value in fields:
+            if field not in found and (usable := tidy(field, value)) is not None:
+                found[field] = usable
+
+
+@contextmanager
+def _tolerating() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # whatever is wrong with one block, the others still count
+        logger.debug("Passed over unreadable metadata: %r", error)
