@@ -1,7 +1,7 @@
 """Why a photo ranks where it does for a sentence."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -43,6 +43,8 @@ class Explanation:
     description: str = ""  # the part of the query that the pixels were asked for
     unwanted: Sequence[str] = ()
     deep_gains: WordGains | None = None  # the large captioner's, with effort="deep"
+    tree: str = ""  # how the query was read
+    chances: Mapping[str, float] = field(default_factory=dict)  # of each thing that it names
 
     @property
     def terms(self) -> Mapping[str, float]:
@@ -96,7 +98,7 @@ def reasons(why: Explanation) -> list[str]:
     if why.description not in ("", why.query):
         avoided = "".join(f", without “{each}”" for each in why.unwanted)
         lines.append(f"The pixels were asked for “{why.description}”{avoided}")
-    lines += [f"Matched {field}: {text}" for field, text in why.matched.items()]
+    lines += [f"Matched {name}: {text}" for name, text in why.matched.items()]
     if why.text_score is not None:
         lines.append(f"Text score, how much likelier it makes the words: {why.text_score:.3f}")
     return lines

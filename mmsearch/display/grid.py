@@ -46,7 +46,7 @@ class ShownHit(Protocol):
 Label = Callable[[ShownHit], tuple[str, str]]  # at the left and at the right
 
 
-def grid_html(hits: Sequence[ShownHit]) -> str:
+def grid_html(hits: Sequence[ShownHit], reading: str | None = None) -> str:
     """For a notebook. Thousands of hits would stall it, so only the first are drawn."""
     if not hits:
         return block("No photos match.")
@@ -56,7 +56,7 @@ def grid_html(hits: Sequence[ShownHit]) -> str:
     return block(wrapped(tiles_html(shown)) + note)
 
 
-def contact_sheet(hits: Sequence[ShownHit], title: str) -> str:
+def contact_sheet(hits: Sequence[ShownHit], title: str, reading: str | None = None) -> str:
     """A whole page that needs no other file. Each thumbnail links to its photo."""
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
