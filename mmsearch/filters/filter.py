@@ -1,6 +1,8 @@
 """`folder=`, `taken=`, `where=` and `ids=`: from what the user typed to the photos that pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from mmsearch.arguments import as_list, as_user_path, warn
 from mmsearch.catalog import fields, photos
+from mmsearch.catalog.database import joined
 from mmsearch.catalog.dates import Moment, parse_moment
 from mmsearch.catalog.folders import in_folders
 from mmsearch.catalog.keys import TEXT, Key, period_key
@@ -92,6 +95,11 @@ def taken_between(view: CatalogView, first: Any, last: Any) -> np.ndarray:
     return view.remembered(
         ("taken", *period), lambda: distinct(fields.compared(view.database, "taken", period))
     )
+
+
+def taken_in(view: CatalogView, periods: Sequence[tuple[date, date]]) -> np.ndarray:
+    """The photos of any of these periods, in order, with no word about undated ones."""
+    return distinct(joined(taken_between(view, *period) for period in periods))
 
 
 def _undated(view: CatalogView) -> np.ndarray:

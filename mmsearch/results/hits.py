@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 Score = float | Any  # None only from `get`, and a search's hits should need no check for that
 SHOWN_IN_REPR = 20
 _SURROGATE = re.compile("[\ud800-\udfff]")
-NOT_COLUMNS = ("metadata", "terms", "matched", "seconds")
+NOT_COLUMNS = ("metadata", "terms", "matched")
+OPTIONAL_COLUMNS = ("seconds", "box")  # only where a hit has one, and a user's field keeps its name
+Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Hit:
     terms: dict[str, float] = field(default_factory=dict, hash=False)  # they sum to the score
     matched: dict[str, str] = field(default_factory=dict, hash=False)  # by field, what matched
     seconds: float | None = None  # how far into a video; None for a photo
+    box: Box | None = None  # the thing's (left, top, right, bottom), in shares of the photo
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for `json.dumps`.
@@ -42,7 +45,7 @@ class Hit:
         >>> photos.search("a dog")[0].to_dict()["path"]
         """
         values = {each.name: deepcopy(getattr(self, each.name)) for each in fields(self)}
-        return values | {"path": self.path and str(self.path)}
+        return values | {"path": self.path and str(self.path), "box": self.box and list(self.box)}
 
     @property
     def thumbnail(self) -> bytes | None:
@@ -79,13 +82,18 @@ Found = TypeVar("Found", Hit, SentenceHit)
 class Hits(Sequence[Found]):
     """Hits, best first. A notebook shows photos as a grid.
 
+    `reading` says in one line how the query was read, if it was more than a description.
+
     >>> hits = photos.search("a dog")
     >>> [hit.path for hit in hits[:3]]
     """
 
-    def __init__(self, hits: Iterable[Found] = (), kind: type = Hit) -> None:
+    def __init__(
+        self, hits: Iterable[Found] = (), kind: type = Hit, *, reading: str | None = None
+    ) -> None:
         self._hits: list[Found] = list(hits)
         self._kind = kind
+        self.reading = reading
 
     def __len__(self) -> int:
         return len(self._hits)
@@ -96,7 +104,7 @@ class Hits(Sequence[Found]):
     def __getitem__(self, place: slice) -> "Hits[Found]": ...
     def __getitem__(self, place: int | slice) -> "Found | Hits[Found]":
         if isinstance(place, slice):
-            return Hits(self._hits[place], self._kind)
+            return Hits(self._hits[place], self._kind, reading=self.reading)
         return self._hits[place]
 
     def __add__(self, other: Iterable[Found]) -> "Hits[Found]":
@@ -109,6 +117,8 @@ class Hits(Sequence[Found]):
         from mmsearch.display.text import clock, printable
 
         lines = [f"<mmsearch.Hits: {len(self)}>"]
+        if self.reading:
+            lines.append(printable(self.reading))
         for hit in self._hits[:SHOWN_IN_REPR]:
             name = hit.text if isinstance(hit, SentenceHit) else hit.path or hit.id
             score = "" if hit.score is None else f"{hit.score:.3f}"
@@ -123,7 +133,7 @@ class Hits(Sequence[Found]):
     def _repr_html_(self) -> str | None:
         from mmsearch.display.grid import grid_html
 
-        photos: Any = self._hits
+        photos: Any = self
         return grid_html(photos) if self._kind is Hit else None
 
     def to_pandas(self) -> "pd.DataFrame":
@@ -131,12 +141,14 @@ class Hits(Sequence[Found]):
 
         >>> photos.search("a dog").to_pandas()[["path", "score"]]
         """
-        names = [each.name for each in fields(self._kind) if each.name not in NOT_COLUMNS]
+        left_out = NOT_COLUMNS + OPTIONAL_COLUMNS
+        names = [each.name for each in fields(self._kind) if each.name not in left_out]
         rows = [[getattr(hit, name) for name in names] for hit in self]
         table = as_table(names, rows, [getattr(hit, "metadata", {}) for hit in self])
-        seconds = [getattr(hit, "seconds", None) for hit in self]
-        if any(each is not None for each in seconds):
-            table["hit.seconds" if "seconds" in table else "seconds"] = seconds
+        for name in OPTIONAL_COLUMNS:
+            values = [getattr(hit, name, None) for hit in self]
+            if any(each is not None for each in values):
+                table[f"hit.{name}" if name in table else name] = values
         return table
 
     def copy_to(self, folder: str | os.PathLike[str]) -> list[Path]:
