@@ -19,6 +19,7 @@ from filelock import Timeout
 
 from mmsearch.index import first_pass
 from mmsearch.index.first_pass import Recipe
+from mmsearch.index.part_ids import distinct
 from mmsearch.index.rows import BATCH, DamagedSnapshot, Rows
 from mmsearch.index.snapshot_files import FORMAT, Header, read_biases, read_header, write_snapshot
 from mmsearch.index.source import Scoring, Stamp, VectorSource
@@ -61,12 +62,6 @@ def read_rows(
             bar.update(min(BATCH, len(ids) - start))
 
 
-def ascending(ids: np.ndarray) -> np.ndarray:
-    """np.unique, which takes 50 times as long on a million ids that are already in order."""
-    ordered = np.sort(np.asarray(ids, np.int64))
-    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0]
-
-
 class SnapshotChain:
     """Reads from all `folders`, and writes to the first that takes it."""
 
@@ -81,9 +76,9 @@ class SnapshotChain:
     def backlog(self, stamp: Stamp) -> Backlog:
         while chain := self._chain(stamp):
             if (changed := self._source.changed_ids(chain[-1].stamp)) is not None:
-                return Backlog(chain, ascending(changed))
+                return Backlog(chain, distinct(changed))
             self.set_aside(chain[-1].folder)
-        return Backlog([], ascending(self._source.ids()))
+        return Backlog([], distinct(self._source.ids()))
 
     def compact(self, *, wait: bool, largest: float = np.inf) -> bool:
         """Write the backlog as a snapshot, swallowing none that would take it past `largest`.
@@ -122,7 +117,7 @@ class SnapshotChain:
             since = self._source.changed_ids(chain[-1].stamp) if chain else None
             if since is None:
                 chain, since = [], self._source.ids()
-            changed = ascending(since)
+            changed = distinct(since)
         scoring = self._recipe.scoring
         # Filling the disk first would fail the catalogue's writes too.
         if shutil.disk_usage(folder).free < 5 * scoring.dimension * len(changed):
