@@ -83,3 +83,8 @@ class MissingExtraError(MMSearchError, ImportError):
 
     def __reduce__(self) -> tuple[type, tuple[str, str]]:  # so that a worker process can raise it
         return type(self), self._given
+
+
+def first_line(error: BaseException) -> str:
+    """Of a library's error, to quote in one of ours."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

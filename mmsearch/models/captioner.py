@@ -24,7 +24,13 @@ from mmsearch.encoders.weights import Weights, fixed_linear
 from mmsearch.models.captioner_files import DEFAULT_CAPTIONER, load_network
 from mmsearch.photos.decoding.decode import ImageSource, load_image
 from mmsearch.runtime import forks
-from mmsearch.runtime.devices import DTYPES, blaming_gpu, choose_precision, in_batches
+from mmsearch.runtime.devices import (
+    DTYPES,
+    blaming_gpu,
+    choose_precision,
+    in_batches,
+    wide_precision,
+)
 from mmsearch.runtime.precision import Precision
 from mmsearch.runtime.progress import progress_bar
 
@@ -43,7 +49,8 @@ class Captioner:
 
     def __init__(self, name: str, device: torch.device, precision: Precision | None = None) -> None:
         self.name, self.device = name, device
-        self.precision = precision or choose_precision(device)
+        usual = choose_precision if device.type == "cpu" else wide_precision
+        self.precision = precision or usual(device)
         self.dtype, is_int8 = DTYPES[self.precision], self.precision == "int8"
         self.batch_size = torch.get_num_threads() if device.type == "cpu" else 16
         # The files are in bf16, so loading them as that takes half the memory and loses nothing.

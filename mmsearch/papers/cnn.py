@@ -17,7 +17,7 @@ from mmsearch.encoders.base import ImageEncoder
 from mmsearch.encoders.hub import hub_file
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import MissingExtraError, ModelError
-from mmsearch.runtime.devices import DTYPES, choose_dtype
+from mmsearch.runtime.devices import DTYPES, blaming_gpu, wide_precision
 
 RESNET_REPOSITORY = "timm/resnet50.a1_in1k"
 RESNET_REVISION = "767268603ca0cb0bfe326fa87277f19c419566ef"
@@ -55,8 +55,7 @@ class Cnn(ImageEncoder):
             stored = save({key: tensor.contiguous() for key, tensor in tuned.items()})
             weights = f"{self.name}-{hashlib.sha256(stored).hexdigest()[:16]}"
         self.identity = f"{weights}:squash-bilinear"
-        dtype = choose_dtype(device)
-        self.precision = next(name for name, each in DTYPES.items() if each == dtype)
+        self.precision = wide_precision(device)
 
     def network(self) -> nn.Module:
         """A new float32 copy without its last layer, with dropout and batch statistics frozen."""
@@ -72,8 +71,9 @@ class Cnn(ImageEncoder):
 
     @torch.inference_mode()
     def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
-        inputs = normalise(torch.from_numpy(pixels).to(self.device))
-        features = self._fast_network(inputs.to(DTYPES[self.precision]))
+        with blaming_gpu(self.device):
+            inputs = normalise(torch.from_numpy(pixels).to(self.device))
+            features = self._fast_network(inputs.to(DTYPES[self.precision]))
         return F.normalize(features.float()).cpu().numpy()
 
 

@@ -1,7 +1,6 @@
 """Which device, and which precision on it."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -9,7 +8,9 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from mmsearch.errors import InputError, ModelError
+from mmsearch.arguments import warn
+from mmsearch.errors import InputError, ModelError, first_line
+from mmsearch.runtime import forks
 from mmsearch.runtime.precision import Precision, cpu_precision, requested_precision
 
 LEAST_GPU_BYTES = 10**9  # both towers in half precision, and a small batch
@@ -27,7 +28,9 @@ DTYPES: dict[Precision, torch.dtype] = {
 def choose_device(device: str | torch.device | None = None) -> torch.device:
     """The device asked for, checked; without one, CUDA, then MPS, then the CPU."""
     if device is None:
-        if torch.cuda.is_available() and _cuda_works():
+        if forks.lost_cuda():
+            warn(f"Using the CPU. {forks.FORKED_AFTER_CUDA}")
+        elif torch.cuda.is_available() and _cuda_works():
             return torch.device("cuda")
         return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
     try:
@@ -36,6 +39,7 @@ def choose_device(device: str | torch.device | None = None) -> torch.device:
         chosen = None
     if chosen is None or chosen.type not in ("cpu", "cuda", "mps"):
         raise InputError(f"Unknown device {device!r}. Use 'cpu', 'cuda', 'cuda:1' or 'mps'.")
+    forks.check_gpu(chosen.type)
     no_cuda = chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count()
     if no_cuda or (chosen.type == "mps" and not torch.backends.mps.is_available()):
         raise InputError(
@@ -53,57 +57,55 @@ def _cuda_works() -> bool:
         ones = torch.ones(8, 8, device="cuda")
         (ones @ ones).sum().item()
     except RuntimeError as error:
-        reason = _first_line(error)
+        problem = _cannot_use(error)
     else:
         if free >= LEAST_GPU_BYTES:
             return True
-        reason = f"only {free / 1e9:.1f} GB of its memory are free"
-    warnings.warn(
-        f"Using the CPU, as the GPU cannot be used ({reason}). {GPU_ADVICE}", stacklevel=2
-    )
+        problem = f"Only {free / 1e9:.1f} GB of the GPU's memory are free. {GPU_ADVICE}"
+    warn(f"Using the CPU. {problem}")
     return False
 
 
 @contextmanager
 def blaming_gpu(device: torch.device) -> Iterator[None]:
     """For where weights go to a device: what fails there is the GPU, and not the weights."""
+    forks.check_gpu(device.type)
     try:
         yield
     except RuntimeError as error:
         if device.type == "cpu" or not re.search("CUDA|cuDNN|MPS", str(error)):
             raise
-        raise ModelError(f"Cannot use {device} ({_first_line(error)}). {GPU_ADVICE}") from error
+        raise ModelError(_cannot_use(error, str(device))) from error
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
+def _cannot_use(error: RuntimeError, device: str = "the GPU") -> str:
+    if "forked subprocess" in str(error):  # merely asking whether there is a GPU can start CUDA
+        return forks.FORKED_AFTER_CUDA
+    return f"Cannot use {device} ({first_line(error)}). {GPU_ADVICE}"
 
 
 def choose_precision(device: torch.device) -> Precision:
-    """The encoder's. A GPU has no int8 path."""
+    """An encoder's. On a GPU that is fp16: its range is ample, and it is finer than bf16."""
     if device.type == "cpu":
         return cpu_precision()
+    requested = requested_precision()
+    return requested if requested and requested != "int8" else "fp16"
+
+
+def wide_precision(device: torch.device) -> Precision:
+    """For training, and for networks whose values may overflow fp16: bf16 where that is fast."""
     if (requested := requested_precision()) and requested != "int8":
         return requested
-    # Before Ampere, bf16 is emulated.
-    native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    return "bf16" if native else "fp16"
+    if device.type != "cpu":  # before Ampere, bf16 is emulated
+        native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+        return "bf16" if native else "fp16"
+    # Intel's CPUs need AMX for it, which virtual machines may hide. Only AMD's have SSE4a.
+    has = torch.cpu.get_capabilities().get
+    return "bf16" if has("amx_bf16") or (has("avx512_bf16") and has("sse4a")) else "fp32"
 
 
 def choose_dtype(device: torch.device) -> torch.dtype:
-    """For networks that have no int8 form: half precision where the hardware is faster in it."""
-    precision = choose_precision(device)
-    if device.type == "cpu" and precision == "int8" and _cpu_is_faster_in_bf16():
-        return torch.bfloat16
-    return DTYPES[precision]
-
-
-def _cpu_is_faster_in_bf16() -> bool:
-    """AMD's are. Intel's need AMX, which virtual machines may hide: without it fp32 is faster."""
-    if not hasattr(torch.cpu, "get_capabilities"):  # older releases cannot tell the makers apart
-        return torch.cpu._is_avx512_bf16_supported()
-    has = torch.cpu.get_capabilities().get
-    return bool(has("amx_bf16") or (has("avx512_bf16") and has("sse4a")))  # only AMD has SSE4a
+    return DTYPES[wide_precision(device)]
 
 
 def in_batches(run: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tensor:
@@ -114,11 +116,14 @@ def in_batches(run: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tens
         try:
             results.append(run(batch).cpu())
             start += len(batch)
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            # Apple's GPU has no type of error for it.
+            if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+                raise
             if len(batch) == 1:
                 raise ModelError(
                     "The GPU is out of memory even for one item. Free some, or pass device='cpu'."
                 ) from error
             size = len(batch) // 2
-            warnings.warn(f"The GPU is out of memory: using batches of {size}.", stacklevel=2)
+            warn(f"The GPU is out of memory: using batches of {size}.")
     return torch.cat(results)

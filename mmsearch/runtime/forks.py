@@ -1,45 +1,54 @@
 """What lets a forked worker go on using mmsearch, whatever its parent's threads were doing.
 
 A child has only the thread that forked. Locks that the others held would never be released, and
-OpenMP would wait for threads that are gone.
+OpenMP would wait for threads that are gone. CUDA cannot be used there at all.
 """
 
-import functools
 import os
 import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from itertools import dropwhile
+from contextlib import contextmanager
 from pathlib import Path
-from traceback import walk_stack
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import WeakSet
 
-LONGEST_POSTPONEMENT = 60.0  # seconds
+from mmsearch.errors import CollectionError, ModelError
+
+LONGEST_POSTPONEMENT = 10.0  # seconds
 POLL_SECONDS = 0.005
+FORKED_AFTER_CUDA = (
+    "This process was forked after CUDA had started, and so cannot use the GPU. Load the model and "
+    "call warm_up() in each worker, not before the fork, as examples/service.py does. Or start "
+    "workers with multiprocessing's 'spawn', or pass device='cpu'."
+)
 _OMP_PAUSE_SOFT = 1
 Value = TypeVar("Value")
 
-
-class Renewable(Protocol):
-    def after_fork(self) -> None: ...
-
-
-_renewables: WeakSet[Renewable] = WeakSet()
+_renewables: WeakSet[Any] = WeakSet()
 _descriptors: set[int] = set()
-_unpaused: list[Any] = []  # OpenMP runtimes whose threads could not be ended before a fork
+_cuda_owner: int | None = None  # the process in which CUDA had started, at the time of a fork
 
 
-def renew_in_children(renewable: Renewable) -> None:
+def renew_in_children(renewable: Any) -> None:
+    """Have its `after_fork()` called in each child."""
     _renewables.add(renewable)
 
 
 def this_thread() -> tuple[int, int]:
     """A forked child is not the thread that forked it."""
     return os.getpid(), threading.get_ident()
+
+
+def lost_cuda() -> bool:
+    return _cuda_owner not in (None, os.getpid())
+
+
+def check_gpu(device_type: str) -> None:
+    if device_type == "cuda" and lost_cuda():
+        raise ModelError(FORKED_AFTER_CUDA)
 
 
 class Lock:
@@ -70,11 +79,16 @@ class Lock:
         self._lock = threading.Lock()
 
 
-def cached_property(compute: Callable[[Any], Value]) -> "functools.cached_property[Value]":
-    """Without the lock that Python 3.11 gives it, which all instances share."""
-    descriptor = functools.cached_property(compute)
-    vars(descriptor)["lock"] = nullcontext()
-    return descriptor
+class cached_property(Generic[Value]):
+    """Python 3.11's own has one lock for all instances, which a child may find held."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
 
 
 @contextmanager
@@ -90,20 +104,31 @@ def closed_in_children(descriptor: int) -> Iterator[None]:
 @contextmanager
 def file_lock(file: Path, seconds: float) -> Iterator[None]:
     """Raises filelock.Timeout. Negative `seconds` wait for ever."""
-    from filelock import FileLock
+    from filelock import Timeout, lock_descriptor, unlock_descriptor
 
-    lock = FileLock(file)
-    with lock.acquire(seconds, POLL_SECONDS), closed_in_children(lock._context.lock_file_fd or -1):
-        yield
+    deadline = time.monotonic() + seconds
+    with file.open("ab") as opened, closed_in_children(opened.fileno()):
+        while not lock_descriptor(opened.fileno(), blocking=False):
+            if seconds >= 0 and time.monotonic() >= deadline:
+                raise Timeout(str(file))
+            time.sleep(POLL_SECONDS)
+        try:
+            yield
+        finally:
+            unlock_descriptor(opened.fileno())
 
 
 class _Gate:
     """Counts the threads that are inside `postponed`, and keeps new ones out during a fork."""
 
-    def __init__(self) -> None:
+    def __init__(self, torn: bool = False) -> None:
         self.changed = threading.Condition()
         self.inside: Counter[int] = Counter()
         self.forks = 0
+        self.torn = torn  # this process was forked while another thread was inside
+
+    def is_clear(self) -> bool:
+        return self.inside.keys() <= {threading.get_ident()}
 
 
 _gate = _Gate()
@@ -111,8 +136,13 @@ _gate = _Gate()
 
 @contextmanager
 def postponed() -> Iterator[None]:
-    """Make other threads' forks wait, for native code with locks of its own. It may be nested."""
+    """Make other threads' forks wait, for SQLite, which has locks of its own. It may be nested."""
     gate, thread = _gate, threading.get_ident()
+    if gate.torn:
+        raise CollectionError(
+            "This process was forked during another thread's long use of SQLite, and so cannot "
+            "safely open a collection. Fork before such work starts, or use 'spawn'."
+        )
     with gate.changed:
         gate.changed.wait_for(lambda: not gate.forks or thread in gate.inside)
         gate.inside[thread] += 1
@@ -125,49 +155,27 @@ def postponed() -> Iterator[None]:
 
 
 def _before_fork() -> None:
-    alone = {threading.get_ident()}
+    global _cuda_owner
     with _gate.changed:
         _gate.forks += 1
-        _gate.changed.wait_for(lambda: _gate.inside.keys() <= alone, LONGEST_POSTPONEMENT)
-    _end_openmp_threads()
-    deadline = time.monotonic() + LONGEST_POSTPONEMENT
-    # A child could not finish another thread's import.
-    while (_another_imports_us() or _another_imports_for_us()) and time.monotonic() < deadline:
-        time.sleep(POLL_SECONDS)
-
-
-def _another_imports_us() -> bool:
-    """A part of mmsearch, whoever asked for it. Unpickling may, with none of our code running."""
-    locks = getattr(sys.modules["_frozen_importlib"], "_module_locks", {}).copy()
-    ours = (reference() for name, reference in locks.items() if name.startswith("mmsearch."))
-    return any(lock and lock.owner not in (None, threading.get_ident()) for lock in ours)
-
-
-def _another_imports_for_us() -> bool:
-    """Any module, under a call of ours: our libraries import their own parts on first use."""
-    for thread, innermost in sys._current_frames().items():
-        modules = (str(frame.f_globals.get("__name__")) for frame, _ in walk_stack(innermost))
-        importers = dropwhile(lambda name: name != "importlib._bootstrap", modules)
-        for_us = any(name.partition(".")[0] == "mmsearch" for name in importers)
-        if for_us and thread != threading.get_ident():
-            return True
-    return False
+        _gate.changed.wait_for(_gate.is_clear, LONGEST_POSTPONEMENT)
+    if "torch" in sys.modules or "faiss" in sys.modules:
+        _end_openmp_threads()
+    # torch may be absent, or half imported by another thread.
+    if not _cuda_owner and getattr(sys.modules.get("torch.cuda"), "is_initialized", bool)():
+        _cuda_owner = os.getpid()
 
 
 def _end_openmp_threads() -> None:
     """End this thread's pool. Parent and child each start a new one when they next need it."""
-    if "torch" in sys.modules or "faiss" in sys.modules:
-        from threadpoolctl import ThreadpoolController
+    from threadpoolctl import ThreadpoolController
 
-        for runtime in ThreadpoolController().select(prefix="libgomp").lib_controllers:
-            if hasattr(runtime.dynlib, "omp_pause_resource_all"):
-                runtime.dynlib.omp_pause_resource_all(_OMP_PAUSE_SOFT)
-            else:  # before GCC 9
-                _unpaused.append(runtime)
+    for runtime in ThreadpoolController().select(prefix="libgomp").lib_controllers:
+        if pause := getattr(runtime.dynlib, "omp_pause_resource_all", None):
+            pause(_OMP_PAUSE_SOFT)
 
 
 def _in_parent() -> None:
-    _unpaused.clear()
     with _gate.changed:
         _gate.forks -= 1
         _gate.changed.notify_all()
@@ -175,13 +183,10 @@ def _in_parent() -> None:
 
 def _in_child() -> None:
     global _gate
-    _gate = _Gate()
-    while _unpaused:
-        _unpaused.pop().set_num_threads(1)  # one thread needs no pool
-    for descriptor in _descriptors - {-1}:  # the number stays taken, for whoever closes it later
+    _gate = _Gate(torn=_gate.torn or not _gate.is_clear())
+    while _descriptors:  # each number stays taken, for whoever closes it later
         with open(os.devnull) as nothing:
-            os.dup2(nothing.fileno(), descriptor, inheritable=False)
-    _descriptors.clear()
+            os.dup2(nothing.fileno(), _descriptors.pop(), inheritable=False)
     for renewable in list(_renewables):
         renewable.after_fork()
 

@@ -30,5 +30,5 @@ def describe_precision() -> str:
     """For a person. Only torch can tell whether a GPU works, so a likely one is just mentioned."""
     likely_gpu = shutil.which("nvidia-smi") or (sys.platform == "darwin" and not IS_X86)
     if likely_gpu and requested_precision() in (None, "int8"):
-        return f"bf16 or fp16 on the GPU, {cpu_precision()} on the CPU"
+        return f"fp16 on the GPU, {cpu_precision()} on the CPU"
     return cpu_precision()

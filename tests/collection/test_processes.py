@@ -55,6 +55,7 @@ def repeat(work):
         work()
 
 photos.add_vectors(random_vectors(300))
+photos.warm_up()
 jobs = [lambda: photos.add_vectors(random_vectors(100)), lambda: photos.search("a dog")]
 threads = [threading.Thread(target=repeat, args=[job], daemon=True) for job in jobs + jobs[1:]]
 threading.excepthook = lambda failure: (traceback.print_exception(failure[1]), os._exit(1))
@@ -67,26 +68,25 @@ for thread in threads:
     thread.join()
 assert len(photos.get(range(4))) == 4
 """
-SLOW_MODULE = """
+DURING_A_LONG_WRITE = """
+import pytest
+from mmsearch.runtime import forks
+
+def long_write():
+    with forks.postponed():
+        begun.set()
+        done.wait()
+
+def refused():
+    with pytest.raises(mmsearch.CollectionError, match="forked during"):
+        photos.add_vectors(random_vectors(1))
+
 photos.add_vectors(random_vectors(1))
-with open(os.path.join(folder, "slow.py"), "w") as file:
-    file.write("import __main__, time; __main__.begun.set(); time.sleep(0.5)")
-begun = threading.Event()
-"""
-DURING_OUR_IMPORT = """
-mmsearch.__path__.append(folder)
-threading.Thread(target=__import__, args=["mmsearch.slow"]).start()
+begun, done, forks.LONGEST_POSTPONEMENT = threading.Event(), threading.Event(), 0.1
+threading.Thread(target=long_write, daemon=True).start()
 begun.wait()
-in_child(lambda: __import__("mmsearch.slow"))
-"""
-DURING_A_LIBRARYS_IMPORT = """
-sys.path.append(folder)
-encoder = mmsearch.models.model.scorer_of(model).encoder
-encode = encoder.encode_pixels
-encoder.encode_pixels = lambda pixels: (__import__("slow"), encode(pixels))[1]
-threading.Thread(target=model.encode_images, args=[picture(0)]).start()
-begun.wait()
-in_child(lambda: photos.add_images(picture(1)))
+in_child(refused)
+done.set()
 """
 KILLED_WITH_A_CHILD = """
 photos.add_vectors(random_vectors(1), ids="a")
@@ -100,9 +100,9 @@ with photos._catalog.refresh_lock(), photos._catalog.writer_lock():
 """
 
 
-def run(script, folder, database=None):
+def run(script, folder, database=None, first=""):
     return subprocess.run(
-        [sys.executable, "-c", START + script, folder, database or ""],
+        [sys.executable, "-c", first + START + script, folder, database or ""],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"},
         capture_output=True,
@@ -121,19 +121,20 @@ def test_a_child_forked_among_writing_and_searching_threads_does_both(folder, da
     assert ended.returncode == 0, ended.stderr
 
 
-def test_a_fork_waits_for_a_part_of_mmsearch_that_another_thread_imports(folder):
-    ended = run(SLOW_MODULE + DURING_OUR_IMPORT, folder)
-    assert ended.returncode == 0, ended.stderr
-
-
-def test_a_fork_waits_for_a_library_that_another_thread_loads_on_first_use(folder):
-    ended = run(SLOW_MODULE + DURING_A_LIBRARYS_IMPORT, folder)
+def test_a_fork_does_not_wait_for_ever_and_its_child_then_leaves_sqlite_alone(folder):
+    ended = run(DURING_A_LONG_WRITE, folder)
     assert ended.returncode == 0, ended.stderr
 
 
 def test_a_child_does_not_keep_the_locks_of_its_killed_parent(folder, database):
     ended = run(KILLED_WITH_A_CHILD, folder, database)
     assert ended.stdout == "wrote\n", ended.stderr
+
+
+def test_a_child_writes_when_filelocks_own_fork_hook_comes_first(folder):
+    """As when transformers, which imports filelock, is imported before mmsearch."""
+    ended = run(KILLED_WITH_A_CHILD, folder, first="import filelock")
+    assert (ended.stdout, ended.stderr) == ("wrote\n", "")
 
 
 @pytest.mark.parametrize("shared", [True, False])
