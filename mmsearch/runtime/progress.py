@@ -1,4 +1,4 @@
-"""Progress bars: on standard error, and only where a person is watching."""
+"""Progress bars, only where a person is watching."""
 
 import os
 import sys
@@ -28,11 +28,14 @@ if hasattr(os, "register_at_fork"):
 
 def progress_bar(description: str, *, total: int | None, unit: str) -> "tqdm[Any]":
     """A bar that appears once the work has taken a second."""
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    # A notebook paints standard error pink, even the blank line that a finished bar leaves.
+    in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
+    watched = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
     return _Bar(
         desc=description,
         total=total,
         unit=unit,
+        file=sys.stdout if in_notebook else None,
         disable=not watched,
         delay=1,
         miniters=1,
