@@ -1,10 +1,10 @@
-"""Know a file by its content: quickly by a hash of three samples, and for certain by a digest."""
+"""Know a file again: by its size and time, by a hash of three samples, or by a digest."""
 
 import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, Protocol
 
 from mmsearch.photos.formats import is_video
 from mmsearch.photos.source import ImageSource, blaming, open_file, open_source
@@ -24,6 +24,29 @@ class Fingerprint(NamedTuple):
         return Fingerprint(
             self.quick_hash, self.digest[:DIGEST_BYTES] + bytes([turn] if turn else [])
         )
+
+
+class Stamped(Protocol):
+    """Any record of a file."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def mtime_ns(self) -> int: ...
+
+
+def same_stamp(one: Stamped, other: Stamped) -> bool:
+    return one.size == other.size and one.mtime_ns == other.mtime_ns
+
+
+def is_unchanged(path: bytes | Path, recorded: Stamped) -> bool:
+    """Whether the file is there, with the size and time that were recorded."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return False
+    return status.st_size == recorded.size and status.st_mtime_ns == recorded.mtime_ns
 
 
 def quick_hash(path: Path) -> int:

@@ -5,9 +5,12 @@ Paths here are bytes with / between their parts, and a folder's ends in one.
 
 import os
 import platform
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import select
@@ -78,6 +81,35 @@ def is_online(folder: bytes) -> bool:
         return False
 
 
+def gone_test() -> Callable[[bytes], bool]:
+    """Whether a file is certainly no longer there. One that cannot be reached is not gone."""
+
+    @cache
+    def names(folder: bytes) -> frozenset[bytes]:
+        try:
+            return frozenset(os.listdir(folder))
+        except OSError:
+            return frozenset()
+
+    @cache
+    def lowered(folder: bytes) -> frozenset[bytes]:
+        return frozenset(name.lower() for name in names(folder))
+
+    def respelt(key: bytes) -> bool:
+        """Where letter case does not count, a renamed file still answers to its old name."""
+        folder = parent_of(key)
+        name = key[len(folder) :].rstrip(b"/")
+        return bool(folder) and name not in names(folder) and name.lower() in lowered(folder)
+
+    def is_gone(key: bytes) -> bool:
+        try:
+            return not S_ISREG(os.stat(key).st_mode) or any(map(respelt, (key, parent_of(key))))
+        except OSError as error:
+            return isinstance(error, FileNotFoundError | NotADirectoryError)
+
+    return is_gone
+
+
 class Roots:
     """Roots may nest. A file is known by its whole path, whichever of them records it."""
 
@@ -89,6 +121,7 @@ class Roots:
         self._by_path: dict[bytes, list[Root]] = {}
         for root in self:
             self._by_path.setdefault(root.path, []).append(root)
+        self._paths = sorted(self._by_path)
         self._owners: dict[bytes, Root] = {}
         self._labels: dict[int, bytes] = {}
 
@@ -110,6 +143,12 @@ class Roots:
         """The roots that hold this file or folder, innermost first."""
         return [root for folder in folders_above(key) for root in self._by_path.get(folder, ())]
 
+    def beneath(self, folder: bytes) -> list[Root]:
+        """The roots at or inside this folder, outermost first."""
+        after = folder[:-1] + b"0"  # the byte after /
+        paths = self._paths[bisect_left(self._paths, folder) : bisect_left(self._paths, after)]
+        return [root for path in paths for root in self._by_path[path]]
+
     def owner(self, key: bytes) -> Root:
         """The root under which a file is recorded."""
         if (folder := parent_of(key)) not in self._owners:
@@ -120,8 +159,8 @@ class Roots:
     def spans(self, folders: Iterable[bytes]) -> list[tuple[Root, bytes]]:
         """Everything beneath these folders, as roots and the start of the paths within them."""
         wanted = set(folders)
-        whole = [root for root in self if not wanted.isdisjoint(folders_above(root.path))]
-        outermost = [each for each in wanted if wanted.isdisjoint(folders_above(each[:-1]))]
+        outermost = sorted(each for each in wanted if wanted.isdisjoint(folders_above(each[:-1])))
+        whole = [root for folder in outermost for root in self.beneath(folder)]
         parts = [
             (root, folder.removeprefix(root.path))
             for folder in outermost

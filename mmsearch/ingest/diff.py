@@ -9,10 +9,9 @@ from mmsearch import __version__
 from mmsearch.catalog import photos
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.records import FileRow, Skip, State
-from mmsearch.catalog.roots import Root, as_path, folders_above, name_of, parent_of
+from mmsearch.catalog.roots import Root, as_path, folders_above, gone_test, name_of, parent_of
 from mmsearch.ingest import links
 from mmsearch.ingest.changes import Change
-from mmsearch.ingest.gone import gone_test
 from mmsearch.ingest.report import Tally
 from mmsearch.ingest.scan import Scan
 from mmsearch.ingest.vectors import NO_FILE

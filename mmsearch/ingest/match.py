@@ -15,12 +15,11 @@ from mmsearch.catalog import photos
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.fingerprint import SIZE_MODULUS, Fingerprint, fingerprint, quick_hash
 from mmsearch.catalog.records import Photo, State
-from mmsearch.catalog.roots import Root, as_path, name_of
+from mmsearch.catalog.roots import Root, as_path, gone_test, name_of
 from mmsearch.errors import PhotoError
 from mmsearch.ingest import links
 from mmsearch.ingest.changes import Batch, Change, Departures
 from mmsearch.ingest.diff import Differences
-from mmsearch.ingest.gone import gone_test
 from mmsearch.ingest.report import Tally
 from mmsearch.ingest.scan import Scan
 from mmsearch.runtime.iteration import chunks
