@@ -67,7 +67,7 @@ class Catalog:
         def fill(connection: Connection) -> None:
             _upgrade(connection)
             connection.execute(insert(tables.head).values(tuple(first)))
-            connection.execute(insert(tables.revisions).values((0, token, b"", b"")))
+            connection.execute(insert(tables.revisions).values((0, token, b"", b"", b"")))
 
         with self.writer_lock():
             if not self.exists():
@@ -94,15 +94,20 @@ class Catalog:
         return view
 
     def changed(
-        self, kind: Literal["photos", "sentences"], revision: int, token: str
+        self, kind: Literal["photos", "sentences", "erased"], revision: int, token: str
     ) -> np.ndarray | None:
-        """The numbers that came, went or got another vector since then; None if it never was."""
+        """The ids that came, went or got another vector since then; None if that is not known.
+
+        "erased" has the photos and sentences whose earlier vector must no longer be kept anywhere.
+        """
         log = tables.revisions.c
         then = select(log.token).where(log.revision == revision)
         if [tuple(row) for row in self.database.rows(then)] != [(token,)]:
             return None
-        rows = self.database.rows(select(log[kind]).where(log.revision > revision))
-        return np.unique(np.frombuffer(b"".join(row[0] for row in rows), NUMBER))
+        logged = [
+            ids for (ids,) in self.database.rows(select(log[kind]).where(log.revision > revision))
+        ]
+        return None if None in logged else np.unique(np.frombuffer(b"".join(logged), NUMBER))
 
     def writer_lock(self) -> AbstractContextManager[None]:
         """Be the only writer. Whoever is waiting gets a turn before the same thread's next."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from sqlalchemy import (
+    BindParameter,
     ColumnElement,
     Connection,
     Engine,
@@ -15,19 +16,20 @@ from sqlalchemy import (
     Select,
     TableClause,
     Text,
+    bindparam,
     cast,
     func,
     select,
 )
 from sqlalchemy.exc import DBAPIError
 
-from mmsearch.catalog import tables
 from mmsearch.errors import CollectionError
 from mmsearch.runtime import forks
 from mmsearch.runtime.iteration import chunks
 
 WAIT_SECONDS = 30.0  # for another writer
 CHUNK = 10_000  # rows in one piece of work
+AMONG: BindParameter[Any] = bindparam("among", expanding=True)
 
 
 class ReadOnlyError(CollectionError):
@@ -81,14 +83,7 @@ class Database(ABC):
     ) -> None:
         """Insert whole rows by the driver's fastest way."""
 
-    @abstractmethod
-    def has_words(self) -> ColumnElement[bool]:
-        """That a row of the table `words` has every word of the parameter `wanted`."""
-
-    @forks.cached_property
-    def with_words(self) -> Select[Any]:
-        """Made once, since making a statement takes longer than running this one."""
-        return gather(tables.words.c.rowid).where(self.has_words())
+    with_words: Any = None
 
     @abstractmethod
     def explain(self, error: BaseException) -> CollectionError: ...
@@ -129,13 +124,17 @@ class Database(ABC):
         with self.connect() as connection, connection.execute(statement) as result:
             return result.cursor.fetchall()
 
-    def rows_among(self, statement: Executable, among: Iterable[Any]) -> list[Any]:
-        """Run a statement that has an expanding parameter `among`, on any number of values."""
+    def rows_among(self, statement: Executable, among: Iterable[Any], **values: Any) -> list[Any]:
+        """Run a statement that has the parameter AMONG on any number of values."""
         pieces = chunks(among, self.most_values())
-        return [row for piece in pieces for row in self.rows(statement, among=piece)]
+        return [row for piece in pieces for row in self.rows(statement, among=piece, **values)]
 
     def numbers(self, statement: Select[Any], **values: Any) -> np.ndarray:
         """The result of a `gather`, as int64."""
+        if statement is None:
+            from mmsearch.catalog.texts import with_words
+
+            return with_words(self, values["wanted"].split())
         try:
             return np.fromstring(self.rows(statement, **values)[0][0] or "", np.int64, sep=",")
         except TooLargeError:  # one value holds at most 1 GB, or less where that is set

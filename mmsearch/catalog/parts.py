@@ -4,23 +4,20 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sqlalchemy import BindParameter, bindparam, func, select
+from sqlalchemy import bindparam, func, select
 
-from mmsearch.catalog.database import Database, gather
+from mmsearch.catalog.database import AMONG, Database, gather
 from mmsearch.catalog.photos import LONGEST_VECTOR, longer_than, unpack_vectors
 from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.tables import parts, photos
 from mmsearch.index.part_ids import FIRST_FURTHER_PART, photo_of, place_of
 
-_among: BindParameter[Any] = bindparam("among", expanding=True)
 _of_photos = parts.join(photos, photos.c.content == parts.c.content)
 _id = photos.c.number + parts.c.place * bindparam("step", FIRST_FURTHER_PART, photos.c.size.type)
 _searchable = (photos.c.state == int(State.PRESENT), parts.c.place > 0)
 
 ANY = select(parts.c.content).limit(1)
-COUNTS = (
-    select(parts.c.content, func.count()).where(parts.c.content.in_(_among)).group_by("content")
-)
+COUNTS = select(parts.c.content, func.count()).where(parts.c.content.in_(AMONG)).group_by("content")
 
 
 def further_ids(database: Database) -> np.ndarray:
@@ -33,7 +30,7 @@ def further_vectors(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Those of these ids that are searchable, and their vectors."""
     statement = select(_id, parts.c.vector).select_from(_of_photos).where(*_searchable)
-    statement = statement.where(photos.c.number.in_(_among), parts.c.place == bindparam("place"))
+    statement = statement.where(photos.c.number.in_(AMONG), parts.c.place == bindparam("place"))
     rows: list[Any] = []
     for place in np.unique(place_of(ids)).tolist():
         numbers = photo_of(ids[place_of(ids) == place]).tolist()
@@ -48,7 +45,7 @@ def counts(database: Database, numbers: Iterable[int]) -> dict[int, int]:
     if not database.rows(ANY):
         return {}
     statement = select(photos.c.number, func.count()).select_from(_of_photos)
-    statement = statement.where(photos.c.number.in_(_among)).group_by(photos.c.number)
+    statement = statement.where(photos.c.number.in_(AMONG)).group_by(photos.c.number)
     return {row[0]: row[1] for row in database.rows_among(statement, numbers)}
 
 
@@ -57,6 +54,6 @@ def times(database: Database, listed: Iterable[Photo]) -> dict[int, dict[int, fl
     videos = {photo.number: photo.content for photo in listed if photo.is_video}
     by_content: dict[int, dict[int, float]] = {content: {} for content in videos.values()}
     statement = select(parts.c.content, parts.c.place, parts.c.seconds)
-    for row in database.rows_among(statement.where(parts.c.content.in_(_among)), by_content):
+    for row in database.rows_among(statement.where(parts.c.content.in_(AMONG)), by_content):
         by_content[row.content][row.place] = row.seconds
     return {number: by_content[content] for number, content in videos.items()}

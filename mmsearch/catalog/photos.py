@@ -8,10 +8,10 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from sqlalchemy import BindParameter, ColumnElement, and_, bindparam, func, select, text
+from sqlalchemy import ColumnElement, and_, bindparam, func, select, text
 
 from mmsearch.catalog import tables
-from mmsearch.catalog.database import CHUNK, Database, gather, joined
+from mmsearch.catalog.database import AMONG, CHUNK, Database, gather, joined
 from mmsearch.catalog.fingerprint import SIZE_SHIFT, Fingerprint
 from mmsearch.catalog.records import FileRow, Photo, Skip, State, StoredFile
 from mmsearch.catalog.roots import Root, Roots, parent_of
@@ -22,11 +22,10 @@ logger = logging.getLogger(__name__)
 VECTOR = np.dtype("<f4")
 LONGEST_VECTOR = 1.02  # a unit vector, after rounding to half precision
 
-_among: BindParameter[Any] = bindparam("among", expanding=True)
 _whole = select(*(column for column in photos.c if column.name not in COLUMN_FIELDS))
-_by_number = _whole.where(photos.c.number.in_(_among))
-_numbers_of = select(photos.c.id, photos.c.number).where(photos.c.id.in_(_among))
-_present = photos.c.state == int(State.PRESENT)
+_by_number = _whole.where(photos.c.number.in_(AMONG))
+_numbers_of = select(photos.c.id, photos.c.number).where(photos.c.id.in_(AMONG))
+PRESENT = photos.c.state == int(State.PRESENT)
 _not_present = text("state <> 0")  # as the partial index has it, or SQLite would not use that
 _listing = select(*(photos.c[name] for name in FileRow._fields))
 _fingerprints = select(contents.c.number, contents.c.probe, contents.c.digest)
@@ -37,12 +36,12 @@ def by_number(database: Database, numbers: Iterable[int]) -> dict[int, Photo]:
 
 
 def by_id(database: Database, ids: Iterable[str]) -> dict[str, Photo]:
-    rows = database.rows_among(_whole.where(photos.c.id.in_(_among)), ids)
+    rows = database.rows_among(_whole.where(photos.c.id.in_(AMONG)), ids)
     return {row[1]: _photo(database, row) for row in rows}
 
 
 def by_content(database: Database, numbers: Iterable[int]) -> list[Photo]:
-    rows = database.rows_among(_whole.where(photos.c.content.in_(_among)), numbers)
+    rows = database.rows_among(_whole.where(photos.c.content.in_(AMONG)), numbers)
     return [_photo(database, row) for row in rows]
 
 
@@ -55,8 +54,8 @@ def everything(database: Database) -> Iterator[Photo]:
         after = rows[-1][0]
 
 
-def missing(database: Database) -> list[Photo]:
-    rows = database.rows(_whole.where(_not_present, photos.c.state == int(State.MISSING)))
+def missing(database: Database, state: State = State.MISSING) -> list[Photo]:
+    rows = database.rows(_whole.where(_not_present, photos.c.state == int(state)))
     return [_photo(database, row) for row in rows]
 
 
@@ -66,7 +65,7 @@ def numbers_of(database: Database, ids: Iterable[str]) -> dict[str, int]:
 
 def present_numbers(database: Database, most: int | None = None) -> np.ndarray:
     """In the order in which they were added."""
-    first = select(photos.c.number).where(_present)
+    first = select(photos.c.number).where(PRESENT)
     first = first if most is None else first.order_by(photos.c.number).limit(most)
     return np.sort(database.numbers(gather(first.subquery().c.number)))
 
@@ -86,7 +85,7 @@ def vectors(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Those of these photos that are present, and their vectors."""
     statement = select(photos.c.number, contents.c.vector).join(contents)
-    rows = database.rows_among(statement.where(photos.c.number.in_(_among), _present), numbers)
+    rows = database.rows_among(statement.where(photos.c.number.in_(AMONG), PRESENT), numbers)
     found, stored = unpack_vectors(database, rows, dimension)
     if (too_long := longer_than(stored, LONGEST_VECTOR)).any():
         names = [photo.id for photo in by_number(database, found[too_long][:10].tolist()).values()]
@@ -154,7 +153,7 @@ def list_at(
         for root in roots.above(file):
             within[root].append(file.removeprefix(root.path))
     for root, paths in within.items():
-        statement = _listing.where(photos.c.root == root.number, photos.c.path.in_(_among))
+        statement = _listing.where(photos.c.root == root.number, photos.c.path.in_(AMONG))
         yield root, _file_rows(database.rows_among(statement, paths))
 
 
@@ -169,13 +168,13 @@ def list_twins(database: Database, roots: Roots, file: bytes) -> Iterator[FileRo
 
 def sample(database: Database, root: Root, count: int) -> list[Photo]:
     """A few photos, spread over all that a root has."""
-    numbers = database.numbers(gather(photos.c.number).where(_within(root, b""), _present))
+    numbers = database.numbers(gather(photos.c.number).where(_within(root, b""), PRESENT))
     chosen = numbers[:: max(1, len(numbers) // count)][:count]
     return list(by_number(database, chosen.tolist()).values())
 
 
 def sizes_in(database: Database, root: Root) -> np.ndarray:
-    return database.numbers(gather(photos.c.size).where(_within(root, b""), _present))
+    return database.numbers(gather(photos.c.size).where(_within(root, b""), PRESENT))
 
 
 def content_sizes(database: Database) -> np.ndarray:
@@ -185,20 +184,20 @@ def content_sizes(database: Database) -> np.ndarray:
 
 def contents_like(database: Database, quick_hashes: Iterable[int]) -> dict[int, Fingerprint]:
     """The contents that have one of these quick hashes, by their numbers."""
-    rows = database.rows_among(_fingerprints.where(contents.c.probe.in_(_among)), quick_hashes)
+    rows = database.rows_among(_fingerprints.where(contents.c.probe.in_(AMONG)), quick_hashes)
     return {number: Fingerprint(quick_hash, digest) for number, quick_hash, digest in rows}
 
 
 def fingerprints(database: Database, numbers: Iterable[int]) -> dict[int, Fingerprint]:
     """Of those of these contents that have one."""
-    statement = _fingerprints.where(contents.c.number.in_(_among), contents.c.probe.is_not(None))
+    statement = _fingerprints.where(contents.c.number.in_(AMONG), contents.c.probe.is_not(None))
     rows = database.rows_among(statement, numbers)
     return {number: Fingerprint(quick_hash, digest) for number, quick_hash, digest in rows}
 
 
 def thumbnails(database: Database, numbers: Iterable[int]) -> dict[int, bytes]:
     """By content, for those uploads that keep one."""
-    statement = select(tables.thumbnails).where(tables.thumbnails.c.content.in_(_among))
+    statement = select(tables.thumbnails).where(tables.thumbnails.c.content.in_(AMONG))
     return {row.content: row.image for row in database.rows_among(statement, numbers)}
 
 
@@ -208,6 +207,14 @@ def has_thumbnails(database: Database) -> bool:
 
 def all_skips(database: Database) -> dict[bytes, Skip]:
     return {row[0]: Skip(*row) for row in database.rows(select(skips))}
+
+
+def choices(database: Database) -> dict[str, dict[int, Any]]:
+    """What `add` was last told, by the option's name and then by root."""
+    found: dict[str, dict[int, Any]] = {}
+    for root, name, value in database.rows(select(tables.choices)):
+        found.setdefault(name, {})[root] = json.loads(value)
+    return found
 
 
 def _file_rows(rows: Iterable[Any]) -> list[FileRow]:
@@ -224,7 +231,7 @@ def _within(root: Root, start: bytes) -> ColumnElement[bool]:
 def _photo(database: Database, row: Any) -> Photo:
     file = None if row[4] is None else StoredFile(*row[4:11])
     try:
-        photo = Photo(row[0], row[1], row[2], row[3], file, *map(json.loads, row[11:13]))
+        photo = Photo(row[0], row[1], row[2], row[3], file, *map(json.loads, row[11:13]), row[13])
         if type(photo.id) is str and (file is None or b"\0" not in file.path):
             return photo
     except (ValueError, TypeError):

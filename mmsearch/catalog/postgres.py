@@ -9,22 +9,18 @@ from typing import Any
 
 from sqlalchemy import (
     URL,
-    ColumnElement,
     Connection,
     TableClause,
-    Text,
-    bindparam,
     create_engine,
     event,
     func,
-    literal_column,
     make_url,
     select,
     text,
 )
 from sqlalchemy.exc import ArgumentError
 
-from mmsearch.catalog import database, tables
+from mmsearch.catalog import database
 from mmsearch.errors import CollectionError, InputError, MissingExtraError
 from mmsearch.runtime import forks
 
@@ -126,11 +122,6 @@ class PostgresDatabase(database.Database):
             with driver.cursor() as cursor, cursor.copy(statement) as copy:
                 for row in rows:
                     copy.write_row(row)
-
-    def has_words(self) -> ColumnElement[bool]:
-        space = literal_column("' '", Text)
-        wanted = func.string_to_array(bindparam("wanted", type_=Text), space)
-        return func.string_to_array(tables.words.c.terms, space).bool_op("@>")(wanted)
 
     def explain(self, error: BaseException) -> CollectionError:
         detail = str(error)

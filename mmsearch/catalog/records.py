@@ -21,6 +21,7 @@ class Revision(NamedTuple):
     photo_count: int  # of those present
     model: str | None  # that it was created with: "default", "encoder" or an id; None from format 1
     unsound_contents: bytes | None  # the numbers of those with bad vectors; None until looked for
+    folder: bytes | None = None  # on PostgreSQL, the folder that it was created from
 
     @property
     def id_prefix(self) -> str:
@@ -32,6 +33,7 @@ class State(IntEnum):
     PRESENT = 0
     MISSING = 1  # its file is gone
     ASIDE = 2  # its file is there, but no longer decodes, or is now another photo's RAW twin
+    HIDDEN = 3  # its file is excluded, or another program has trashed or hidden it
 
 
 class StoredFile(NamedTuple):
@@ -67,10 +69,16 @@ class Photo(NamedTuple):
     file: StoredFile | None
     file_metadata: dict[str, Any]
     user_metadata: dict[str, Any]
+    added: str | None = None  # the Writer sets it; None for a photo from before format 3
 
     @property
     def metadata(self) -> dict[str, Any]:
         return self.file_metadata | self.user_metadata
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """All that a user sees and filters by: `metadata`, and the time when it was added."""
+        return ({"added": self.added} if self.added else {}) | self.metadata
 
     @property
     def is_video(self) -> bool:

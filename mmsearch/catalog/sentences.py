@@ -2,17 +2,15 @@
 
 import hashlib
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from sqlalchemy import BindParameter, bindparam, delete, func, select
+from sqlalchemy import delete, func, select
 
-from mmsearch.catalog.database import Database, gather
+from mmsearch.catalog.database import AMONG, Database, gather
 from mmsearch.catalog.photos import VECTOR, longer_than, unpack_vectors
 from mmsearch.catalog.tables import reconstructions, sentences
 
 LONGEST_RECONSTRUCTION = 1e4
-_among: BindParameter[Any] = bindparam("among", expanding=True)
 
 
 def digest_of(sentence: str) -> bytes:
@@ -21,12 +19,12 @@ def digest_of(sentence: str) -> bytes:
 
 def numbers_of(database: Database, texts: Iterable[str]) -> dict[str, int]:
     wanted, columns = {digest_of(text): text for text in texts}, sentences.c
-    statement = select(columns.digest, columns.number).where(columns.digest.in_(_among))
+    statement = select(columns.digest, columns.number).where(columns.digest.in_(AMONG))
     return {wanted[digest]: number for digest, number in database.rows_among(statement, wanted)}
 
 
 def texts_of(database: Database, numbers: Iterable[int]) -> dict[int, str]:
-    rows = database.rows_among(select(sentences).where(sentences.c.number.in_(_among)), numbers)
+    rows = database.rows_among(select(sentences).where(sentences.c.number.in_(AMONG)), numbers)
     for row in rows:
         if type(row.text) is not bytes or hashlib.sha256(row.text).digest() != row.digest:
             raise database.damaged(f"the sentence {row.text!r:.80} has changed")
@@ -45,7 +43,7 @@ def cached_vectors(
     database: Database, model: str, numbers: Iterable[int], dimension: int
 ) -> tuple[np.ndarray, np.ndarray]:
     statement = select(reconstructions.c.sentence, reconstructions.c.vector).where(
-        reconstructions.c.model == model, reconstructions.c.sentence.in_(_among)
+        reconstructions.c.model == model, reconstructions.c.sentence.in_(AMONG)
     )
     found, stored = unpack_vectors(database, database.rows_among(statement, numbers), dimension)
     sound = ~longer_than(stored, LONGEST_RECONSTRUCTION)  # the others are made again
@@ -53,7 +51,7 @@ def cached_vectors(
 
 
 def cache_vectors(database: Database, model: str, numbers: list[int], vectors: np.ndarray) -> None:
-    """No revision and no writer's lock: this changes no answer, so a search may do it."""
+    """It changes no answer, so it makes no revision."""
     own = reconstructions.c.model == model, reconstructions.c.sentence.in_(numbers)
     rows = [(n, model, v.tobytes()) for n, v in zip(numbers, vectors.astype(VECTOR), strict=True)]
     with database.transaction() as connection:

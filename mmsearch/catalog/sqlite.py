@@ -12,17 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import Timeout
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Engine,
-    QueuePool,
-    TableClause,
-    Text,
-    bindparam,
-    create_engine,
-    literal_column,
-)
+from sqlalchemy import Connection, Engine, QueuePool, TableClause, create_engine
 
 from mmsearch.catalog import database
 from mmsearch.catalog.sqlite_file import CatalogFile, open_file
@@ -114,10 +104,6 @@ class SqliteDatabase(database.Database):
             statement = f"INSERT INTO {table.name} ({names}) VALUES ({marks})"
             connection.exec_driver_sql(statement, rows)
 
-    def has_words(self) -> ColumnElement[bool]:
-        # Words are lower-case letters and digits, so none is FTS5's syntax.
-        return literal_column("words").match(bindparam("wanted", type_=Text))
-
     def explain(self, error: BaseException) -> CollectionError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
@@ -139,7 +125,7 @@ class SqliteDatabase(database.Database):
             return self.damaged(error)
         return (database.TooLargeError if code == sqlite3.SQLITE_TOOBIG else CollectionError)(
             f"SQLite {sqlite3.sqlite_version} could not do this on {self.name} ({error}). What was "
-            "saved is safe. It may need a newer SQLite, built with FTS5, or smaller values."
+            "saved is safe. It may need a newer SQLite, or smaller values."
         )
 
 

@@ -12,12 +12,10 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
-    column,
-    table,
     text,
 )
 
-FORMAT = 2  # the newest migration
+FORMAT = 3  # the newest migration
 
 # Only INTEGER makes a SQLite key the row's own address.
 Number = BigInteger().with_variant(Integer, "sqlite")
@@ -28,8 +26,10 @@ def _numbered(name: str) -> Column[int]:
     return Column(name, Number, primary_key=True, autoincrement=False)
 
 
-def _owner() -> ForeignKey:
-    return ForeignKey("contents.number", ondelete="CASCADE")
+def _content() -> Column[int]:
+    """The key of a row that is deleted when its content is."""
+    owner = ForeignKey("contents.number", ondelete="CASCADE")
+    return Column("content", Number, owner, primary_key=True, autoincrement=False)
 
 
 def _index(name: str, *columns: str, where: str | None = None) -> Index:
@@ -53,6 +53,7 @@ head = Table(
     Column("photo_count", BigInteger, nullable=False),
     Column("model", Text),
     Column("unsound_contents", LargeBinary),
+    Column("folder", LargeBinary),
 )
 
 revisions = Table(
@@ -62,6 +63,7 @@ revisions = Table(
     Column("token", Text, nullable=False),
     Column("photos", LargeBinary, nullable=False),
     Column("sentences", LargeBinary, nullable=False),
+    Column("erased", LargeBinary),
 )
 
 roots = Table("roots", schema, _numbered("number"), Column("kind", Text, nullable=False))
@@ -75,13 +77,13 @@ locations = Table(
     Column("revision", BigInteger, nullable=False),
 )
 
-# What `add` was last told of `videos` and `ocr`, for a root and all beneath it.
+# What `add` was last told of `videos`, `ocr` and `exclude`, as JSON, for a root and all beneath it.
 choices = Table(
     "choices",
     schema,
     Column("root", BigInteger, ForeignKey("roots.number"), primary_key=True),
     Column("name", Text, primary_key=True),
-    Column("is_on", SmallInteger, nullable=False),
+    Column("value", Text, nullable=False),
 )
 
 contents = Table(
@@ -98,26 +100,28 @@ contents = Table(
 parts = Table(
     "parts",
     schema,
-    Column("content", Number, _owner(), primary_key=True, autoincrement=False),
+    _content(),
     Column("place", Integer, primary_key=True, autoincrement=False),
     Column("seconds", Double, nullable=False),
     Column("vector", LargeBinary, nullable=False),
 )
 
-# What OCR has read. A content that was judged to hold no text has a row too.
-texts = Table(
-    "texts",
+# Place 0 has a photo's regions. A video has a row for each of its moments.
+regions = Table(
+    "regions",
     schema,
-    Column("content", Number, _owner(), primary_key=True, autoincrement=False),
-    Column("text", Text, nullable=False),
+    _content(),
+    Column("place", Integer, primary_key=True, autoincrement=False),
+    Column("regions", LargeBinary, nullable=False),
 )
 
-thumbnails = Table(
-    "thumbnails",
-    schema,
-    Column("content", Number, _owner(), primary_key=True, autoincrement=False),
-    Column("image", LargeBinary, nullable=False),
-)
+# What OCR has read. A content that was judged to hold no text has a row too.
+texts = Table("texts", schema, _content(), Column("text", Text, nullable=False))
+
+thumbnails = Table("thumbnails", schema, _content(), Column("image", LargeBinary, nullable=False))
+
+# Contents that a photo had before. They stay until `add` ends, as it may find them in other files.
+replaced = Table("replaced", schema, _content())
 
 # Nearly every file has these fields, and a column is several times cheaper to write than a row.
 COLUMN_FIELDS = ("taken", "camera", "rating", "width", "height", "latitude", "longitude")
@@ -139,6 +143,7 @@ photos = Table(
     *(Column(name, LargeBinary) for name in COLUMN_FIELDS),
     Column("file_metadata", Text, nullable=False),
     Column("user_metadata", Text, nullable=False),
+    Column("added", Text),
     Index("photos_id", "id", unique=True),
     Index("photos_content", "content"),
     _index("photos_path", "root", "path"),
@@ -159,8 +164,24 @@ fields = Table(
     sqlite_with_rowid=False,
 )
 
-# FTS5 on SQLite and a GIN index on PostgreSQL, so it is no part of `schema`. rowid is the photo.
-words = table("words", column("rowid", BigInteger), column("terms", Text))
+# Plain rows, because a full-text index keeps the words of deleted rows until it is rebuilt.
+words = Table(
+    "words",
+    schema,
+    Column("token", LargeBinary, primary_key=True),
+    Column("photo", BigInteger, primary_key=True, autoincrement=False),
+    Index("words_photo", "photo"),
+    sqlite_with_rowid=False,
+)
+
+# A photo that took over its copy's file when its own had gone. `record` is JSON, to undo that.
+merges = Table(
+    "merges",
+    schema,
+    _numbered("photo"),
+    Column("root", BigInteger, nullable=False),
+    Column("record", Text, nullable=False),
+)
 
 skips = Table(
     "skips",

@@ -1,18 +1,44 @@
-"""What OCR has read in each content. Every photo of that content has a copy, as a field."""
+"""The photos that have given words, and what OCR has read in each content."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
-from sqlalchemy import bindparam, exists, select
+from sqlalchemy import Select, bindparam, exists, func, select
 
-from mmsearch.catalog.database import Database, gather
+from mmsearch.catalog.database import AMONG, Database, gather
 from mmsearch.catalog.records import Photo, State
-from mmsearch.catalog.tables import photos, texts
+from mmsearch.catalog.tables import photos, texts, words
 from mmsearch.catalog.words import READ_FIELD
+
+COMMON = 5000  # photos with a word, past which they are not counted
+_have_token = select(words.c.photo).where(words.c.token == bindparam("token"))
+_rarity = select(func.count()).select_from(_have_token.limit(COMMON).subquery())
+
+
+def with_words(database: Database, wanted: Sequence[str]) -> np.ndarray:
+    """The photos that have all of these tokens, in order."""
+    tokens = [token.encode() for token in dict.fromkeys(wanted)]
+    if len(tokens) > 1:
+        tokens.sort(key=lambda token: database.rows(_rarity, token=token)[0][0])
+    values = {f"token{place}": token for place, token in enumerate(tokens)}
+    return np.sort(database.numbers(_with_tokens(len(tokens)), **values))
+
+
+@cache  # making a statement takes longer than running this one
+def _with_tokens(count: int) -> Select[Any]:
+    """Goes through the photos of the first token, and looks each up under the others."""
+    other = words.alias()
+    others = (
+        exists().where(other.c.token == bindparam(f"token{place}"), other.c.photo == words.c.photo)
+        for place in range(1, count)
+    )
+    return gather(words.c.photo).where(words.c.token == bindparam("token0"), *others)
 
 
 def of_contents(database: Database, numbers: Iterable[int]) -> dict[int, str]:
-    statement = select(texts).where(texts.c.content.in_(bindparam("among", expanding=True)))
+    statement = select(texts).where(texts.c.content.in_(AMONG))
     return {row.content: row.text for row in database.rows_among(statement, numbers)}
 
 

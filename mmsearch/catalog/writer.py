@@ -3,13 +3,24 @@
 import json
 import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnClause, Connection, delete, exists, insert, select, update
+from sqlalchemy import (
+    ColumnClause,
+    Connection,
+    Executable,
+    Table,
+    delete,
+    exists,
+    insert,
+    select,
+    update,
+)
 
 from mmsearch.catalog import parts, tables
-from mmsearch.catalog.database import Database
+from mmsearch.catalog.database import AMONG, Database
 from mmsearch.catalog.fingerprint import Fingerprint
 from mmsearch.catalog.keys import split_keys
 from mmsearch.catalog.photos import VECTOR
@@ -34,6 +45,9 @@ class Writer:
         self._most_values = database.most_values()
         self._changed_photos: list[int] = []
         self._changed_sentences: list[int] = []
+        self._erased: list[int] = []
+        self._token = secrets.token_hex(8)
+        self._now = datetime.now().astimezone().isoformat()
 
     def new_number(self) -> int:
         """For a root, content, photo or sentence. None is ever given twice."""
@@ -41,7 +55,8 @@ class Writer:
         return self._next_number - 1
 
     def generated_id(self, number: int) -> str:
-        return f"{self.revision.id_prefix}{number}"
+        """It ends at random, because a restored backup counts the same numbers again."""
+        return f"{self.revision.id_prefix}{number}-{self._token[:8]}"
 
     def save_root(self, number: int | None, kind: Kind, path: bytes) -> None:
         """Record a root, or a new one for None, and where it lies on this machine."""
@@ -53,12 +68,12 @@ class Writer:
         run(delete(locations).where(locations.c.root == number, locations.c.machine == machine()))
         run(insert(locations).values((number, machine(), path, self.revision.number + 1)))
 
-    def save_choice(self, name: str, root: int, is_on: bool | None) -> None:
-        """With None, the root does as the one around it does."""
+    def save_choice(self, name: str, root: int, value: Any) -> None:
+        """Any JSON value. With None, the root does as the one around it does."""
         choices, run = tables.choices, self._connection.execute
         run(delete(choices).where(choices.c.root == root, choices.c.name == name))
-        if is_on is not None:
-            run(insert(choices).values((root, name, int(is_on))))
+        if value is not None:
+            run(insert(choices).values((root, name, _to_json(value))))
 
     def add_contents(
         self, vectors: Iterable[np.ndarray], fingerprints: Iterable[Fingerprint | None]
@@ -70,6 +85,12 @@ class Writer:
         self._database.insert(self._connection, tables.contents, rows)
         return [row[0] for row in rows]
 
+    def save_digests(self, digests: Mapping[int, bytes]) -> None:
+        """By content."""
+        for number, digest in digests.items():
+            content = update(tables.contents).where(tables.contents.c.number == number)
+            self._connection.execute(content.values(digest=digest))
+
     def add_parts(self, content: int, moments: Iterable[tuple[float, np.ndarray]]) -> None:
         """The seconds and the vector of each, before any photo has this content."""
         rows = [
@@ -77,6 +98,17 @@ class Writer:
             for place, (seconds, vector) in enumerate(moments)
         ]
         self._database.insert(self._connection, tables.parts, rows)
+
+    def save_regions(self, rows: Mapping[tuple[int, int], bytes]) -> None:
+        """By content and place, in place of all that those contents had."""
+        contents, photos = {content for content, _ in rows}, tables.photos.c
+        kept = select(tables.contents.c.number).where(tables.contents.c.number.in_(AMONG))
+        contents = {number for (number,) in self._among(kept, contents)}  # some may be removed
+        self._delete_among(tables.regions.c.content, contents)
+        new = [(*key, bytes(row)) for key, row in rows.items() if key[0] in contents]
+        self._database.insert(self._connection, tables.regions, new)
+        holders = select(photos.number, photos.content).where(photos.content.in_(AMONG))
+        self._changed_photos += self._index_ids(self._among(holders, contents))
 
     def save_texts(self, texts: Mapping[int, str]) -> None:
         """By content."""
@@ -92,40 +124,58 @@ class Writer:
         """Insert them, each in place of any photo of its number."""
         before = self._delete([p.number for p in photos if p.number < self.revision.next_number])
         rows: list[tuple[Any, ...]] = []
-        field_rows, word_rows, changed = [], [], []
-        for photo in photos:
-            number, metadata, file = photo.number, photo.metadata, photo.file
-            columns, keys = split_keys(metadata)
-            texts = [_to_json(each) if each else "{}" for each in photo[-2:]]
-            state = int(photo.state)
-            rows.append((*photo[:3], state, *(file or _NO_FILE), *columns, *texts))
+        field_rows, word_rows, changed, replaced = [], [], [], []
+        for given in photos:
+            number, file, state = given.number, given.file, int(given.state)
+            old = before.get(number)
+            photo = given._replace(added=old.added if old else given.added or self._now)
+            columns, keys = split_keys(photo.fields)
+            described, own = photo.file_metadata, photo.user_metadata
+            texts = [_to_json(each) if each else "{}" for each in (described, own)]
+            rows.append((*photo[:3], state, *(file or _NO_FILE), *columns, *texts, photo.added))
             field_rows += [(name, key, number) for name, key in keys]
-            label = roots.label(file) if file else b""
-            if words := words_of(label, photo.file_metadata, photo.user_metadata):
-                word_rows.append((number, words))
+            words = words_of(roots.label(file) if file else b"", described, own).split()
+            word_rows += [(word.encode(), number) for word in words]
             self._photo_count += state == State.PRESENT
-            if before.get(number) != (photo.content, state):
+            if not old or (old.content, old.state) != (photo.content, state):
                 changed.append((number, photo.content))
-        self._log_changed(changed + [(n, before[n][0]) for n, _ in changed if n in before])
+            if old and old.content != photo.content:
+                replaced.append((number, old.content))
+        self._changed_photos += self._index_ids(changed)
+        self._log_erased(replaced)
+        displaced = {content for _, content in replaced}
+        self._delete_among(tables.replaced.c.content, displaced)
+        self._database.insert(self._connection, tables.replaced, list(zip(displaced)))
+        self._restore_roots({photo.file.root for photo in photos if photo.file}, roots)
         self._database.insert(self._connection, tables.photos, rows)
-        self._database.insert(self._connection, tables.fields, field_rows)
-        self._database.insert(self._connection, tables.words, sorted(word_rows))
+        self._replace_rows(tables.fields, before, field_rows)
+        self._replace_rows(tables.words, before, word_rows)
 
     def remove_photos(self, numbers: Collection[int]) -> None:
         before = self._delete(numbers)
-        self._log_changed([(number, content) for number, (content, _) in before.items()])
-        self.drop_unused_contents({content for content, _ in before.values()})
+        for table in (tables.fields, tables.words, tables.merges):
+            self._delete_among(table.c.photo, before)
+        self._log_erased([(old.number, old.content) for old in before.values()])
+        self.drop_unused_contents({old.content for old in before.values()})
 
     def drop_unused_contents(self, among: Iterable[int] | None = None) -> None:
-        statement = delete(tables.contents).where(_unused)
+        """Without `among`, of all that photos had before their present ones."""
         if among is None:
-            self._connection.execute(statement)
-        for chunk in chunks(among or (), self._most_values):
-            self._connection.execute(statement.where(tables.contents.c.number.in_(chunk)))
+            among = self._connection.scalars(select(tables.replaced)).all()
+            self._delete_among(tables.replaced.c.content, among)
+        statement = delete(tables.contents).where(_unused, tables.contents.c.number.in_(AMONG))
+        for chunk in chunks(among, self._most_values):
+            self._connection.execute(statement, {"among": chunk})
 
     def save_skips(self, skips: Sequence[Skip], *, forget: Iterable[bytes] = ()) -> None:
         self._delete_among(tables.skips.c.path, [*forget, *(skip.path for skip in skips)])
         self._database.insert(self._connection, tables.skips, [tuple(skip) for skip in skips])
+
+    def save_merges(
+        self, rows: Sequence[tuple[int, int, str]], *, forget: Iterable[int] = ()
+    ) -> None:
+        self._delete_among(tables.merges.c.photo, [*forget, *(row[0] for row in rows)])
+        self._database.insert(self._connection, tables.merges, rows)
 
     def add_sentences(self, texts: Sequence[str], model: str, vectors: np.ndarray) -> None:
         numbers = [self.new_number() for _ in texts]
@@ -141,6 +191,7 @@ class Writer:
         self._delete_among(tables.reconstructions.c.sentence, numbers)
         self._delete_among(tables.sentences.c.number, numbers)
         self._changed_sentences += numbers
+        self._erased += numbers
 
     def set_index_factory(self, factory: str | None) -> None:
         self._connection.execute(update(tables.head).values(index_factory=factory))
@@ -148,44 +199,59 @@ class Writer:
     def set_unsound_contents(self, numbers: bytes) -> None:
         self._connection.execute(update(tables.head).values(unsound_contents=numbers))
 
+    def set_head(self, **values: Any) -> None:
+        """By the names of the columns of `head`."""
+        self._connection.execute(update(tables.head), values)
+
     def finish(self) -> None:
-        revision, token = self.revision.number + 1, secrets.token_hex(8)
-        changed = (self._changed_photos, self._changed_sentences)
+        revision, token = self.revision.number + 1, self._token
+        changed = (self._changed_photos, self._changed_sentences, self._erased)
         row = (revision, token, *(np.array(each, NUMBER).tobytes() for each in changed))
         self._database.insert(self._connection, tables.revisions, [row])
         counters = {"next_number": self._next_number, "photo_count": self._photo_count}
-        self._connection.execute(
-            update(tables.head), {"revision": revision, "token": token, **counters}
-        )
+        self.set_head(revision=revision, token=token, **counters)
 
-    def _log_changed(self, photos: list[tuple[int, int]]) -> None:
-        """Tell the index of every vector of these photos, each given with a content."""
-        self._changed_photos += dict(photos)
+    def _index_ids(self, photos: Sequence[tuple[int, int]]) -> list[int]:
+        """Of every vector of these photos, each given with a content."""
+        ids = [number for number, _ in photos]
         if photos and self._connection.execute(parts.ANY).first():
-            counts: dict[int, int] = {}
-            for chunk in chunks({content for _, content in photos}, self._most_values):
-                counts.update(self._connection.execute(parts.COUNTS, {"among": chunk}).all())
-            self._changed_photos += [
-                part_id(number, place)
-                for number, content in photos
-                for place in range(1, counts.get(content, 0))
-            ]
+            counts = dict(self._among(parts.COUNTS, {content for _, content in photos}))
+            for number, content in photos:
+                ids += [part_id(number, place) for place in range(1, counts.get(content, 0))]
+        return ids
 
-    def _delete(self, numbers: Collection[int]) -> dict[int, tuple[int, int]]:
-        """Delete photos' rows. Returns the content and the state that each had."""
+    def _log_erased(self, photos: Sequence[tuple[int, int]]) -> None:
+        self._changed_photos += self._index_ids(photos)
+        self._erased += [number for number, _ in photos]
+
+    def _restore_roots(self, numbers: set[int], roots: Roots) -> None:
+        """A `remove` may have emptied and dropped a root since the caller read it."""
+        listed = select(tables.roots.c.number).where(tables.roots.c.number.in_(AMONG))
+        for number in numbers.difference(number for (number,) in self._among(listed, numbers)):
+            self._connection.execute(insert(tables.roots).values((number, roots[number].kind)))
+            self.save_root(number, roots[number].kind, roots[number].path)
+
+    def _delete(self, numbers: Collection[int]) -> dict[int, Any]:
+        """Delete rows of `photos`. Returns the content, state and `added` that each had."""
         photos = tables.photos.c
-        statement = select(photos.number, photos.content, photos.state)
-        before = {
-            number: (content, state)
-            for chunk in chunks(numbers, self._most_values)
-            for number, content, state in self._connection.execute(
-                statement.where(photos.number.in_(chunk))
-            ).all()
-        }
-        for column in (tables.fields.c.photo, tables.words.c.rowid, photos.number):
-            self._delete_among(column, before)
-        self._photo_count -= sum(state == State.PRESENT for _, state in before.values())
+        statement = select(photos.number, photos.content, photos.state, photos.added)
+        rows = self._among(statement.where(photos.number.in_(AMONG)), numbers)
+        before = {row.number: row for row in rows}
+        self._delete_among(photos.number, before)
+        self._photo_count -= sum(row.state == State.PRESENT for row in rows)
         return before
+
+    def _replace_rows(self, table: Table, photos: Iterable[int], rows: list[Any]) -> None:
+        """Give these photos those rows, which end in the photo. Most are often there already."""
+        old = set(map(tuple, self._among(select(table).where(table.c.photo.in_(AMONG)), photos)))
+        stale = {row[-1] for row in old.difference(rows)}
+        self._delete_among(table.c.photo, stale)
+        new = [row for row in rows if row[-1] in stale or row not in old] if old else rows
+        self._database.insert(self._connection, table, new)
+
+    def _among(self, statement: Executable, values: Iterable[Any]) -> list[Any]:
+        run, pieces = self._connection.execute, chunks(values, self._most_values)
+        return [row for piece in pieces for row in run(statement, {"among": piece}).all()]
 
     def _delete_among(self, column: ColumnClause[Any], values: Iterable[Any]) -> None:
         table: Any = column.table

@@ -69,7 +69,7 @@ def test_the_migration_keeps_every_value(format_1, database):
     with closing(Catalog(format_1, database)) as catalog:
         revision = catalog.revision()
     after = stored(format_1, database)
-    assert (before.pop("alembic_version"), after["alembic_version"]) == ([("1",)], [("2",)])
+    assert (before.pop("alembic_version"), after["alembic_version"]) == ([("1",)], [("3",)])
     for name, rows in before.items():
         assert [row[: len(rows[0])] for row in after[name]] == [tuple(row) for row in rows]
     assert (revision.model, revision.unsound_contents) == ("default", None)
@@ -171,9 +171,8 @@ def test_format_2_opens_whole(tmp_path):
 
 def test_the_migrations_make_the_tables_that_the_code_uses(photos):
     photos.add_vectors(random_vectors(1))
-    options = {"include_name": lambda name, *_: not (name or "").startswith("words")}
     with photos._catalog.database.connect() as connection:
-        context = MigrationContext.configure(connection, opts=options)
+        context = MigrationContext.configure(connection)
         assert compare_metadata(context, tables.schema) == []
         assert context.get_current_revision() == str(tables.FORMAT)
 

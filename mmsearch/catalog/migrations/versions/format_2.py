@@ -21,12 +21,8 @@ from sqlalchemy import (
     text,
 )
 
-from mmsearch.catalog import tables
 from mmsearch.catalog.keys import split_keys
-from mmsearch.catalog.records import StoredFile
-from mmsearch.catalog.roots import ROOTS, roots_from
 from mmsearch.catalog.tables import COLUMN_FIELDS
-from mmsearch.catalog.words import words_of
 
 revision = "2"
 down_revision = "1"
@@ -64,24 +60,6 @@ def _key_dates_again(connection: Connection) -> None:
             connection.execute(fields.insert(), new)
 
 
-def _store_words_again(connection: Connection) -> None:
-    """Format 1 had only the words of names, folders, titles and keywords."""
-    names = ("number", "root", "path", "file_metadata", "user_metadata")
-    photos, words = table("photos", *map(column, names)), tables.words
-    page = select(photos).order_by(photos.c.number).limit(5000)
-    roots = roots_from(connection.execute(ROOTS).all())
-    connection.execute(words.delete())
-    after = 0
-    while rows := connection.execute(page.where(photos.c.number > after)).all():
-        after, new = rows[-1].number, []
-        for number, root, path, described, own in rows:
-            label = b"" if root is None else roots.label(StoredFile(root, path, 0, 0, None, None))
-            if terms := words_of(label, json.loads(described), json.loads(own)):
-                new.append({"rowid": number, "terms": terms})
-        if new:
-            connection.execute(words.insert(), new)
-
-
 def upgrade() -> None:
     op.add_column("head", Column("model", Text))
     op.add_column("head", Column("unsound_contents", LargeBinary))
@@ -92,7 +70,6 @@ def upgrade() -> None:
         "photos_undated", "photos", ["number"], sqlite_where=undated, postgresql_where=undated
     )
     _key_dates_again(op.get_bind())
-    _store_words_again(op.get_bind())
     op.create_table(
         "parts",
         _content(primary_key=True),
