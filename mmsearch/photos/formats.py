@@ -78,16 +78,18 @@ def is_video(path: str | bytes | os.PathLike[str]) -> bool:
 
 
 def how_to_include(kind: str) -> str:
-    """What a user can do about files of a kind in UNREAD."""
+    """What a user can do about files of a kind that is passed over."""
     if kind == VIDEO:
         return "To add them, give --videos."
+    if kind not in UNREAD.values():
+        return "To add one, restore it in the program that it is from."
     return "Save them as JPEG, PNG or TIFF to add them."
 
 
 def decoders() -> str:
     """What can be decoded here. When this changes, a file that was skipped deserves another try."""
     extras = {"raw": "rawpy", "jxl": "pyjpegxl", "tiff": "imagecodecs", "videos": "av"}
-    return "+".join(["decoders 3", *(name for name, module in extras.items() if find_spec(module))])
+    return "+".join(["decoders 4", *(name for name, module in extras.items() if find_spec(module))])
 
 
 def starts_as_photo(head: bytes) -> bool:

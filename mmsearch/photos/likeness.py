@@ -9,7 +9,7 @@ from mmsearch.photos.decoding.decode import load_image
 from mmsearch.photos.source import ImageSource
 
 LONGEST_SIDE = 1600  # at which the small print of a page or a screen still differs
-SKETCH_SIDE = 48
+SKETCH_SIDE, SHARPNESS_SIDE = 48, 800
 # In levels of 255. benchmarks/ranking/duplicates.py shows what they let through.
 SKETCH_TOLERANCE = 20.0
 TOLERANCE = 32.0
@@ -27,6 +27,16 @@ class Picture:
         small = self.image.convert("L").resize((SKETCH_SIDE,) * 2, Image.Resampling.BICUBIC)
         levels = np.asarray(small, np.float32).ravel()
         return (levels - levels.mean()) / SKETCH_SIDE
+
+    def sharpness(self) -> float:
+        """Of two shots of one scene, the sharper has more, whatever their exposure and noise."""
+        grey = _resized(self.image.convert("L"), _size(self.image, SHARPNESS_SIDE))
+        levels = np.asarray(grey.filter(ImageFilter.BoxBlur(1)), np.float32)
+        if min(levels.shape) < 2:
+            return 0.0
+        # The steepest edges stand above noise. A shake blurs those of one direction.
+        steepest = [np.quantile(np.abs(slope), (0.99, 0.999)) for slope in np.gradient(levels)]
+        return float(np.sqrt(np.prod(np.mean(steepest, axis=1))) / (levels.std() + 1))
 
 
 def read_picture(source: ImageSource) -> Picture:

@@ -14,8 +14,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image
 
-from mmsearch.errors import PhotoError
-from mmsearch.photos.decoding.arrays import array_image
+from mmsearch.errors import InputError, PhotoError
+from mmsearch.photos.decoding.arrays import are_vectors, array_image
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class VideoFrame(os.PathLike[str]):
 
 ImageSource = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray
 
-MAX_FILE_BYTES = 1_000_000_000
+MAX_FILE_BYTES, MAX_TEXT_BYTES = 1_000_000_000, 100_000_000
+_BUGS = (TypeError, AttributeError, NameError, ImportError)  # as when a library changes its API
 _AMPLE_BYTES = 2_400_000_000  # 8 for each pixel of the largest image
 
 
@@ -91,6 +92,11 @@ def as_image(source: Any) -> ImageSource:
             "it has no file. Pass the image itself, or add it with thumbnails=True.",
             name=f"the photo {source.id!r}",
         )
+    if isinstance(source, np.ndarray) and are_vectors(source):
+        raise InputError(
+            f"An array of shape {source.shape} with rows of unit length holds vectors, not pixels. "
+            "Pass the images themselves, or give vectors to add_vectors."
+        )
     with blaming(source):
         return array_image(source) if isinstance(source, np.ndarray) else source
 
@@ -119,6 +125,18 @@ def read_photo(source: ImageSource) -> bytes:
         return stream.read()
 
 
+def read_text(path: bytes) -> str:
+    """Of a sidecar or a table."""
+    with open(path, "rb") as file:
+        return as_text(file.read(MAX_TEXT_BYTES))
+
+
+def as_text(content: bytes) -> str:
+    from bs4 import UnicodeDammit
+
+    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+
+
 @contextmanager
 def blaming(source: ImageSource) -> Iterator[None]:
     """Turn whatever goes wrong inside into a PhotoError that names `source`."""
@@ -134,8 +152,10 @@ def blaming(source: ImageSource) -> Iterator[None]:
 
 
 def may_pass(error: BaseException | None) -> bool:
-    """Whether the system failed and not the file: as with too little memory or no permission."""
-    while error and not isinstance(error, MemoryError) and not getattr(error, "errno", None):
+    """Whether the system failed and not the file: by too little memory, no permission or a bug."""
+    while (
+        error and not isinstance(error, (MemoryError, *_BUGS)) and not getattr(error, "errno", None)
+    ):
         error = error.__cause__
     return error is not None
 
@@ -150,6 +170,11 @@ def reason_of(error: Exception) -> str:
         return "it does not exist, or links to something that does not. Check the path."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror.lower()}. Check the path and its drive."
+    if isinstance(error, _BUGS):
+        return (
+            f"mmsearch or a decoder has a bug ({type(error).__name__}: {_detail(error)}). "
+            "Upgrade mmsearch, or report it. The file may be sound, and is tried again next time."
+        )
     if isinstance(error, MemoryError):
         doubt = f", or it is damaged ({_detail(error.__cause__)})" if error.__cause__ else ""
         return f"there was not enough memory to decode it{doubt}. Try again with more memory."

@@ -4,6 +4,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from unittest.mock import Mock
 
 import numpy as np
 import pillow_heif
@@ -11,10 +12,10 @@ import pytest
 from PIL import Image, ImageCms, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
-from mmsearch.errors import PhotoError
+from mmsearch.errors import InputError, PhotoError
 from mmsearch.photos.decoding.decode import load_image
 from mmsearch.photos.metadata.merge import read_metadata
-from mmsearch.photos.source import MAX_FILE_BYTES
+from mmsearch.photos.source import MAX_FILE_BYTES, may_pass
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -284,3 +285,23 @@ def test_a_damaged_file_gives_an_image_or_a_photo_error(cat, format):
         except PhotoError:
             outcomes.add("refused")
     assert outcomes <= {"RGB", "refused"}
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.parametrize("shape", [(5, 48), (1, 768), (48,)])
+def test_vectors_are_not_taken_for_a_picture(shape, dtype):
+    rows = np.random.default_rng(0).normal(size=shape)
+    for vectors in (rows, abs(rows)):
+        unit = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+        with pytest.raises(InputError, match="add_vectors"):
+            load_image(unit.astype(dtype), min_side=8)
+    assert load_image(np.eye(64), min_side=64).size == (64, 64)
+
+
+@pytest.mark.parametrize("bug", [TypeError, AttributeError, ImportError])
+def test_a_bug_is_neither_called_damage_nor_remembered(bug, tmp_path, monkeypatch):
+    Image.new("RGB", (3, 2)).save(tmp_path / "a.jpg")
+    monkeypatch.setattr("mmsearch.photos.decoding.decode.to_srgb", Mock(side_effect=bug("changed")))
+    with pytest.raises(PhotoError, match=f"a bug .{bug.__name__}: changed") as raised:
+        load_image(tmp_path / "a.jpg", min_side=8)
+    assert may_pass(raised.value) and "damaged" not in str(raised.value)

@@ -1,6 +1,9 @@
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from unicodedata import normalize
 
 import pytest
@@ -94,7 +97,9 @@ def test_a_name_that_is_not_utf8(tmp_path):
     assert walk(tmp_path).files[0].path == b"caf\xe9/\xff.jpg"
 
 
-def test_an_unreadable_folder_is_reported_and_the_rest_is_found(tmp_path):
+def test_an_unreadable_folder_is_reported_and_the_rest_is_found(request):
+    tmp_path = Path(tempfile.mkdtemp())  # pytest's own lies in a folder that only its user enters
+    request.addfinalizer(lambda: shutil.rmtree(tmp_path))
     make(tmp_path, "locked/a.jpg", "open/b.jpg")
     tmp_path.chmod(0o755)
     (tmp_path / "locked").chmod(0)

@@ -8,6 +8,13 @@ from mmsearch.errors import PhotoError
 _CHANNELS = (1, 2, 3, 4)  # grey or RGB, each with or without alpha
 
 
+def are_vectors(array: np.ndarray) -> bool:
+    """Every encoder's have unit length. A picture's rows have not, unless each is one white dot."""
+    if array.dtype.kind != "f" or array.ndim not in (1, 2) or not array.size or array.max() >= 1:
+        return False
+    return bool(np.allclose(np.linalg.norm(array.astype(np.float32), axis=-1), 1, atol=0.01))
+
+
 def array_image(array: np.ndarray) -> Image.Image:
     """A copy of a caller's array: [height, width], with any channels last or first."""
     if array.ndim == 3 and array.shape[2] not in _CHANNELS and array.shape[0] in _CHANNELS:
@@ -18,7 +25,7 @@ def array_image(array: np.ndarray) -> Image.Image:
             f"it is an array of {array.dtype} with shape {array.shape}. "
             "Pass numbers as [height, width] or [height, width, 3], in the order red, green, blue."
         )
-    if np.mean(array < -0.1) > 0.01:
+    if np.mean(array < -0.1 * min(array.max(), 1)) > 0.01:
         raise PhotoError(
             "its pixels are negative, as if normalised for a network. "
             "Pass them from 0 to 1, or from 0 to 255."

@@ -1,31 +1,44 @@
-"""One file for each photo in a library of Apple Photos, which keeps several previews of each.
+"""A library of Apple Photos, which keeps several previews of each photo, and a database.
 
 A photo has an id. Its original is `originals/A/<id>.heic`, unless that is only in iCloud, and its
-previews are such as `resources/derivatives/A/<id>_1_105_c.jpeg`.
+previews are such as `resources/derivatives/A/<id>_1_105_c.jpeg`. A shared album's originals are in
+`cloudsharing/data`.
 """
 
+import os
 import re
+import shutil
+import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from mmsearch.photos.finding.files import PhotoFile
+from mmsearch.photos.finding.files import DELETED, HIDDEN, Listed, PhotoFile
 from mmsearch.photos.formats import is_video
 
 BUNDLE = b".photoslibrary"
 
 # Also in the libraries of iPhoto, Aperture and Photos before 2019, whose originals are in Masters.
+_SCOPE = rb"(scopes/\w+/|resources/cloudsharing/)?"
 _WORKING_FOLDER = re.compile(
-    rb".*\.(photos?library|migratedphotolibrary|aplibrary)/(scopes/\w+/)?"
-    rb"(private|internal|database|external|Thumbnails|Previews|Attachments"
-    rb"|resources/((?!derivatives\Z|renders\Z)[^/]+|derivatives/(cvt|thumbs)))",
+    rb".*\.(photos?library|migratedphotolibrary|aplibrary)/" + _SCOPE + rb"(private|internal"
+    rb"|database|external|Thumbnails|Previews|Attachments"
+    rb"|resources/((?!(derivatives|renders|cloudsharing)\Z)[^/]+|derivatives/(cvt|thumbs)))",
     re.IGNORECASE | re.DOTALL,
 )
 _MEMBER = re.compile(
-    rb"(?P<library>.*\.photoslibrary/(scopes/\w+/)?)"
-    rb"((?P<original>originals)|resources/(derivatives|renders))/(.*/)?"
-    rb"(?P<id>[^/_.]+)(?P<version>_[^/]*)?\.\w+",
+    rb"(?P<library>.*\.photoslibrary/" + _SCOPE + rb")((?P<original>originals"
+    rb"|(?<=cloudsharing/)data(?!.*_[^/]*\Z))|resources/(derivatives|renders))/(.*/)?"
+    rb"(?P<id>[^/_.]+)(?P<version>_[^/]*|\.poster)?(\.medium)?\.\w+",
     re.DOTALL,
 )
+_YEAR_2001 = 978_307_200  # Apple counts its seconds from then
+_BEFORE_2019 = """select 'Masters/' || m.imagePath as ZUUID, min(v.isHidden) as ZHIDDEN,
+    max(m.isInTrash, min(v.isInTrash)) as ZTRASHEDSTATE
+    from RKMaster m join RKVersion v on v.masterUuid = m.uuid group by m.uuid"""
 
 
 def is_working_folder(path: bytes) -> bool:
@@ -39,28 +52,95 @@ def library_photo(path: bytes) -> bytes | None:
     return found["library"] + found["id"] if found else None
 
 
+def library_of(path: bytes) -> bytes | None:
+    start, found, _ = path.rpartition(BUNDLE + b"/")
+    return start + found or None
+
+
 def without_previews(
-    root: bytes, files: list[PhotoFile], videos: Iterable[bytes]
+    root: bytes, files: list[PhotoFile], left_out: Iterable[bytes]
 ) -> list[PhotoFile]:
-    """Of each photo, the original or else the largest preview. A video's previews are no photos."""
+    """Of each photo, the original or else the largest preview. None of one that was left out."""
     kept, groups = [], defaultdict(list)
     for file in files:
         if key := library_photo(root + file.path):
             groups[key].append(file)
         else:
             kept.append(file)
-    filmed = {library_photo(root + path) for path in videos if _is_original(root + path)}
+    unwanted = {library_photo(root + path) for path in left_out if _is_original(root + path)}
     for key, group in groups.items():
         best, *others = sorted(
             group, key=lambda f: (not _is_original(root + f.path), is_video(f.path), -f.size)
         )
-        if _is_original(root + best.path) or key not in filmed:
-            previews = tuple(file.path for file in others)
-            kept.append(best._replace(previews=previews))
+        if _is_original(root + best.path) or key not in unwanted:
+            kept.append(best._replace(previews=tuple(file.path for file in others)))
     return kept
+
+
+def with_database(library: bytes, root: bytes, files: list[PhotoFile]) -> list[PhotoFile]:
+    """The library's files, with what its database says. Raises OSError or sqlite3.Error."""
+    photos = {}
+    for name in ("photos.db", "Photos.sqlite"):
+        if (database := Path(os.fsdecode(library), "database", name)).exists():
+            photos = dict(_read_steadily(database))
+
+    def listed(path: bytes) -> Listed | None:
+        name = os.path.basename(path)
+        keys = (re.split(rb"[_.]", name)[0], path.removeprefix(library), name)
+        return next((photos[key] for key in keys if key in photos), None)
+
+    return [file.listed_as(listed(root + file.path)) for file in files]
 
 
 def _is_original(path: bytes) -> bool:
     """Not `<id>_3.mov`, the film of a Live Photo, or `<id>_4.cr2`, the RAW twin of a JPEG."""
     found = _MEMBER.fullmatch(path)
     return bool(found and found["original"] and not found["version"])
+
+
+def _read_steadily(database: Path) -> list[tuple[bytes, Listed]]:
+    """Without a lock and without a write, so it is read again if Photos changes it meanwhile."""
+    for _ in range(3):
+        before = database.stat().st_mtime_ns
+        with TemporaryDirectory() as folder:
+            log, address = Path(f"{database}-wal"), f"{database.as_uri()}?mode=ro&immutable=1"
+            with suppress(FileNotFoundError):
+                if log.stat().st_size:  # SQLite reads a log only under locks, so it gets a copy
+                    shutil.copyfile(log, Path(folder, log.name))
+                    address = shutil.copyfile(database, Path(folder, database.name)).as_uri()
+            with closing(sqlite3.connect(address, uri=True)) as connection:
+                photos = list(_photos(connection, is_old=database.suffix == ".db"))
+        if database.stat().st_mtime_ns == before:
+            return photos
+    raise sqlite3.OperationalError("Photos is busy with it")
+
+
+def _photos(connection: sqlite3.Connection, *, is_old: bool) -> Iterator[tuple[bytes, Listed]]:
+    """Each release of Photos has other columns, and only the first three here are certain."""
+
+    def rows(source: str, wanted: str) -> Iterator[dict[str, Any]]:
+        has = {column[0] for column in connection.execute(f"select * from {source}").description}
+        names = [name for name in wanted.split() if name in has]
+        found = connection.execute(f"select {', '.join(names)} from {source}")
+        return (dict(zip(names, row, strict=True)) for row in found)
+
+    tables = {name for (name,) in connection.execute("select name from sqlite_master")}
+    if is_old and "RKVersion" not in tables:  # a later library keeps an empty one
+        return
+    source = f"({_BEFORE_2019})" if is_old else "ZASSET" if "ZASSET" in tables else "ZGENERICASSET"
+    zones = {}
+    if (more := "ZADDITIONALASSETATTRIBUTES") in tables:
+        zones = {
+            r.get("ZASSET"): r.get("ZTIMEZONEOFFSET")
+            for r in rows(more, "Z_PK ZASSET ZTIMEZONEOFFSET")
+        }
+    for row in rows(
+        source, "ZUUID ZTRASHEDSTATE ZHIDDEN Z_PK ZFILENAME ZDATECREATED ZLATITUDE ZLONGITUDE"
+    ):
+        hidden = DELETED if row.get("ZTRASHEDSTATE") else HIDDEN if row.get("ZHIDDEN") else None
+        utc = None if row.get("ZDATECREATED") is None else row["ZDATECREATED"] + _YEAR_2001
+        place = row.get("ZLATITUDE"), row.get("ZLONGITUDE")
+        listed = Listed(hidden, utc, zones.get(row.get("Z_PK")), place)
+        yield from (
+            (os.fsencode(row[key]), listed) for key in ("ZUUID", "ZFILENAME") if row.get(key)
+        )

@@ -1,24 +1,192 @@
-"""The fields in a JSON sidecar of Google Takeout."""
+"""The JSON sidecars of Google Takeout: which describes which photo, and what it says.
+
+Google names one `IMG.JPG.json` or `IMG.JPG.supplemental-metadata.json`, and cuts what comes before
+`.json` to about 46 characters. A second photo of one name is `IMG(1).JPG`, and its number goes at
+the end: `IMG.JPG(1).json`. An edited copy, `IMG-edited.JPG`, has no file of its own.
+"""
 
 import json
 import os
-from datetime import datetime, timedelta
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import islice
+from typing import Any, Generic, TypeVar
+from unicodedata import normalize
 
-from mmsearch.photos.exports.takeout_names import title_agrees
+from mmsearch.photos.finding.files import DELETED, LOCKED
 from mmsearch.photos.metadata.fields import Fields
+from mmsearch.photos.source import read_text
 
+Sidecar = TypeVar("Sidecar")
+
+_TAIL = ".supplemental-metadata"
+_TAILS = frozenset(_TAIL[1:end].encode() for end in range(1, len(_TAIL) + 1))
+_USUAL_LENGTH = 46
+_LONG = 30  # only so long a name was cut short: IMG_1.json is not IMG_12.jpg's
+_MAX_ALIKE = 64  # of the sidecars that one photo may have to read
+_NUMBER = re.compile(r"\(\d+\)$")
+_EDITED = (
+    *("edited", "effects", "smile", "mix", "bearbeitet", "bewerkt", "modifié", "modificato"),
+    *("modificata", "editado", "editada", "ha editado", "editat", "edytowane", "redigerad"),
+    *("redigeret", "redigert", "muokattu", "upraveno", "upravené", "szerkesztve", "düzenlendi"),
+    *("измененный", "изменено", "編集済み", "수정됨", "已修改", "已編輯", "编辑"),
+)
 # Other programs leave JSON beside photos too.
 _OWN_KEYS = {"photoTakenTime", "creationTime", "geoData", "geoDataExif", "imageViews", "people"}
+_HIDDEN_FOLDER = re.compile(
+    rb"/Google( |\xc2\xa0)(Photos|Fotos?|Foto.s)/((?P<locked>Locked( Folder)?)|Trash|Bin"
+    rb"|Papierkorb|Corbeille|Papelera|Cestino|Lixeira|Prullenbak)/\Z"
+)
 
 
-def read_takeout(content: str, sidecar: str, photo: str) -> dict[str, Any] | None:
-    """The sidecar's record, or None if it is not Google's or is another photo's."""
-    record = json.loads(content)
-    if not isinstance(record, dict) or _OWN_KEYS.isdisjoint(record):
+class TakeoutNames(Generic[Sidecar]):
+    """The JSON files of one folder, by name."""
+
+    def __init__(self, files: Mapping[bytes, Sidecar]) -> None:
+        self._files = files
+        self._usual = _by_whole_name(files)
+
+    def sidecars_of(self, photo: bytes) -> tuple[Sidecar, ...]:
+        """Several where long names were cut to the same text, and only their titles can tell."""
+        # Shortcuts for the commonest spellings, since a refresh comes here for every photo.
+        found = self._usual.get(photo) or self._usual.get(photo.replace(b"-edited", b""))
+        if not found and len(photo) > _USUAL_LENGTH and b"(" not in photo:
+            cut = photo[:_USUAL_LENGTH]
+            found = None if cut + b"(1).json" in self._files else self._files.get(cut + b".json")
+        return (found,) if found else self._search(photo)
+
+    def _search(self, photo: bytes) -> tuple[Sidecar, ...]:
+        stem, suffix = _split(_folded(photo))
+        for original, number in _readings(stem):
+            if several := self._cut_from(original, suffix, number):
+                return several
+            if original + number != stem and (found := self._by_stem.get((original, number))):
+                return (found,)  # editing a HEIC gives a JPEG
+        return ()
+
+    def _cut_from(self, stem: str, suffix: str, number: str) -> tuple[Sidecar, ...]:
+        whole = stem + suffix + _TAIL
+        for length in self._lengths:
+            group = self._by_base.get(whole[:length]) if length <= len(whole) else None
+            if group and number in group:
+                if length >= len(stem) or (number and _is_long(whole[:length])):
+                    return (group[number],)
+                if _is_long(whole[:length]):
+                    own = _numbered(stem)[1]
+                    numbers = [own] if own and own in group else islice(group, _MAX_ALIKE)
+                    return tuple(group[each] for each in numbers)
+        return ()
+
+    @cached_property
+    def _by_base(self) -> dict[str, dict[str, Sidecar]]:
+        """By the name without its number and `.json`, and then by that number."""
+        groups: dict[str, dict[str, Sidecar]] = {}
+        for name, file in sorted(self._files.items(), key=lambda item: len(item[0])):
+            base, number = _numbered(_folded(name[:-5]))
+            groups.setdefault(base, {})[number] = file
+        return groups
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        return sorted(set(map(len, self._by_base)), reverse=True)
+
+    @cached_property
+    def _by_stem(self) -> dict[tuple[str, str], Sidecar]:
+        files = {}
+        for base, group in self._by_base.items():
+            name, dot, tail = base.rpartition(".")
+            stem = _split(name if dot and _TAIL.startswith(dot + tail) else base)[0]
+            files.update({(stem, number): file for number, file in group.items()})
+        return files
+
+
+def _title_agrees(photo: bytes, sidecar: bytes, title: str) -> bool:
+    """Whether a sidecar whose name was cut short is this photo's. Its title is the whole name."""
+    *_, (stem, _) = _readings(_split(_folded(photo))[0])
+    if not title or _folded(sidecar).startswith(stem):
+        return True
+    # The photo's name may be cut too, and has _ for what a file's name cannot hold.
+    ours, theirs = (re.sub(r"[\W_]", "", name) for name in (stem, _folded(title)))
+    return theirs.startswith(ours)
+
+
+def _by_whole_name(files: Mapping[bytes, Sidecar]) -> dict[bytes, Sidecar]:
+    """By the photo's name, as far as the sidecar's has all of it."""
+    by_photo: dict[bytes, Sidecar] = {}
+    for name, file in files.items():
+        base, bracket = name[:-5], b""
+        if base[-1:] == b")":
+            base, bracket, number = base.rpartition(b"(")
+        photo, _, tail = base.rpartition(b".")
+        if tail not in _TAILS:
+            photo = base
+        if bracket:
+            stem, dot, suffix = photo.rpartition(b".")
+            by_photo.setdefault(stem + bracket + number + dot + suffix, file)
+        else:
+            by_photo[photo] = file
+    return by_photo
+
+
+def _readings(stem: str) -> Iterator[tuple[str, str]]:
+    """The (stem, number) that Google may have made this stem from, the most literal first."""
+    yield stem, ""
+    stem, number = _numbered(stem)
+    if number:
+        yield stem, number
+    original, dash, word = stem.rpartition("-")
+    if dash and (
+        word in _EDITED or (_is_long(stem) and any(each.startswith(word) for each in _EDITED))
+    ):
+        yield original, number
+        if not number and (both := _numbered(original))[1]:
+            yield both
+
+
+def _split(name: str) -> tuple[str, str]:
+    """os.path.splitext, at a quarter of its cost."""
+    stem, dot, suffix = name.rpartition(".")
+    return (stem, dot + suffix) if stem else (name, "")
+
+
+def _numbered(name: str) -> tuple[str, str]:
+    found = _NUMBER.search(name) if name[-1:] == ")" else None
+    return (name[: found.start()], found[0]) if found else (name, "")
+
+
+def _is_long(name: str) -> bool:
+    return len(os.fsencode(name)) >= _LONG
+
+
+def _folded(name: bytes | str) -> str:
+    return normalize("NFC", os.fsdecode(name)).lower()
+
+
+def read_takeout(sidecars: Iterable[bytes], photo: bytes) -> dict[str, Any]:
+    """The record of the first that is Google's and is this photo's. Empty if there is none."""
+    for sidecar in sidecars:
+        record = json.loads(read_text(sidecar))
+        if isinstance(record, dict) and not _OWN_KEYS.isdisjoint(record):
+            names = os.path.basename(photo), os.path.basename(sidecar)
+            if _title_agrees(*names, str(record.get("title") or "")):
+                return record
+    return {}
+
+
+def hidden_by_folder(folder: bytes, *, has_sidecar: bool) -> str | None:
+    """A sidecar tells the bin from an album of that name, but it may be in another archive."""
+    found = _HIDDEN_FOLDER.search(folder)
+    return found and (LOCKED if found["locked"] else None if has_sidecar else DELETED)
+
+
+def hidden_by_sidecar(sidecars: Iterable[bytes], photo: bytes) -> str | None:
+    """Raises OSError."""
+    try:
+        record = read_takeout(sidecars, photo)
+    except (ValueError, RecursionError):  # reading the photo's metadata warns of it
         return None
-    names = os.path.basename(photo), os.path.basename(sidecar)
-    return record if title_agrees(*names, str(record.get("title") or "")) else None
+    return DELETED if record.get("trashed") else LOCKED if record.get("inLockedFolder") else None
 
 
 def takeout_fields(record: dict[str, Any]) -> Fields:
@@ -29,6 +197,5 @@ def takeout_fields(record: dict[str, Any]) -> Fields:
             yield "place", (spot.get("latitude"), spot.get("longitude"))
     if isinstance(people := record.get("people"), list):
         yield "google_people", [each.get("name") for each in people if isinstance(each, dict)]
-    time = record.get("photoTakenTime")
-    if isinstance(time, dict) and (seconds := float(time.get("timestamp") or 0)):
-        yield "utc", (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat()
+    if isinstance(time := record.get("photoTakenTime"), dict):
+        yield "utc", float(time.get("timestamp") or 0) or None

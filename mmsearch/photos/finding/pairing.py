@@ -6,28 +6,45 @@ A twin is the same shot as a RAW file, or the clip of a Live Photo.
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from stat import S_ISREG
+from typing import NamedTuple
+
+from PIL.ExifTags import Base
 
 from mmsearch.photos import formats
-from mmsearch.photos.exports.takeout_names import TakeoutNames
-from mmsearch.photos.finding.files import Known, PhotoFile
-from mmsearch.photos.finding.shots import is_same_shot
-from mmsearch.photos.source import reason_of
+from mmsearch.photos.exports import icloud
+from mmsearch.photos.exports.takeout import TakeoutNames, hidden_by_folder, hidden_by_sidecar
+from mmsearch.photos.finding.files import Known, Listed, PhotoFile
+from mmsearch.photos.metadata.blocks import file_blocks
+from mmsearch.photos.metadata.dates import parse_time
+from mmsearch.photos.metadata.exif import text
+from mmsearch.photos.metadata.merge import read_video
+from mmsearch.photos.source import open_source, reason_of
 
 Entry = os.DirEntry[bytes]
+LONGEST_LIVE_PHOTO = 6  # seconds
+
+
+class Shot(NamedTuple):
+    model: str = ""
+    time: datetime | None = None
+    maker_note: bytes = b""  # Apple's has an id, which a Live Photo's clip has too
 
 
 @dataclass(frozen=True)
 class Listing:
-    """The files of one folder that may belong together. No sidecar is opened to pair it."""
+    """The files of one folder that may belong together."""
 
-    root: bytes
+    root: bytes  # absolute, and ending in /
     prefix: bytes  # from the root to the folder: empty, or ending in /
     photos: dict[bytes, os.stat_result] = field(default_factory=dict)  # by name
     raws: list[bytes] = field(default_factory=list)  # the names of RAW files and videos
     xmps: dict[bytes, Entry] = field(default_factory=dict)  # by name in lower case, without .xmp
     jsons: dict[bytes, Entry] = field(default_factory=dict)  # by name
+    tables: list[bytes] = field(default_factory=list)  # iCloud's
 
     def add_photo(self, name: bytes, status: os.stat_result) -> None:
         self.photos[name] = status
@@ -39,15 +56,22 @@ class Listing:
             self.xmps[entry.name[:-4].lower()] = entry
         elif suffix == b"json":
             self.jsons[entry.name] = entry
+        elif icloud.TABLE.fullmatch(entry.name) and entry.is_file():
+            self.tables.append(entry.name)
 
 
 def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) -> list[PhotoFile]:
     """One record for each photo. A sidecar that cannot be reached is added to `unreadable`."""
     prefix, xmps, jsons = listing.prefix, listing.xmps, listing.jsons
     make = tuple.__new__  # a refresh is little but these loops, and this halves a record's cost
-    if not (listing.raws or xmps or jsons):
+    folder = listing.root + prefix
+    hidden_here = [hidden_by_folder(folder, has_sidecar=has) for has in (False, True)]
+    if not (listing.raws or xmps or jsons or any(hidden_here)):
         return [
-            make(PhotoFile, (prefix + name, status.st_size, status.st_mtime_ns, None, None, (), ()))
+            make(
+                PhotoFile,
+                (prefix + name, status.st_size, status.st_mtime_ns, None, None, (), (), None),
+            )
             for name, status in listing.photos.items()
         ]
     twins, strangers = _twins(listing, known)
@@ -61,6 +85,7 @@ def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) ->
         entries = takeout_sidecars(name) if jsons else ()
         if twin and jsons and not entries:
             entries = takeout_sidecars(twin)
+        records, hidden = entries, hidden_here[bool(entries)]
         if xmps and (xmp := _xmp(xmps, name, twin, by_stem=name not in strangers)):
             entries = (xmp, *entries)
         stamp = None
@@ -76,9 +101,14 @@ def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) ->
                 stamp = f"{stamp} {part}" if stamp else part
                 sidecars += (prefix + entry.name,)
         path, size, time = prefix + name, status.st_size, status.st_mtime_ns
-        files.append(
-            make(PhotoFile, (path, size, time, stamp, twin and prefix + twin, sidecars, ()))
-        )
+        if records and not hidden and ((before := known(path)) is None or before.sidecar != stamp):
+            try:
+                hidden = hidden_by_sidecar([each.path for each in records if each.is_file()], name)
+            except OSError as error:  # so it may be a deleted photo
+                unreadable.append((path, f"its sidecar cannot be read: {reason_of(error)}"))
+                continue
+        twin, listed = twin and prefix + twin, hidden and Listed(hidden)
+        files.append(make(PhotoFile, (path, size, time, stamp, twin, sidecars, (), listed)))
     return files
 
 
@@ -133,3 +163,41 @@ def _same_shots(listing: Listing, known: Known, name: bytes, raws: list[bytes]) 
             folder = os.path.join(listing.root, listing.prefix)
             if is_same_shot(os.fsdecode(folder + name), os.fsdecode(folder + raw)):
                 yield raw
+
+
+def is_same_shot(developed: str, twin: str) -> bool:
+    """A RAW file is, unless the EXIF differs. A video is only if something says so."""
+    ours = _shot(developed)
+    if formats.is_video(twin):
+        return _is_live_photo(ours, twin)
+    theirs = _shot(twin)
+    if ours.model not in theirs.model and theirs.model not in ours.model:
+        return False
+    return ours.time is None or theirs.time is None or _is_same_moment(ours.time, theirs.time)
+
+
+def _is_live_photo(still: Shot, clip: str) -> bool:
+    film = read_video(clip)
+    if not 0 < film.get("duration", 0) <= LONGEST_LIVE_PHOTO:
+        return False
+    if (name := film.get("live_photo")) and still.maker_note.startswith(b"Apple"):
+        return name.encode() in still.maker_note
+    filmed = film.get("taken") or film.get("utc")
+    if still.time and filmed:
+        return _is_same_moment(still.time, filmed)
+    return bool(name) or clip.lower().endswith(".mp")
+
+
+def _is_same_moment(one: datetime, other: datetime) -> bool:
+    """Whether two clocks could have shown these at once, each in its own time zone."""
+    seconds = abs((one - other).total_seconds())
+    return seconds <= 26 * 3600 and (seconds + 30) % 900 <= 60
+
+
+def _shot(path: str) -> Shot:
+    with suppress(Exception), open_source(path) as stream:  # decoding reports what is wrong
+        blocks = file_blocks(stream)
+        time = blocks.shot.get(Base.DateTimeOriginal) or blocks.main.get(Base.DateTimeOriginal)
+        note = bytes(blocks.shot.get(Base.MakerNote, b""))
+        return Shot(text(blocks.main.get(Base.Model)).lower(), parse_time(text(time)), note)
+    return Shot()

@@ -1,8 +1,10 @@
 """Find the photos beneath a folder, at about the cost of scandir and stat."""
 
+import csv
 import os
 import re
-from collections import deque
+import sqlite3
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from contextlib import suppress
 from operator import attrgetter
@@ -10,9 +12,16 @@ from pathlib import Path
 from stat import S_ISREG
 
 from mmsearch.photos import formats
-from mmsearch.photos.exports import apple
+from mmsearch.photos.exports import apple, icloud
 from mmsearch.photos.finding.exclusions import Exclusions, Patterns
-from mmsearch.photos.finding.files import Known, Walk, WantsVideos, no_videos, nothing_known
+from mmsearch.photos.finding.files import (
+    Known,
+    PhotoFile,
+    Walk,
+    WantsVideos,
+    no_videos,
+    nothing_known,
+)
 from mmsearch.photos.finding.pairing import Entry, Listing, pair, shot_of
 from mmsearch.photos.source import reason_of
 
@@ -23,6 +32,11 @@ LITTER = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _COMMONEST = (b".jpg", b".JPG", b".jpeg", b".heic", b".HEIC", b".png", b".PNG")
+_RECORDS = (b".json", b".csv")  # they say which photos are hidden, so they are never excluded
+_UNKNOWN = (
+    "{} cannot be read ({}), and it says which photos are hidden or deleted. "
+    "Mend it, or add a copy of the photos without it."
+)
 
 
 def walk(
@@ -39,16 +53,14 @@ def walk(
     Unless they are `known`, files with an unfamiliar extension are opened to see what they are,
     and so are a JPEG and a RAW file of one name. Links are followed; no folder is entered twice.
     """
-    root = os.path.join(os.fsencode(folder), b"")
-    absolute = os.fsencode(folder.absolute().as_posix()) + b"/"
-    excluded = Exclusions(exclude, folder)
+    root, excluded = _root(folder), Exclusions(exclude, folder)
     result, videos, has_library = Walk(), [], False
     # A link to a parent would bring in everything beside the folder.
     entered = set(_identities([*skip, *folder.resolve().parents])) - set(_identities([folder]))
     pending = deque([b""])
     while pending:
         path = pending.popleft()
-        if path and apple.is_working_folder(absolute + path):
+        if path and apple.is_working_folder(root + path):
             continue
         try:
             if (identity := _identity(root + path)) in entered:
@@ -61,11 +73,11 @@ def walk(
         listing = Listing(root, path + b"/" if path else b"")
         folders, unread = _sort_out(entries, listing, excluded, known, result)
         others = _take_videos(unread, listing, known, wants_videos, result)
-        result.files.extend(pair(listing, known, result.unreadable))
+        result.files.extend(_photos(listing, known, result))
         result.passed_over.update(formats.UNREAD[formats.suffix_of(name)] for name in others)
         linked = (entry.name for entry in filter(os.DirEntry.is_symlink, entries))
         result.links.extend(listing.prefix + name for name in linked if name in listing.photos)
-        if apple.BUNDLE in absolute + path:
+        if apple.BUNDLE in root + path:
             has_library = True
             videos += [listing.prefix + name for name in others]
         links = [listing.prefix + entry.name for entry in folders if entry.is_symlink()]
@@ -74,8 +86,9 @@ def walk(
         pending.extendleft(reversed(plain))
         pending.extend(links)  # last, so that a folder goes by its own name and not by a link's
     if has_library:
-        result.files[:] = apple.without_previews(absolute, result.files, videos)
-    return result
+        result.files[:] = apple.without_previews(root, result.files, videos + result.excluded)
+        _ask_apple(root, result)
+    return _without_hidden(result)
 
 
 def find_files(
@@ -90,10 +103,12 @@ def find_files(
 
     A named file counts whatever its extension. Naming a RAW file names its JPEG twin.
     """
-    root = os.path.join(os.fsencode(folder), b"")
-    excluded = Exclusions(exclude, folder)
+    root, excluded = _root(folder), Exclusions(exclude, folder)
     result, listing, statuses = Walk(), Listing(root, b""), {}
-    for name in sorted(name for name in set(names) if name not in excluded):
+    for name in sorted(set(names)):
+        if name in excluded:
+            result.excluded.append(name)
+            continue
         try:
             status = os.stat(root + name)
         except OSError as error:
@@ -110,7 +125,7 @@ def find_files(
     with suppress(OSError):  # a folder may let its files be read, and not be listed
         for entry in _entries(root):
             suffix = formats.suffix_of(entry.name)
-            if entry.name in excluded:
+            if entry.name in excluded and not entry.name.endswith(_RECORDS):
                 continue
             listing.add_if_sidecar(entry, suffix)
             is_pairable = suffix in formats.RAW or suffix in formats.DEVELOPED
@@ -119,7 +134,7 @@ def find_files(
                 statuses[entry.name] = entry.stat()
     for name in sorted(statuses):
         listing.add_photo(name, statuses[name])
-    files = pair(listing, known, result.unreadable)
+    files = _photos(listing, known, result)
     folded = {shot_of(name) for name in named - {file.path for file in files}}
     result.files.extend(
         file
@@ -127,6 +142,44 @@ def find_files(
         if file.path in named or (file.raw_twin and shot_of(file.path) in folded)
     )
     result.links.extend(file.path for file in result.files if os.path.islink(root + file.path))
+    _ask_apple(root, result)
+    return _without_hidden(result)
+
+
+def _root(folder: Path) -> bytes:
+    return os.fsencode(folder.absolute().as_posix()).rstrip(b"/") + b"/"
+
+
+def _photos(listing: Listing, known: Known, result: Walk) -> list[PhotoFile]:
+    files = pair(listing, known, result.unreadable)
+    try:
+        return icloud.with_details(listing.root + listing.prefix, listing.tables, files)
+    except (OSError, csv.Error) as error:
+        result.unreadable.append((listing.prefix[:-1], _UNKNOWN.format("Photo Details.csv", error)))
+        return []
+
+
+def _ask_apple(root: bytes, result: Walk) -> None:
+    by_library = defaultdict(list)
+    for file in result.files:
+        by_library[apple.library_of(root + file.path)].append(file)
+    result.files.clear()
+    for library, files in by_library.items():
+        try:
+            result.files.extend(apple.with_database(library, root, files) if library else files)
+        except (OSError, sqlite3.Error) as error:
+            path = (library or b"")[len(root) : -1]
+            result.unreadable.append((path, _UNKNOWN.format("Apple Photos' database", error)))
+
+
+def _without_hidden(result: Walk) -> Walk:
+    for file in result.files:
+        if file.listed and (why := file.listed.hidden):
+            paths = filter(None, (file.path, file.raw_twin, *file.previews))
+            result.hidden.update(dict.fromkeys(paths, why))
+            result.passed_over[why] += 1
+    if result.hidden:
+        result.files[:] = [file for file in result.files if file.path not in result.hidden]
     return result
 
 
@@ -144,7 +197,10 @@ def _sort_out(
     has_exclusions = bool(excluded)
     for entry in entries:
         name = entry.name
-        if name[0] == 0x2E or (has_exclusions and prefix + name in excluded):  # a dot
+        if name[0] == 0x2E:  # a dot
+            continue
+        if has_exclusions and prefix + name in excluded and not name.endswith(_RECORDS):
+            result.excluded.append(prefix + name + b"/" * os.path.isdir(entry))
             continue
         try:
             # Nearly every entry is one of these two, and a refresh is little but this loop.

@@ -43,8 +43,15 @@ def parse_free_time(value: str) -> datetime | None:
         return parse_time(value)
     from dateutil import parser
 
-    time = parser.parse(value, default=datetime.min, ignoretz=True)
+    time = parser.parse(value.replace(",", ", "), default=datetime.min, ignoretz=True)
     return time if time.year in _YEARS else None
+
+
+def parse_utc(value: str | float) -> datetime | None:
+    """From text, or from the seconds since 1970."""
+    if isinstance(value, str):
+        return parse_free_time(value)
+    return _valid(*(datetime(1970, 1, 1) + timedelta(seconds=value)).timetuple()[:6])
 
 
 def time_in_name(name: str) -> datetime | None:

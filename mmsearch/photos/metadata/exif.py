@@ -7,6 +7,8 @@ import io
 import struct
 from typing import Any, BinaryIO
 
+from mmsearch.photos.source import as_text
+
 Tags = dict[int, Any]  # text and undefined values are bytes, numbers are tuples
 
 _CODES = {3: "H", 4: "L", 5: "LL", 8: "h", 9: "l", 10: "ll", 11: "f", 12: "d", 13: "L", 16: "Q"}
@@ -86,7 +88,4 @@ def number(tags: Tags, tag: int) -> Any:
 def text(value: object) -> str:
     """EXIF is meant to be ASCII. In practice it is UTF-8, or else Windows' Latin."""
     data = value.partition(b"\0")[0].strip() if isinstance(value, bytes) else b""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    return as_text(data)

@@ -1,6 +1,5 @@
 """What a photo, its sidecars and its name say about it."""
 
-import json
 import logging
 import os
 from collections.abc import Iterator
@@ -14,7 +13,8 @@ from mmsearch.photos.decoding.opening import UPRIGHT_FORMATS, open_image
 from mmsearch.photos.decoding.orientation import turn_between, turned_size
 from mmsearch.photos.decoding.raw import is_raw, open_raw
 from mmsearch.photos.exports.takeout import read_takeout, takeout_fields
-from mmsearch.photos.formats import is_video
+from mmsearch.photos.finding.files import Listed
+from mmsearch.photos.formats import is_video, suffix_of
 from mmsearch.photos.metadata.blocks import Blocks, blocks_of, file_blocks, raw_blocks
 from mmsearch.photos.metadata.dates import time_in_name
 from mmsearch.photos.metadata.fields import Fields, exif_notes, exif_shot, iptc_fields
@@ -22,7 +22,7 @@ from mmsearch.photos.metadata.maker_dates import maker_fields
 from mmsearch.photos.metadata.places import has_places, local_time, place_names
 from mmsearch.photos.metadata.values import tidy
 from mmsearch.photos.metadata.xmp import xmp_fields
-from mmsearch.photos.source import ImageSource, as_image, open_source
+from mmsearch.photos.source import ImageSource, as_image, open_source, read_text
 from mmsearch.photos.videos.fields import video_fields
 from mmsearch.photos.videos.reading import open_video
 
@@ -32,8 +32,7 @@ FIELDS = (
 )
 # When this rises, the next `add` reads every file's metadata again. Raise it by 2 when files would
 # read differently: installing the `places` extra adds the 1.
-METADATA_VERSION = 2 + has_places()
-MAX_SIDECAR_BYTES = 20_000_000
+METADATA_VERSION = 4 + has_places()
 _FURTHEST_ZONE = timedelta(hours=14, minutes=5)  # from UTC, with a little for a clock that is off
 
 FilePath = str | os.PathLike[str]
@@ -43,7 +42,10 @@ logger = logging.getLogger(__name__)
 
 
 def read_metadata(
-    source: ImageSource, *sidecars: FilePath, raw_twin: FilePath | None = None
+    source: ImageSource,
+    *sidecars: FilePath,
+    raw_twin: FilePath | None = None,
+    listed: Listed | None = None,
 ) -> dict[str, Any]:
     """Those of FIELDS that the photo has, as JSON values. Never raises.
 
@@ -51,8 +53,10 @@ def read_metadata(
     Sidecars override the file, since that is where editors put corrections.
     """
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-    own = _read_video(path) if is_video(path) else _read_photo(source)
+    own = read_video(path) if is_video(path) else _read_photo(source)
     beside = _read_sidecars(sidecars, path)
+    if listed is not None:
+        _take(beside, [("utc", listed.utc), ("zone", listed.zone), ("place", listed.place)])
     found = own | beside
     found["people"] = tidy("people", found.get("people", []) + found.get("google_people", []))
     if "size" in own:
@@ -75,7 +79,7 @@ def _taken(found: Values, name: str) -> datetime | None:
     stated = found.get("taken") or found.get("digitised") or found.get("created")
     # Google's time is UTC. It differs from the camera's by more than a zone if it was corrected.
     if (utc := found.get("utc")) and not (stated and abs(stated - utc) <= _FURTHEST_ZONE):
-        return local_time(utc, found.get("place"))
+        return utc + found["zone"] if "zone" in found else local_time(utc, found.get("place"))
     if time := stated or time_in_name(name):
         return time
     # An editor sets EXIF's DateTime anew. The GPS date stays, but is in UTC.
@@ -103,25 +107,17 @@ def _sidecar_turn(own: Values, beside: Values, raw_twin: FilePath | None) -> int
 
 def _read_sidecars(sidecars: tuple[FilePath, ...], photo: str) -> Values:
     found: Values = {}
-    for sidecar in map(os.fsdecode, sidecars):
+    for sidecar in map(os.fsencode, sidecars):
         try:
-            with open_source(sidecar) as file:
-                content = _as_text(file.read(MAX_SIDECAR_BYTES))
-            if not sidecar.lower().endswith(".json"):
-                _take(found, list(xmp_fields(content)))
-            elif record := read_takeout(content, sidecar, photo):
+            if suffix_of(sidecar) != b"json":
+                _take(found, list(xmp_fields(read_text(sidecar))))
+            elif record := read_takeout([sidecar], os.fsencode(photo)):
                 _take(found, takeout_fields(record))
                 break  # any others are of photos with like names
         except Exception as error:  # the photo is still worth having
-            logger.warning("Left out the sidecar %s, which cannot be read: %s", sidecar, error)
+            name = os.fsdecode(sidecar)
+            logger.warning("Left out the sidecar %s, which cannot be read: %s", name, error)
     return found
-
-
-def _as_text(content: bytes) -> str:
-    from bs4 import UnicodeDammit
-
-    encodings = [json.detect_encoding(content), "cp1252"]
-    return UnicodeDammit(content, user_encodings=encodings).unicode_markup or ""
 
 
 def _read_photo(source: ImageSource) -> Values:
@@ -139,7 +135,7 @@ def _read_photo(source: ImageSource) -> Values:
     return found
 
 
-def _read_video(path: str) -> Values:
+def read_video(path: str) -> Values:
     found: Values = {}
     with _tolerating(), open_video(path) as video:
         _take(found, video_fields(video))

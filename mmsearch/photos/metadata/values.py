@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
-from mmsearch.photos.metadata.dates import parse_free_time, parse_time
+from mmsearch.photos.metadata.dates import parse_free_time, parse_time, parse_utc
 
 MAX_TEXT_CHARACTERS = 2_000
 MAX_KEYWORDS = 500
@@ -51,10 +52,12 @@ def _rating(value: str | float) -> int | None:
 
 
 _TIDY: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("taken", "digitised", "utc", "gps_time", "modified"), parse_time),
-    **dict.fromkeys(("title", "description", "city", "region", "country"), _text),
+    **dict.fromkeys(("taken", "digitised", "gps_time", "modified"), parse_time),
+    **dict.fromkeys(("title", "description", "city", "region", "country", "live_photo"), _text),
     **dict.fromkeys(("keywords", "people", "google_people"), _texts),
     "created": parse_free_time,
+    "utc": parse_utc,
+    "zone": lambda seconds: timedelta(seconds=seconds) if abs(seconds) < 86_400 else None,
     "camera": _camera,
     "place": _place,
     "rating": _rating,

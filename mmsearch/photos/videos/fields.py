@@ -24,6 +24,7 @@ def video_fields(video: Video) -> Fields:
     make, model = (tags.get(name, "") for name in ("make", "model"))
     yield "camera", (make, model)
     yield "camera", tuple(tags.get(f"com.android.{name}", "") for name in ("manufacturer", "model"))
+    yield "live_photo", tags.get("content.identifier")
     yield "title", tags.get("title")
     yield "description", tags.get("description")
     yield "duration", video.stated_duration or video.duration()
