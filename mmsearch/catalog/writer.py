@@ -115,6 +115,9 @@ class Writer:
         self._delete_among(tables.texts.c.content, texts)
         self._database.insert(self._connection, tables.texts, list(texts.items()))
 
+    def forget_texts(self, contents: Iterable[int]) -> None:
+        self._delete_among(tables.texts.c.content, contents)
+
     def save_thumbnails(self, images: Mapping[int, bytes]) -> None:
         """By content. A thumbnail goes when its content does."""
         self._delete_among(tables.thumbnails.c.content, images)

@@ -71,6 +71,7 @@ def _store_words_as_rows(connection: Connection) -> None:
 def upgrade() -> None:
     op.add_column("head", Column("folder", LargeBinary))
     op.execute("UPDATE head SET unsound_contents = NULL")
+    op.execute("DELETE FROM texts WHERE text = ''")  # more photos now seem to hold text
     op.add_column("revisions", Column("erased", LargeBinary))
     op.add_column("photos", Column("added", Text))
     op.create_table(
