@@ -1,17 +1,18 @@
 """What encoders offer: pixels to vectors, and for some of them words to the same space."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import torch
 from PIL import Image
 
 from mmsearch.encoders.cache import cached_vectors
+from mmsearch.index.regions import ROW_BYTES, has_regions
 from mmsearch.photos.decoding.decode import ImageSource, load_image
-from mmsearch.runtime.iteration import read_ahead
+from mmsearch.runtime.iteration import chunks, read_ahead
 from mmsearch.runtime.precision import Precision
 from mmsearch.runtime.progress import progress_bar
 
@@ -31,6 +32,10 @@ class ImageEncoder(ABC):
     def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
         """uint8 [photos, side, side, 3] to float32 [photos, dimension], of unit length."""
 
+    def encode_with_regions(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Those vectors, and uint8 [photos, ROW_BYTES] if this encoder gives regions."""
+        return self.encode_pixels(pixels), None
+
     @property
     def batch_size(self) -> int:
         return {"cuda": 256, "mps": 32}.get(self.device.type, 8)
@@ -47,18 +52,37 @@ class ImageEncoder(ABC):
 
     def encode_images(self, sources: Sequence[ImageSource]) -> np.ndarray:
         """float32 [photos, dimension]. Raises PhotoError at the first unreadable one."""
-        vectors = np.empty((len(sources), self.dimension), np.float32)
-        prepared = read_ahead(self.prepare, sources, ahead=2 * self.batch_size)
-        with progress_bar("Encoding", total=len(sources), unit="photo") as bar:
-            for start in range(0, len(sources), self.batch_size):
-                pixels = np.stack(list(islice(prepared, self.batch_size)))
-                vectors[start : start + len(pixels)] = self.encode_pixels(pixels)
-                bar.update(len(pixels))
-        return vectors
+        empty = np.empty((0, self.dimension), np.float32)
+        return np.concatenate([empty, *map(self.encode_pixels, self._batches(sources))])
+
+    def images_with_regions(
+        self, sources: Sequence[ImageSource], *, cache: bool = False
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """As `encode_with_regions`. With `cache`, the sources are paths."""
+        encode: Any = self.cached_images if cache else self.encode_images
+        if not has_regions(self.identity) or not sources:
+            return encode(sources), None
+
+        def joined(some: Any) -> np.ndarray:
+            seen: Iterator[Any] = map(self.encode_with_regions, self._batches(some))
+            return np.vstack([np.c_[vectors.view(np.uint8), rows] for vectors, rows in seen])
+
+        paths, key = cast(Sequence[Path], sources), f"{self.cache_key}:regions"
+        both = cached_vectors(key, paths, joined, np.uint8) if cache else joined(sources)
+        return both[:, :-ROW_BYTES].copy().view(np.float32), both[:, -ROW_BYTES:]
 
     def cached_images(self, paths: Sequence[Path]) -> np.ndarray:
         """`encode_images` through the feature cache."""
+        if has_regions(self.identity) and paths:
+            return self.images_with_regions(paths, cache=True)[0]
         return cached_vectors(self.cache_key, paths, self.encode_images)
+
+    def _batches(self, sources: Sequence[ImageSource]) -> Iterator[np.ndarray]:
+        prepared = read_ahead(self.prepare, sources, ahead=2 * self.batch_size)
+        with progress_bar("Encoding", total=len(sources), unit="photo") as bar:
+            for batch in chunks(prepared, self.batch_size):
+                yield np.stack(batch)
+                bar.update(len(batch))
 
     @property
     def cache_key(self) -> str:

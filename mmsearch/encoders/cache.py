@@ -17,9 +17,12 @@ COMMIT_EVERY = 256
 
 
 def cached_vectors(
-    namespace: str, items: Sequence[Item], encode: Callable[[list[Item]], np.ndarray]
+    namespace: str,
+    items: Sequence[Item],
+    encode: Callable[[list[Item]], np.ndarray],
+    dtype: type = np.float32,
 ) -> np.ndarray:
-    """float32 [items, features]. A Path is known by its content, a str by its text."""
+    """[items, features]. A Path is known by its content, a str by its text."""
     if not items:
         return encode([])
     keys = [_key(namespace, item) for item in items]
@@ -33,13 +36,13 @@ def cached_vectors(
         with progress_bar("Extracting features", total=len(absent), unit="item") as bar:
             for start in range(0, len(absent), COMMIT_EVERY):
                 batch = dict(absent[start : start + COMMIT_EVERY])
-                vectors = encode(list(batch.values())).astype(np.float32)
+                vectors = encode(list(batch.values())).astype(dtype)
                 rows = {key: vector.tobytes() for key, vector in zip(batch, vectors, strict=True)}
                 with store:
                     store.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows.items())
                 found.update(rows)
                 bar.update(len(batch))
-    return np.stack([np.frombuffer(found[key], np.float32) for key in keys])
+    return np.stack([np.frombuffer(found[key], dtype) for key in keys])
 
 
 def _key(namespace: str, item: str | Path) -> bytes:

@@ -15,14 +15,15 @@ from safetensors.torch import load_file
 from sentencepiece import SentencePieceProcessor
 from torch import Tensor
 
-from mmsearch.encoders import calibration, towers
+from mmsearch.encoders import calibration, regions, towers
 from mmsearch.encoders.base import DualEncoder, plain_text
 from mmsearch.encoders.hub import PinnedModel
 from mmsearch.encoders.int8_files import int8_layers
 from mmsearch.encoders.threads import one_at_a_time
 from mmsearch.encoders.towers import Layer, Tower, TowerShape
-from mmsearch.encoders.weights import Weights
+from mmsearch.encoders.weights import Operation, Weights
 from mmsearch.errors import ModelError
+from mmsearch.index.regions import ROW_BYTES, has_regions
 from mmsearch.runtime import forks
 from mmsearch.runtime.devices import DTYPES, blaming_gpu, choose_precision, in_batches
 from mmsearch.runtime.precision import Precision
@@ -80,6 +81,7 @@ class Siglip(DualEncoder):
         self.dimension, self.side, self.resample = config.dimension, config.side, config.resample
         self._image_tower: Tower | None = None
         self._text: tuple[SentencePieceProcessor, Tower] | None = None
+        self._regions: tuple[Operation, Operation] | None = None
         self._loading = forks.Lock()
 
     @property
@@ -88,15 +90,42 @@ class Siglip(DualEncoder):
         busy = 4 * torch.get_num_threads() if self.precision == "int8" else 0
         return max(super().batch_size, busy)
 
-    @torch.inference_mode()
     def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
+        return self._see(pixels, self.image_tower())
+
+    def encode_with_regions(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        if not has_regions(self.identity):
+            return super().encode_with_regions(pixels)
+        tower = self.image_tower()
+        with self._loading, blaming_gpu(self.device), torch.inference_mode():
+            head, pack = self._regions = self._regions or (
+                self.patch_head(),
+                regions.region_packer(self.device),
+            )
+
+        def see(batch: Tensor) -> Tensor:
+            tokens = tower.tokens(batch)
+            return torch.cat([tower.vectors(tokens).view(torch.uint8), pack(head(tokens))], 1)
+
+        vectors, rows = np.split(self._see(pixels, see), [-ROW_BYTES], axis=1)
+        return vectors.copy().view(np.float32), rows.copy()
+
+    @torch.inference_mode()
+    def image_tower(self) -> Tower:
         with self._loading, blaming_gpu(self.device):
-            tower = self._image_tower = self._image_tower or self._load_image_tower()
+            self._image_tower = self._image_tower or self._load_image_tower()
+            return self._image_tower
+
+    def patch_head(self) -> Operation:
+        return regions.patch_head(self._weights("vision"), int8=self.precision == "int8")
+
+    @torch.inference_mode()
+    def _see(self, pixels: np.ndarray, see: Operation) -> np.ndarray:
         batch = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
         if self.device.type == "cuda":
             batch = batch.pin_memory()
         return self._run(
-            lambda part: tower(part.to(self.device, non_blocking=part.is_pinned())),
+            lambda part: see(part.to(self.device, non_blocking=part.is_pinned())),
             batch,
             self.batch_size,
         )

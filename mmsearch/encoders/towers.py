@@ -69,11 +69,16 @@ class Tower:
     pools_last_token: bool = False  # so the last layer computes no other
 
     def __call__(self, inputs: Tensor) -> Tensor:
+        return self.vectors(self.tokens(inputs))
+
+    def tokens(self, inputs: Tensor) -> Tensor:
         x = self.embed(inputs)
         for layer in self.layers[:-1]:
             x = layer(x)
-        x = self.layers[-1](x, last_only=self.pools_last_token)
-        return F.normalize(self.pool(x).float())
+        return self.layers[-1](x, last_only=self.pools_last_token)
+
+    def vectors(self, tokens: Tensor) -> Tensor:
+        return F.normalize(self.pool(tokens).float())
 
 
 def patch_embedding(weights: Weights) -> Operation:
