@@ -13,12 +13,13 @@ import numpy as np
 
 from mmsearch.catalog import fields
 from mmsearch.catalog.dates import MONTHS
+from mmsearch.catalog.texts import with_words
 from mmsearch.catalog.view import CatalogView
-from mmsearch.catalog.words import PLACE_FIELDS, Mark, split_words, with_words
-from mmsearch.filters.filter import taken_between
+from mmsearch.catalog.words import PLACE_FIELDS, Mark, split_words
+from mmsearch.filters.filter import taken_in
+from mmsearch.filters.periods import TIME_WORD, read_periods
 from mmsearch.filters.sets import distinct, without
 from mmsearch.models.english import word_set
-from mmsearch.search.periods import TIME_WORD, read_periods
 from mmsearch.search.wording import ARTICLES, SHORT_QUERY, Word, is_only_filler, keys_of
 
 NOBODY = np.empty(0, np.int64)
@@ -97,7 +98,7 @@ def take_dates(view: CatalogView, words: list[Word]) -> tuple[list[Condition], l
         phrase = " ".join(word.lower for word in span.words)
         if not (periods := read_periods(phrase, date.today())):
             continue
-        dated = distinct(np.concatenate([taken_between(view, *period) for period in periods]))
+        dated = taken_in(view, periods)
         if (role := _role_of_date(view, span, phrase, bool(len(dated)))) is Role.NONE:
             continue
         tokens = (Mark.YEAR.token([phrase]),) if phrase.isdigit() else ()

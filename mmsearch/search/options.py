@@ -34,6 +34,7 @@ class Options:
     min_confidence: float | None
     sort: Sort | None
     pixels_only: bool
+    text_weight: float | None
 
 
 def check_options(
@@ -48,6 +49,7 @@ def check_options(
     min_confidence: Any = None,
     sort: Any = None,
     pixels_only: Any = False,
+    text_weight: Any = None,
 ) -> Options:
     """Before the model loads, so that a mistake is reported at once."""
     check_effort(effort, rerank)
@@ -69,6 +71,7 @@ def check_options(
         None if min_confidence is None else float(min_confidence),
         check_sort(sort),
         bool(pixels_only),
+        text_weight,
     )
 
 

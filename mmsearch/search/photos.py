@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -35,12 +36,13 @@ class Search:
 
     def __init__(
         self,
-        views: Callable[[], CatalogView],
+        catalog: Any,
         scorer: Scorer,
         searcher: Searcher,
         options: Options,
         store: LookStore,
     ) -> None:
+        views: Callable[[], CatalogView] = getattr(catalog, "view", catalog)
         self._views, self._view = views, views()
         self._scorer, self._searcher, self._options = scorer, searcher, options
         self._plan = Plan(scorer, options.effort, options.rerank, store=store)
@@ -57,6 +59,12 @@ class Search:
 
     def by_examples(self, examples: Examples) -> Hits[Hit]:
         return self._answer([by_example(self._scorer, examples, self._options.without)])[0]
+
+    def explain(self, sentence: str, hit: Any, examples: Examples) -> Any:
+        from mmsearch.search.explain import explain
+
+        options = self._options.pixels_only, self._options.effort, self._plan.store
+        return explain(self._view, self._scorer, self._searcher, sentence, hit, *options)
 
     def _read(self, sentence: str) -> Reading:
         if self._options.pixels_only:
