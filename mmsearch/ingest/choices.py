@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from sqlalchemy import select
-
 from mmsearch.arguments import check_choice, warn
-from mmsearch.catalog import tables
+from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.roots import Roots, folders_above
 from mmsearch.errors import MissingExtraError
@@ -46,11 +44,8 @@ class Choice:
 
 def read_choice(catalog: Catalog, name: str, given: Any) -> Choice:
     check_choice(name, given, (None, True, False))
-    statement = select(tables.choices).where(tables.choices.c.name == name)
-    rows = catalog.database.rows(statement) if catalog.exists() else []
-    choice = Choice(
-        name, given if given is None else bool(given), {r.root: bool(r.is_on) for r in rows}
-    )
+    stored = photos.choices(catalog.database).get(name, {}) if catalog.exists() else {}
+    choice = Choice(name, given if given is None else bool(given), stored)
     if not choice.may_be_on or all(map(find_spec, MODULES[name])):
         return choice
     missing = MissingExtraError(f"{name}=True", name)

@@ -186,7 +186,9 @@ def _commit(catalog: Catalog, uploads: list[Upload], tally: Tally) -> list[str]:
                 own = {field: value for field, value in fields.items() if value is not None}
             name = name or writer.generated_id(number)
             saved.append(
-                Photo(number, name, content, State.PRESENT, None, upload.file_metadata, own)
+                Photo(
+                    number, name, content, State.PRESENT, None, upload.file_metadata, own
+                )._replace(added=old and old.added)
             )
             if upload.thumbnail:
                 thumbnails[content] = upload.thumbnail
