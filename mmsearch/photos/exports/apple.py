@@ -5,6 +5,7 @@ previews are such as `resources/derivatives/A/<id>_1_105_c.jpeg`. A shared album
 `cloudsharing/data`.
 """
 
+import glob
 import os
 import re
 import shutil
@@ -44,6 +45,16 @@ _BEFORE_2019 = """select 'Masters/' || m.imagePath as ZUUID, min(v.isHidden) as 
 def is_working_folder(path: bytes) -> bool:
     """Whether this folder holds only a library's caches, such as faces cut out of photos."""
     return b"library/" in path and bool(_WORKING_FOLDER.fullmatch(path))
+
+
+def is_working_file(path: bytes) -> bool:
+    """Whether it lies in a working folder, or is the poster of a video."""
+    if any(is_working_folder(os.fsencode(each)) for each in Path(os.fsdecode(path)).parents):
+        return True
+    if (found := _MEMBER.fullmatch(path)) is None or _is_original(path):
+        return False
+    original = found["library"] + b"originals/%c/%s" % (found["id"][0], found["id"])
+    return any(map(is_video, glob.glob(glob.escape(original) + b".*")))
 
 
 def library_photo(path: bytes) -> bytes | None:

@@ -69,6 +69,7 @@ class Recorded(Protocol):
         """Its name, without a folder."""
 
 
+Excludes = Callable[[bytes], bool]  # takes a file's or a folder's path, with no / at its end
 Known = Callable[[bytes], Recorded | None]
 
 

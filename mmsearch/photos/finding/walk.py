@@ -15,6 +15,7 @@ from mmsearch.photos import formats
 from mmsearch.photos.exports import apple, icloud
 from mmsearch.photos.finding.exclusions import Exclusions, Patterns
 from mmsearch.photos.finding.files import (
+    Excludes,
     Known,
     PhotoFile,
     Walk,
@@ -43,6 +44,7 @@ def walk(
     folder: Path,
     *,
     exclude: Patterns = (),
+    excludes: Excludes | None = None,
     skip: Iterable[Path] = (),
     known: Known = nothing_known,
     wants_videos: WantsVideos = no_videos,
@@ -53,7 +55,8 @@ def walk(
     Unless they are `known`, files with an unfamiliar extension are opened to see what they are,
     and so are a JPEG and a RAW file of one name. Links are followed; no folder is entered twice.
     """
-    root, excluded = _root(folder), Exclusions(exclude, folder)
+    root = _root(folder)
+    excludes = excludes or (Exclusions(exclude, folder).__contains__ if exclude else None)
     result, videos, has_library = Walk(), [], False
     # A link to a parent would bring in everything beside the folder.
     entered = set(_identities([*skip, *folder.resolve().parents])) - set(_identities([folder]))
@@ -71,7 +74,7 @@ def walk(
             result.unreadable.append((path, reason_of(error)))
             continue
         listing = Listing(root, path + b"/" if path else b"")
-        folders, unread = _sort_out(entries, listing, excluded, known, result)
+        folders, unread = _sort_out(entries, listing, excludes, known, result)
         others = _take_videos(unread, listing, known, wants_videos, result)
         result.files.extend(_photos(listing, known, result))
         result.passed_over.update(formats.UNREAD[formats.suffix_of(name)] for name in others)
@@ -96,6 +99,7 @@ def find_files(
     names: Iterable[bytes],
     *,
     exclude: Patterns = (),
+    excludes: Excludes | None = None,
     known: Known = nothing_known,
     wants_videos: WantsVideos = no_videos,
 ) -> Walk:
@@ -103,10 +107,11 @@ def find_files(
 
     A named file counts whatever its extension. Naming a RAW file names its JPEG twin.
     """
-    root, excluded = _root(folder), Exclusions(exclude, folder)
+    root = _root(folder)
+    excludes = excludes or (Exclusions(exclude, folder).__contains__ if exclude else None)
     result, listing, statuses = Walk(), Listing(root, b""), {}
     for name in sorted(set(names)):
-        if name in excluded:
+        if excludes and excludes(name):
             result.excluded.append(name)
             continue
         try:
@@ -125,7 +130,7 @@ def find_files(
     with suppress(OSError):  # a folder may let its files be read, and not be listed
         for entry in _entries(root):
             suffix = formats.suffix_of(entry.name)
-            if entry.name in excluded and not entry.name.endswith(_RECORDS):
+            if excludes and excludes(entry.name) and not entry.name.endswith(_RECORDS):
                 continue
             listing.add_if_sidecar(entry, suffix)
             is_pairable = suffix in formats.RAW or suffix in formats.DEVELOPED
@@ -189,17 +194,16 @@ def _entries(folder: bytes) -> list[Entry]:
 
 
 def _sort_out(
-    entries: list[Entry], listing: Listing, excluded: Exclusions, known: Known, result: Walk
+    entries: list[Entry], listing: Listing, excludes: Excludes | None, known: Known, result: Walk
 ) -> tuple[list[Entry], list[Entry]]:
     """Fill `listing`. Returns the subfolders, the videos, and pictures that cannot be read."""
     folders, others = [], []
     prefix, photos, jsons = listing.prefix, listing.photos, listing.jsons
-    has_exclusions = bool(excluded)
     for entry in entries:
         name = entry.name
         if name[0] == 0x2E:  # a dot
             continue
-        if has_exclusions and prefix + name in excluded and not name.endswith(_RECORDS):
+        if excludes and excludes(prefix + name) and not name.endswith(_RECORDS):
             result.excluded.append(prefix + name + b"/" * os.path.isdir(entry))
             continue
         try:
