@@ -2,19 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import StrEnum
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
+from anyascii import anyascii
 
-from mmsearch.catalog.database import Database
+from mmsearch.photos.metadata.other_names import other_names
 
 Fields = dict[str, Any]
 
-PLACE_FIELDS = ("city", "region", "country")
+PLACE_FIELDS = ("city", "region", "country", "areas")
 TEXT_FIELDS = ("title", "description", "keywords", "people")  # of those that a file can have
 READ_FIELD = "ocr_text"
 LENGTH_CLASSES = (6, 128)  # words of read text: up to a sign, and up to a receipt
@@ -22,6 +23,7 @@ LONGEST_TEXT, LONGEST_NAME = 2000, 120  # characters
 LONGEST_WORD = 64
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han
 _WORD = re.compile(rf"[{_UNSPACED}]+|[^\W_{_UNSPACED}]+")
+_LATIN = re.compile(r"(?=\w)[\u00c0-\u02bf\u1e00-\u1eff]")  # ł, ø and æ have no accent to drop
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 # One change from letters to digits is a name and a number. More is a hash, and holds no words.
 _NUMBERED = re.compile(r"(\D+)(\d+)|(\d+)(\D+)")
@@ -35,7 +37,7 @@ _KIND_OF_REGION = re.compile(
 
 
 class Mark(StrEnum):
-    """Starts a token that is not a word. FTS5 takes any character beyond ASCII for a letter."""
+    """Starts a token that is not a word."""
 
     NAME = "§n"  # the whole of a file's name, or of another text of several words
     PERSON = "§h"  # a person's name, or one word of it
@@ -53,6 +55,7 @@ def split_words(text: str) -> list[str]:
     if not text.isascii():
         letters = unicodedata.normalize("NFKD", text)
         text = "".join(c for c in letters if not unicodedata.category(c).startswith("M"))
+        text = _LATIN.sub(lambda letter: "".join(filter(str.isalpha, anyascii(letter[0]))), text)
         text = unicodedata.normalize("NFC", text)
     found = []
     for word in _WORD.findall(text.casefold()):
@@ -85,7 +88,7 @@ def texts_of(label: bytes, described: Fields, own: Fields) -> Iterator[tuple[str
 @lru_cache(maxsize=1024)  # folders, places and keywords repeat
 def tokens_of(field: str, text: str) -> tuple[str, ...]:
     if field in PLACE_FIELDS:  # only as a whole, or "turkey sandwich" would share a word with it
-        names = (text, _KIND_OF_REGION.sub("", text))
+        names = (text,) if field == "areas" else (text, _KIND_OF_REGION.sub("", text))
         return Mark.PLACE.value, *(Mark.PLACE.token(split_words(name)) for name in names)
     text = (text.rpartition(".")[0] or text) if field == "file" else text[:LONGEST_TEXT]
     words = split_words(text)
@@ -95,6 +98,22 @@ def tokens_of(field: str, text: str) -> tuple[str, ...]:
     elif len(words) > (field != "file") and field != "description" and len(text) < LONGEST_NAME:
         tokens.append(Mark.NAME.token(words))
     return tuple(tokens)
+
+
+def place_meanings(places: Mapping[str, Collection[str]]) -> dict[str, set[str]]:
+    """For the token of each other name of these places, the tokens that their photos have.
+
+    `places` has the values of each of PLACE_FIELDS. Other names are too many to store.
+    """
+    meanings = defaultdict(set)
+    for field, names in places.items():
+        for name in names:
+            own = Mark.PLACE.token(split_words(name))
+            for other in other_names(field, name, places.get("country", ())):
+                for token in tokens_of.__wrapped__(field, other)[1:]:
+                    meanings[token].add(own)
+    meanings.pop(Mark.PLACE.value, None)
+    return dict(meanings)
 
 
 def words_of(label: bytes, described: Fields, own: Fields) -> str:
@@ -116,11 +135,6 @@ def read_tokens(text: str) -> list[str]:
     singles = (Mark.READ.token([word]) for word in (*words, *_parts_of_words(text)))
     length = Mark.LENGTH.token([str(sum(len(words) > each for each in LENGTH_CLASSES))])
     return [Mark.READ.value, length, *singles, *map(Mark.READ.token, pairwise(words))]
-
-
-def with_words(database: Database, wanted: Sequence[str]) -> np.ndarray:
-    """The photos that have all of these tokens, in order."""
-    return np.sort(database.numbers(database.with_words, wanted=" ".join(wanted)))
 
 
 def _parts_of_words(text: str) -> list[str]:

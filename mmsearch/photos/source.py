@@ -134,7 +134,8 @@ def read_text(path: bytes) -> str:
 def as_text(content: bytes) -> str:
     from bs4 import UnicodeDammit
 
-    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    read = content and UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    return read or ""
 
 
 @contextmanager

@@ -2,6 +2,7 @@ import logging
 
 import pytest
 
+from mmsearch.catalog.words import Mark, place_meanings, split_words
 from mmsearch.photos.metadata import places
 from mmsearch.photos.metadata.places import place_names
 
@@ -24,7 +25,53 @@ from mmsearch.photos.metadata.places import place_names
     ],
 )
 def test_a_place_has_the_name_that_people_use(spot, city, region, country):
-    assert place_names(*spot) == {"city": city, "region": region, "country": country}
+    names = place_names(*spot)
+    assert names == {"city": city, "region": region, "country": country, "areas": names["areas"]}
+
+
+@pytest.mark.parametrize(
+    ("spot", "within", "outside"),
+    [
+        ((51.812, 5.799), {"Lindenholt", "Nijmegen"}, {"Wijchen"}),
+        ((36.1126, -115.1767), {"Paradise", "Las Vegas", "Clark County"}, {"North Las Vegas"}),
+        ((40.696, -73.995), {"Brooklyn Heights", "Brooklyn"}, {"Manhattan", "Chinatown"}),
+        ((40.758, -73.9855), {"Times Square", "Manhattan"}, {"Brooklyn", "East Village"}),
+        ((42.374, -71.117), {"Cambridge"}, {"Boston", "Somerville"}),
+        ((35.6595, 139.7005), {"Shibuya"}, {"Meguro"}),
+    ],
+)
+def test_a_spot_has_each_place_that_it_is_in(spot, within, outside):
+    names = place_names(*spot)
+    assert {names["city"], *names["areas"]} & (within | outside) == within
+
+
+@pytest.mark.parametrize(
+    ("field", "stored", "typed", "others"),
+    [
+        ("city", "Köln", "Cologne|Koeln|Colonia", "CGN"),
+        ("city", "Munich", "München|Monaco di Baviera|ミュンヘン", "Monaco"),
+        ("city", "München", "Munich", "Berlin"),  # as Lightroom stored it
+        ("areas", "Rome", "Roma|Rom|Рим", "Italy"),
+        ("region", "Bavaria", "Bayern|Bavière", "Saxony"),
+        ("region", "Tuscany", "Toscana|Toscane", "Umbria"),
+        ("country", "Italy", "Italien|Italia|イタリア", "Germany"),
+    ],
+)
+def test_a_place_is_found_by_its_other_names(field, stored, typed, others):
+    meanings = place_meanings({"country": ["Germany", "Italy"]} | {field: [stored]})
+
+    def means_it(name):
+        own, other = (Mark.PLACE.token(split_words(each)) for each in (stored, name))
+        return own in meanings.get(other, ())
+
+    assert all(map(means_it, typed.split("|"))) and not means_it(others)
+
+
+def test_latin_letters_are_folded_and_other_scripts_are_kept():
+    assert split_words("Wrocław Tromsø Hawaiʻi Đà Æbel") == split_words(
+        "wroclaw tromso hawaii da aebel"
+    )
+    assert split_words("Сад 東京都 2×3") == ["сад", "東京", "京都", "2", "3"]
 
 
 def test_far_from_any_town_there_is_no_city():

@@ -99,6 +99,7 @@ def test_date_place_description_and_people(encoding, tmp_path):
         "city": "Tokyo",
         "region": "Tokyo",
         "country": "Japan",
+        "areas": ["Sakuragaokachō", "Shibuya"],
         "description": "Café at night",
         "people": ["Zoë", "Ali"],
     }

@@ -28,7 +28,7 @@ from mmsearch.photos.videos.reading import open_video
 
 FIELDS = (
     *("taken", "camera", "width", "height", "latitude", "longitude", "city", "region", "country"),
-    *("title", "description", "keywords", "people", "rating", "sidecar_turn", "duration"),
+    *("areas", "title", "description", "keywords", "people", "rating", "sidecar_turn", "duration"),
 )
 # When this rises, the next `add` reads every file's metadata again. Raise it by 2 when files would
 # read differently: installing the `places` extra adds the 1.
@@ -71,7 +71,11 @@ def read_metadata(
     if "place" in found:
         found["latitude"], found["longitude"] = found["place"]
         with _tolerating():
-            found = place_names(*found["place"]) | found
+            named = place_names(*found["place"])
+            found = named | found
+            names = [*named.pop("areas", ()), *named.values()]  # the file's own may have won
+            stated = [found.get(field) for field in ("city", "region", "country")]
+            found["areas"] = tidy("areas", [name for name in names if name not in stated])
     return {field: found[field] for field in FIELDS if found.get(field) is not None}
 
 

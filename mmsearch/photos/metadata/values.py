@@ -54,7 +54,7 @@ def _rating(value: str | float) -> int | None:
 _TIDY: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("taken", "digitised", "gps_time", "modified"), parse_time),
     **dict.fromkeys(("title", "description", "city", "region", "country", "live_photo"), _text),
-    **dict.fromkeys(("keywords", "people", "google_people"), _texts),
+    **dict.fromkeys(("areas", "keywords", "people", "google_people"), _texts),
     "created": parse_free_time,
     "utc": parse_utc,
     "zone": lambda seconds: timedelta(seconds=seconds) if abs(seconds) < 86_400 else None,
