@@ -15,7 +15,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from sentencepiece import SentencePieceTrainer
 
-from mmsearch.encoders import calibration
+from mmsearch.encoders.quantise import sample_pictures
 from mmsearch.encoders.siglip import DEFAULT, SiglipConfig
 
 PIECES, PATCH = 128, 16
@@ -84,7 +84,7 @@ def random_captioner(folder: Path) -> Path:
 
 def write_photos(folder: Path, count: int) -> list[Path]:
     """Random crops of a few drawn pictures, as JPEG files of 320 x 240."""
-    originals = [Image.fromarray(pixels) for pixels in calibration.pictures(512)]
+    originals = [Image.fromarray(pixels) for pixels in sample_pictures(512)]
 
     def write(number: int) -> Path:
         random, image = np.random.default_rng(number), originals[number % len(originals)]

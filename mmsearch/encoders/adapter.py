@@ -1,19 +1,23 @@
 """Someone else's code as an encoder: a user's own object, or a model of `transformers`."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
+from torch import Tensor
 
-from mmsearch.encoders.base import DualEncoder
-from mmsearch.errors import InputError, ModelError
+from mmsearch.encoders.base import DualEncoder, plain_text
+from mmsearch.encoders.model_folder import ModelFolder
+from mmsearch.errors import InputError, MissingExtraError, ModelError, first_line
 from mmsearch.photos.decoding.decode import ImageSource, load_image
 from mmsearch.runtime import forks
+from mmsearch.runtime.devices import DTYPES, blaming_gpu
 from mmsearch.runtime.iteration import chunks
+from mmsearch.runtime.precision import Precision
 
 OBJECT_PREFIX = "object:"  # so that a user's name is never taken for the hub's
 
@@ -27,7 +31,7 @@ class Adapter(DualEncoder):
         self.inner, self.name, self.device = inner, name, device
         self._running = forks.Lock()  # it may not expect threads
         self.dimension = 0
-        self.dimension = self.encode_sentences(["a photo"]).shape[1]
+        self.dimension = self._call("encode_sentences", ["a photo"]).shape[1]
         self.identity = f"{identity}:{self.dimension}"
 
     @property
@@ -41,27 +45,34 @@ class Adapter(DualEncoder):
         return box
 
     def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
-        images = list(pixels if pixels.dtype == object else map(Image.fromarray, pixels))
-        return self._encode("encode_images", images)
+        # Plain arrays come from warming up, and pure black may rightly give a vector of zeros.
+        images = pixels if pixels.dtype == object else map(Image.fromarray, pixels.clip(min=1))
+        return self._encode("encode_images", list(images))
 
     def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:
         return self._encode("encode_sentences", sentences)
 
     def _encode(self, method: str, items: Sequence[Any]) -> np.ndarray:
-        parts = []
-        for batch in chunks(items, self.batch_size):
-            with self._running, torch.no_grad():
-                given = getattr(self.inner, method)(list(batch))
-            parts.append(self._checked(given, len(batch), f"{method} of the encoder {self.name}"))
-        return np.concatenate(parts) if parts else np.zeros((0, self.dimension), np.float32)
+        parts = [self._call(method, batch) for batch in chunks(items, self.batch_size)]
+        vectors = torch.cat(parts) if parts else torch.zeros(0, self.dimension)
+        if not (lengths := vectors.norm(dim=1, keepdim=True)).all():
+            raise ModelError(
+                f"{method} of the encoder {self.name} returned a vector of zeros, which has no "
+                "direction to compare. Check its weights, or give every vector a small constant."
+            )
+        return (vectors / lengths).float().numpy()
 
-    def _checked(self, given: Any, count: int, source: str) -> np.ndarray:
+    def _call(self, method: str, batch: list[Any]) -> Tensor:
+        forks.check_gpu(self.device.type)
+        with self._running, torch.no_grad():
+            given = getattr(self.inner, method)(batch)
+        source = f"{method} of the encoder {self.name}"
         try:
             rows = [row if torch.is_tensor(row) else torch.tensor(np.array(row)) for row in given]
             vectors = torch.stack(rows).detach().cpu().double()
         except (TypeError, ValueError, RuntimeError) as error:
             raise ModelError(f"{source} must return an array of numbers ({error}).") from error
-        shape = (count, self.dimension or max(vectors.shape[-1], 1))
+        shape = (len(batch), self.dimension or max(vectors.shape[-1], 1))
         if vectors.shape != shape:
             raise ModelError(
                 f"{source} returned the shape {tuple(vectors.shape)}, not {shape}. It must give "
@@ -69,8 +80,7 @@ class Adapter(DualEncoder):
             )
         if not vectors.isfinite().all():
             raise ModelError(f"{source} returned NaN or infinity. Check its weights and precision.")
-        vectors[~vectors.any(1)] = 1  # zero has no direction, so it gets one that favours no axis
-        return F.normalize(vectors).float().numpy()
+        return vectors
 
 
 class ObjectEncoder(Adapter):
@@ -99,3 +109,77 @@ class ObjectEncoder(Adapter):
         new = [key for key in dict.fromkeys(keys) if key not in self._known]
         self._known.update(zip(new, encode(new), strict=True))
         return np.array([self._known[key] for key in keys], np.float32).reshape(-1, self.dimension)
+
+
+class PretrainedEncoder(Adapter):
+    """Any dual encoder that `transformers` loads, such as CLIP."""
+
+    def __init__(self, folder: ModelFolder, device: torch.device, precision: Precision) -> None:
+        self.precision = precision
+        inner = _Pretrained(folder, device, DTYPES[precision])
+        identity = f"{folder.config['model_type']}:{folder.digest()}"
+        super().__init__(inner, folder.name, identity, device)
+
+
+class _Pretrained:
+    def __init__(self, folder: ModelFolder, device: torch.device, dtype: torch.dtype) -> None:
+        try:
+            from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
+        except ImportError as error:
+            raise MissingExtraError(f"The encoder {folder.name}", "encoders") from error
+        source: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+        try:
+            with without_bars():
+                network, loading = AutoModel.from_pretrained(
+                    folder.path, dtype=dtype, output_loading_info=True, **source
+                )
+            if not all(hasattr(network, f"get_{side}_features") for side in ("image", "text")):
+                raise ValueError("it does not encode both images and text")
+            if loading["missing_keys"]:  # they would be random, and different at every start
+                raise ValueError(f"its weights lack {min(loading['missing_keys'])}")
+            self.tokenizer = AutoTokenizer.from_pretrained(folder.path, **source)
+            if len(self.tokenizer) <= len(self.tokenizer.all_special_tokens):
+                raise ValueError("it has no tokenizer")
+            self.processor = AutoImageProcessor.from_pretrained(folder.path, **source)
+        except Exception as error:  # transformers raises many unrelated types
+            raise ModelError(
+                f"Cannot use {folder.name} as an encoder ({first_line(error)}). Give a whole dual "
+                "encoder, such as CLIP or SigLIP, or wrap it in an object of your own."
+            ) from error
+        with blaming_gpu(device):
+            self.network, self.device, self.dtype = network.to(device).eval(), device, dtype
+        # SigLIP reads its last token, so it was trained with the padding and without a mask.
+        self.reads_padding = folder.config["model_type"].startswith("siglip")
+        positions = network.config.text_config.max_position_embeddings
+        self.tokens = min(positions, self.tokenizer.model_max_length)
+
+    def encode_images(self, images: list[Image.Image]) -> Tensor:
+        inputs = self.processor(images=images, return_tensors="pt").to(self.device, self.dtype)
+        return _vectors(self.network.get_image_features(**inputs))
+
+    def encode_sentences(self, texts: list[str]) -> Tensor:
+        inputs = self.tokenizer(
+            [plain_text(text) for text in texts],
+            padding="max_length" if self.reads_padding else "longest",
+            truncation=True,
+            max_length=self.tokens,
+            return_attention_mask=not self.reads_padding,
+            return_tensors="pt",
+        )
+        return _vectors(self.network.get_text_features(**inputs.to(self.device)))
+
+
+def _vectors(features: Any) -> Tensor:
+    return features if torch.is_tensor(features) else features.pooler_output
+
+
+@contextmanager
+def without_bars() -> Iterator[None]:
+    """transformers draws a bar as it loads, even where nobody watches."""
+    from transformers.utils import logging as switches
+
+    hook = switches.set_tqdm_hook(lambda bar, args, given: bar(*args, **given | {"disable": True}))
+    try:
+        yield
+    finally:
+        switches.set_tqdm_hook(hook)

@@ -2,23 +2,30 @@
 
 import os
 import re
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
+from PIL import Image
 
-from mmsearch.encoders.adapter import OBJECT_PREFIX, ObjectEncoder
+from mmsearch.encoders.adapter import OBJECT_PREFIX, ObjectEncoder, PretrainedEncoder
 from mmsearch.encoders.base import DualEncoder
-from mmsearch.encoders.model_folder import ModelFolder, open_folder
-from mmsearch.encoders.pretrained import float_precision, pretrained_encoder
-from mmsearch.encoders.siglip import DEFAULT, Siglip
-from mmsearch.encoders.siglip_sizes import siglip_config
+from mmsearch.encoders.model_folder import ModelFolder, load_folder
+from mmsearch.encoders.siglip import DEFAULT, Siglip, SiglipConfig
+from mmsearch.encoders.towers import TowerShape
+from mmsearch.encoders.weights import NORM_EPSILON
 from mmsearch.errors import ModelError
+from mmsearch.runtime.devices import choose_precision
 from mmsearch.runtime.precision import requested_precision
 
-HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
+HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(@\w[\w.-]*)?")
+# What our towers compute, which is also what a configuration means by leaving these out.
+TOWER = {"hidden_act": "gelu_pytorch_tanh", "layer_norm_eps": NORM_EPSILON, "vision_use_head": True}
+PIXELS = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3, "do_normalize": True, "do_rescale": True}
+FIRST_GENERATION = {"tokenizer.model": False, "spiece.model": True}  # by the tokenizer's file
 
 # The encoders of folders and of the hub that are in use. One can take gigabytes.
 _in_use: WeakValueDictionary[tuple[str, str, torch.device], DualEncoder] = WeakValueDictionary()
@@ -46,11 +53,7 @@ def load_encoder(source: Any, device: torch.device) -> DualEncoder:
             f"There is no encoder folder {name!r}. Pass as encoder= a folder that exists, or a "
             "name on the Hugging Face hub such as 'google/siglip2-large-patch16-256'."
         )
-    folder = open_folder(name)
-    key = (name, folder.digest(), device)
-    if (encoder := _in_use.get(key)) is None:
-        encoder = _in_use[key] = _of_folder(folder, device)
-    return encoder
+    return load_folder(name, partial(_of_folder, device=device))
 
 
 @cache
@@ -59,8 +62,54 @@ def _default(device: torch.device) -> Siglip:
 
 
 def _of_folder(folder: ModelFolder, device: torch.device) -> DualEncoder:
-    if (config := siglip_config(folder)) is None:
-        return pretrained_encoder(folder, device)
-    # int8 is known to rank as well as floating point only at the default size.
-    in_int8 = config.identity == DEFAULT.identity or requested_precision() == "int8"
-    return Siglip(device, None if in_int8 else float_precision(device), config)
+    key = (folder.name, folder.digest(), device)
+    if (encoder := _in_use.get(key)) is not None:
+        return encoder
+    usual = choose_precision(device)
+    floating = "fp32" if usual == "int8" else usual
+    if config := _siglip_config(folder):
+        # int8 is known to rank as well as floating point only at the default size.
+        in_int8 = config.identity == DEFAULT.identity or requested_precision() == "int8"
+        encoder = Siglip(device, usual if in_int8 else floating, config)
+    else:
+        encoder = PretrainedEncoder(folder, device, floating)
+    return _in_use.setdefault(key, encoder)
+
+
+def _siglip_config(folder: ModelFolder) -> SiglipConfig | None:
+    """Any SigLIP of fixed resolution runs on our own towers. None for other models."""
+    if folder.config.get("model_type") != "siglip":
+        return None
+    vision, text = (folder.config.get(f"{tower}_config", {}) for tower in ("vision", "text"))
+    tokenizer = next((name for name in FIRST_GENERATION if (folder.path / name).is_file()), None)
+    pixels = folder.preprocessing()
+    usual = _agrees(vision, TOWER) and _agrees(text, TOWER) and _agrees(pixels, PIXELS)
+    if not usual or tokenizer is None or folder.weights[0].suffix != ".safetensors":
+        return None
+    side, digest = vision.get("image_size", 224), folder.digest()
+    resample = Image.Resampling(pixels.get("resample", Image.Resampling.BICUBIC))
+    treatment = f"{digest}:squash-{resample.name.lower()}"
+    if DEFAULT.identity.endswith(treatment):
+        return replace(DEFAULT, name=folder.name, file=folder.path.joinpath)
+    return SiglipConfig(
+        name=folder.name,
+        identity=f"siglip-{side}:{treatment}",
+        dimension=vision.get("hidden_size", 768),
+        side=side,
+        vision=_shape(vision, (side // vision.get("patch_size", 16)) ** 2),
+        text=_shape(text, text.get("max_position_embeddings", 64)),
+        file=folder.path.joinpath,
+        weights=tuple(path.name for path in folder.weights),
+        tokenizer=tokenizer,
+        first_generation=FIRST_GENERATION[tokenizer],
+        resample=resample,
+    )
+
+
+def _agrees(config: dict[str, Any], expected: dict[str, Any]) -> bool:
+    return all(config.get(name, value) == value for name, value in expected.items())
+
+
+def _shape(tower: dict[str, Any], tokens: int) -> TowerShape:
+    layers, heads = (tower.get(f"num_{name}", 12) for name in ("hidden_layers", "attention_heads"))
+    return TowerShape(layers, heads, tokens)

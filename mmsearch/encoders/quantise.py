@@ -1,4 +1,4 @@
-"""From a tower's weights in floating point to those that int8.py runs.
+"""From a tower's weights in floating point to those that int8.py runs, kept in the cache folder.
 
 Rounding alone ruins SigLIP's image tower. So each product is first rewritten, without changing
 its result, until its input is even: a layer norm's scale moves into the weights, the input is
@@ -6,22 +6,76 @@ centred and smoothed by channel (SmoothQuant, Xiao et al. 2023), and blocks of c
 by a Hadamard matrix (QuaRot, Ashkboos et al. 2024).
 """
 
+import hashlib
+import logging
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image, ImageDraw, ImageFilter
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch import Tensor
 
-from mmsearch.encoders.int8 import PEAK, mix
-from mmsearch.encoders.towers import attend
+from mmsearch.encoders.hub import remembered_sha256, sha256_of
+from mmsearch.encoders.int8 import int8_layer, mix, round_weights
+from mmsearch.encoders.towers import Layer, TowerShape, attend
 from mmsearch.encoders.weights import NORM_EPSILON, Weights
+from mmsearch.runtime.cache_folder import cache_folder
+from mmsearch.runtime.progress import progress_bar
 
-VERSION = 1  # raise it whenever the result would differ, here or through calibration.py
-# Without VNNI, x86 adds each pair of neighbouring products in 16 bits, and silently saturates.
-# Every CPU gets weights within this limit, so that all of them compute the same vectors.
-LARGEST_PAIR = (2**15 - 1) // 255
+VERSION = 1  # raise it whenever the result would differ
 OUTLIER = 8  # times the median token's peak
 QUIETEST_CHANNEL = 0.3  # of a lively one: what the samples never woke must not be magnified
+# With `sample_pictures`, these show how large each channel is. No user's data is used.
+SAMPLE_SENTENCES = (
+    "dog",
+    "a red bicycle",
+    "sunset over the sea",
+    "two children are playing with a ball in a park",
+    "a plate of pasta and a glass of wine on a wooden table next to a window",
+    "screenshot of a train ticket, 12 march 2021",
+    "eine frau mit hut wartet am bahnhof",
+    "雪の中の猫",
+)
 
+logger = logging.getLogger(__name__)
 Tensors = dict[str, Tensor]
+
+
+def int8_layers(
+    identity: str, weights: Callable[[], Weights], shape: TowerShape, samples: Callable[[], Tensor]
+) -> list[Layer]:
+    """`identity` names the tower's weights. `samples` gives inputs to its first layer."""
+    key = hashlib.sha256(f"{identity} {VERSION}".encode()).hexdigest()[:16]
+    if (path := _find(key)) is None:
+        tensors = _quantise(weights, shape, samples())
+        try:
+            path = _write(key, tensors)
+        except (OSError, SafetensorError) as error:
+            logger.warning(
+                "The encoder's int8 weights cannot be saved (%s), so every start takes seconds "
+                "longer. Set MMSEARCH_CACHE to a folder that can be written.",
+                error,
+            )
+            return [int8_layer(tensors, number, shape) for number in range(shape.layers)]
+        del tensors
+    return [int8_layer(_read_layer(path, number), number, shape) for number in range(shape.layers)]
+
+
+def _quantise(weights: Callable[[], Weights], shape: TowerShape, x: Tensor) -> Tensors:
+    tensors: Tensors = {}
+    with progress_bar("Preparing the encoder", total=shape.layers, unit="layer") as bar:
+        for number in range(shape.layers):
+            # The file is mapped anew for each layer, so that one layer's pages are resident.
+            layer, x = quantise_layer(weights().of_layer(number), shape.heads, x)
+            tensors |= {f"{number}.{name}": tensor for name, tensor in layer.items()}
+            bar.update()
+    return tensors
 
 
 def quantise_layer(weights: Weights, heads: int, x: Tensor) -> tuple[Tensors, Tensor]:
@@ -49,15 +103,6 @@ def quantise_layer(weights: Weights, heads: int, x: Tensor) -> tuple[Tensors, Te
     }
     tensors = {f"{name}.{part}": t for name, parts in products.items() for part, t in parts.items()}
     return tensors, x + F.linear(expanded, *down)
-
-
-def round_weights(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Whole numbers that cannot saturate, and each row's scale."""
-    pairs = weight.unflatten(1, (-1, 2))
-    # Inputs are never negative, so the weights of a pair add up only if they have one sign.
-    sums, peaks = pairs.sum(2).abs().amax(1), weight.abs().amax(1)
-    scale = torch.maximum(sums / (LARGEST_PAIR - 1), peaks / PEAK).clamp(min=1e-12)
-    return (weight / scale[:, None]).round().to(torch.int8), scale
 
 
 def _after_norm(weights: Weights, norm: str, name: str) -> tuple[Tensor, Tensor]:
@@ -89,3 +134,51 @@ def _typical(x: Tensor) -> Tensor:
     tokens = x.flatten(0, -2)
     peaks = tokens.abs().amax(1)
     return tokens[peaks <= OUTLIER * peaks.median()]
+
+
+def _find(key: str) -> Path | None:
+    """A file's name ends in its digest, since damage would give wrong vectors and no error."""
+    with suppress(OSError):
+        for path in sorted(cache_folder().glob(f"int8/{key}-*.safetensors")):
+            if path.stem == f"{key}-{remembered_sha256(path)}":
+                return path
+            path.unlink()
+    return None
+
+
+def _read_layer(path: Path, number: int) -> Tensors:
+    """Mapped anew, so that only this layer's pages are resident beside the packed copies."""
+    with safe_open(path, "pt") as file:
+        names = file.keys()
+        return {name: file.get_tensor(name) for name in names if name.startswith(f"{number}.")}
+
+
+def _write(key: str, tensors: Tensors) -> Path:
+    folder = cache_folder() / "int8"
+    folder.mkdir(exist_ok=True)
+    partial = folder / f"{uuid.uuid4().hex}.partial"
+    try:
+        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial)
+        return partial.replace(folder / f"{key}-{sha256_of(partial)}.safetensors")
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def sample_pictures(side: int) -> np.ndarray:
+    """uint8 [6, side, side, 3] of overlapping shapes, with photos' edges at every scale."""
+    return np.stack([_dead_leaves(side, seed) for seed in range(6)])
+
+
+def _dead_leaves(side: int, seed: int) -> np.ndarray:
+    random, size = np.random.default_rng(seed), 2 * side
+    palette = random.uniform(0, 255, (8, 1)) + random.normal(0, 40, (8, 3))
+    image = Image.new("RGB", (size, size), "gray")
+    draw = ImageDraw.Draw(image)
+    radii = np.sort(size / 60 / random.uniform(1e-3, 1, 40 * 2**seed) ** 0.5)[::-1]
+    for radius in radii:
+        centre, reach = random.uniform(0, size, 2), radius * random.uniform(0.3, 1.5, 2)
+        colour = (palette[random.integers(len(palette))] + random.normal(0, 15)).clip(0, 255)
+        shape = draw.ellipse if random.random() < 0.6 else draw.rectangle
+        shape([*(centre - reach), *(centre + reach)], fill=tuple(colour.astype(int)))
+    pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(seed % 3)).reduce(2))
+    return (pixels + random.normal(0, 4, pixels.shape)).clip(0, 255).astype(np.uint8)

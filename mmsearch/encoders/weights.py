@@ -1,28 +1,14 @@
 """A tower's stored tensors, as operations in floating point on a device."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmsearch.runtime.precision import IS_X86
+from mmsearch.encoders.kernels import Operation, fixed_linear
 
 NORM_EPSILON = 1e-6
-
-Operation = Callable[[Tensor], Tensor]
-
-
-def fixed_linear(weight: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Operation:
-    """On a CPU, packed once for oneDNN: over twice as fast as torch's default on AMD's."""
-    if weight.device.type == "cpu" and torch.backends.mkldnn.is_available() and IS_X86:
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight, 512)
-        after: tuple[str, list[float], str]
-        after = ("gelu", [], "tanh") if gelu else ("none", [], "")
-        return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, *after)
-    if gelu:
-        return lambda x: F.gelu(F.linear(x, weight, bias), approximate="tanh")
-    return lambda x: F.linear(x, weight, bias)
 
 
 class Weights:

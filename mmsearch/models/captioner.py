@@ -13,15 +13,15 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from mmsearch.encoders import calibration
+from mmsearch.encoders.adapter import without_bars
 from mmsearch.encoders.cache import cached_vectors
-from mmsearch.encoders.int8 import PEAK, mix
-from mmsearch.encoders.int8_files import int8_layers
-from mmsearch.encoders.int8_linear import convert_to_int8
-from mmsearch.encoders.threads import one_at_a_time
+from mmsearch.encoders.int8 import PEAK, convert_to_int8, mix, one_at_a_time
+from mmsearch.encoders.kernels import fixed_linear
+from mmsearch.encoders.model_folder import ModelFolder, load_folder
+from mmsearch.encoders.quantise import int8_layers, sample_pictures
 from mmsearch.encoders.towers import Layer, TowerShape, float_layer, patch_embedding
-from mmsearch.encoders.weights import Weights, fixed_linear
-from mmsearch.models.captioner_files import DEFAULT_CAPTIONER, load_network
+from mmsearch.encoders.weights import Weights
+from mmsearch.errors import MissingExtraError, ModelError, first_line
 from mmsearch.photos.decoding.decode import ImageSource, load_image
 from mmsearch.runtime import forks
 from mmsearch.runtime.devices import (
@@ -34,8 +34,8 @@ from mmsearch.runtime.devices import (
 from mmsearch.runtime.precision import Precision
 from mmsearch.runtime.progress import progress_bar
 
-__all__ = ["DEFAULT_CAPTIONER", "Captioner", "load_captioner"]
-
+DEFAULT_CAPTIONER = "HuggingFaceTB/SmolVLM-256M-Instruct"
+DEFAULT_REVISION, DEFAULT_GIGABYTES = "d039ab0d4b9311b617e8ffec1d06c8464364aeb3", 0.5
 BEFORE_PHOTO = "<|im_start|>User:<fake_token_around_image><global-img>"
 AFTER_PHOTO = "<fake_token_around_image>{request}<end_of_utterance>\nAssistant:"
 REQUEST = "Describe this image in one short sentence."  # that a scored sentence answers
@@ -54,7 +54,7 @@ class Captioner:
         self.dtype, is_int8 = DTYPES[self.precision], self.precision == "int8"
         self.batch_size = torch.get_num_threads() if device.type == "cpu" else 16
         # The files are in bf16, so loading them as that takes half the memory and loses nothing.
-        self.network, self.tokenizer = load_network(name, torch.bfloat16 if is_int8 else self.dtype)
+        self.network, self.tokenizer = _load(name, torch.bfloat16 if is_int8 else self.dtype)
         self.side = self.network.config.vision_config.image_size
         self.identity = f"smolvlm-{self.side}:{_digest(self.network.model)}"
         self._layers = self._take_image_tower()
@@ -169,7 +169,7 @@ class Captioner:
             return [float_layer(weights.of_layer(n), shape.heads) for n in range(shape.layers)]
 
         def samples() -> Tensor:
-            return self._embed_patches(torch.from_numpy(calibration.pictures(self.side)[1::2]))
+            return self._embed_patches(torch.from_numpy(sample_pictures(self.side)[1::2]))
 
         return int8_layers(f"{self.identity} vision", lambda: weights, shape, samples)
 
@@ -188,9 +188,10 @@ class Captioner:
         return -F.cross_entropy(logits, wanted, reduction="none").cpu().numpy()
 
     def _hidden(self, sequence: Tensor, past: Any) -> Tensor:
-        """Adds to `past`. That goes by position, since transformers has changed its keyword."""
-        read = self.network.model.text_model
-        return read(None, None, None, past, sequence[None], use_cache=past is not None)[0][0]
+        """Adds to `past`."""
+        return self.network.model.text_model(
+            inputs_embeds=sequence[None], cache=past, use_cache=past is not None
+        ).last_hidden_state[0]
 
     def _prompt(self, look: bytes, request: str = REQUEST) -> Tensor:
         before, after = self._before, self._after[request]
@@ -224,6 +225,36 @@ _tokenizing = forks.Lock()
 def load_captioner(name: str, device: torch.device) -> Captioner:
     with blaming_gpu(device):
         return Captioner(name, device)
+
+
+def _load(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
+    """And its tokenizer."""
+    try:
+        from transformers import AutoModelForImageTextToText, AutoTokenizer
+    except ImportError as error:
+        raise MissingExtraError('effort="deep"', "deep") from error
+
+    def load(folder: ModelFolder) -> tuple[Any, Any]:
+        try:
+            with without_bars():
+                network: Any = AutoModelForImageTextToText.from_pretrained(
+                    folder.path, dtype=dtype, use_safetensors=True, local_files_only=True
+                )
+            if not hasattr(network.model, "connector"):
+                raise ValueError("it is not of the SmolVLM family")
+            tokenizer = AutoTokenizer.from_pretrained(folder.path, local_files_only=True)
+            if len(tokenizer) == len(tokenizer.added_tokens_decoder):
+                raise ValueError("it has no tokenizer")
+        except Exception as error:  # transformers raises many unrelated types
+            raise ModelError(
+                f"Could not load the captioner {name} ({first_line(error)}). "
+                "Give load_model(captioner=...) the name or the folder of a whole SmolVLM."
+            ) from error
+        return network.eval(), tokenizer
+
+    if name == DEFAULT_CAPTIONER:
+        return load_folder(f"{name}@{DEFAULT_REVISION}", load, DEFAULT_GIGABYTES)
+    return load_folder(name, load)
 
 
 def as_written(sentence: str) -> str:

@@ -14,13 +14,20 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from mmsearch.encoders.base import ImageEncoder
-from mmsearch.encoders.hub import hub_file
+from mmsearch.encoders.hub import PinnedModel
 from mmsearch.encoders.loading import load_encoder
 from mmsearch.errors import MissingExtraError, ModelError
 from mmsearch.runtime.devices import DTYPES, blaming_gpu, wide_precision
 
-RESNET_REPOSITORY = "timm/resnet50.a1_in1k"
-RESNET_REVISION = "767268603ca0cb0bfe326fa87277f19c419566ef"
+RESNET = PinnedModel(
+    repository="timm/resnet50.a1_in1k",
+    revision="767268603ca0cb0bfe326fa87277f19c419566ef",
+    sha256={
+        "model.safetensors": "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb"
+    },
+    gigabytes=0.1,
+    variable="MMSEARCH_RESNET",
+)
 TORCHVISION_URL = "https://download.pytorch.org/models/{}.pth"
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -113,7 +120,7 @@ def without_classifier(name: str) -> nn.Module:
 
 def _pretrained(name: str) -> Mapping[str, Tensor]:
     if name == "resnet50":
-        return load_file(hub_file(RESNET_REPOSITORY, RESNET_REVISION, "model.safetensors"))
+        return load_file(RESNET.file("model.safetensors"))
     url = TORCHVISION_URL.format(ARCHITECTURES[name].weights)
     try:
         return torch.hub.load_state_dict_from_url(url, check_hash=True, weights_only=True)

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 from benchmarks.gpu_check.stand_ins import random_siglip
 from benchmarks.unusual_images import unusual_images
+from mmsearch.encoders import kernels
 from mmsearch.encoders.siglip import Siglip
 from mmsearch.models.model import scorer_of
 from mmsearch.runtime.precision import IS_X86
@@ -17,8 +19,8 @@ CPU = torch.device("cpu")
 
 LARGEST_PRODUCTS = """
 import torch
-from mmsearch.encoders.int8_kernels import ZERO_POINT, convolution, matrix_product
-from mmsearch.encoders.quantise import round_weights
+from mmsearch.encoders.kernels import ZERO_POINT, convolution, matrix_product
+from mmsearch.encoders.int8 import round_weights
 
 torch.manual_seed(0)
 ones = torch.ones(1, 128)
@@ -73,7 +75,7 @@ def test_the_weights_are_quantised_once_and_again_if_damaged(small, tmp_path, mo
     first = vector()
     assert first @ Siglip(CPU, "fp32", small).encode_sentences(["a dog"])[0] > 0.999
     with monkeypatch.context() as patch:
-        patch.delattr("mmsearch.encoders.int8_files.quantise_layer")
+        patch.delattr("mmsearch.encoders.quantise.quantise_layer")
         assert np.array_equal(vector(), first)
     [file] = (tmp_path / "cache" / "int8").iterdir()
     file.write_bytes(file.read_bytes()[:-50_000] + bytes(50_000))
@@ -81,3 +83,22 @@ def test_the_weights_are_quantised_once_and_again_if_damaged(small, tmp_path, mo
     monkeypatch.setenv("MMSEARCH_CACHE", str(file / "no folder"))
     assert np.array_equal(vector(), first)
     assert "cannot be saved" in caplog.text
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp32"])
+@pytest.mark.parametrize("changed", [False, True])
+def test_plain_torch_serves_without_its_private_operators(small, monkeypatch, precision, changed):
+    def vectors():
+        encoder = Siglip(CPU, precision, small)
+        pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8)
+        return np.r_[encoder.encode_pixels(pixels), encoder.encode_sentences(["a dog"])]
+
+    usual = vectors()
+    names = ("qlinear_prepack", "qconv_prepack", "_reorder_linear_weight") if changed else ()
+    for library in ("onednn", "mkldnn"):
+        operators = SimpleNamespace(**dict.fromkeys(names, torch.ops.aten.relu))
+        monkeypatch.setattr(torch.ops, library, operators)
+    kernels._warn_once.cache_clear()
+    with pytest.warns(UserWarning, match="lacks a oneDNN operator") as warned:
+        assert (vectors() * usual).sum(1).min() > 0.999
+    assert len(warned) == 1

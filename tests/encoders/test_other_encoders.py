@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import string
+from fnmatch import fnmatch
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,10 @@ import transformers
 from PIL import Image
 
 import mmsearch
-from mmsearch import MMSearchError
+from benchmarks.gpu_check.stand_ins import random_captioner
+from mmsearch import MMSearchError, ModelError
 from mmsearch.encoders.siglip import REPOSITORY, Siglip
+from mmsearch.models.captioner import Captioner
 from mmsearch.models.model import scorer_of
 
 SENTENCES = ["a cat", "a red rocket, at night!", "some coffee"]
@@ -88,6 +91,38 @@ def photos(sample_photos, tmp_path):
     return [tmp_path / f"{name}.png" for name in ("cat", "rocket", "coffee")]
 
 
+class Hub:
+    """A stand-in for the hub's client, which copies from folders into a cache of its layout."""
+
+    def __init__(self, cache):
+        self.cache, self.commits, self.requests = cache, {}, []
+
+    def publish(self, folder):
+        self.commits[commit := f"{len(self.commits):040}"] = folder
+        return commit
+
+    def download(self, repository, *, revision, allow_patterns, **_):
+        self.requests.append(repository)
+        commit = max(self.commits) if revision == "main" else revision
+        own = self.cache / f"models--{repository.replace('/', '--')}"
+        for folder in (snapshot := own / "snapshots" / commit, own / "refs"):
+            folder.mkdir(parents=True, exist_ok=True)
+        if revision == "main":
+            (own / "refs/main").write_text(commit)
+        for path in self.commits[commit].iterdir():
+            if any(fnmatch(path.name, pattern) for pattern in allow_patterns):
+                shutil.copy(path, snapshot)
+        return str(snapshot)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    hub = Hub(tmp_path / "hub")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(hub.cache))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", hub.download)
+    return hub
+
+
 @pytest.mark.parametrize("saving", [{}, {"max_shard_size": "100KB"}])
 def test_a_siglip_of_any_size_runs_on_our_towers(tmp_path, photos, saving):
     folder = save_siglip(tmp_path / "siglip", **saving)
@@ -104,8 +139,10 @@ def test_published_siglips_agree_with_transformers(name, photos):
     assert isinstance(assert_agrees_with_transformers(f"google/{name}", photos, 0.999), Siglip)
 
 
-def test_the_default_encoder_is_itself_under_its_hub_name(model):
+def test_the_default_encoder_is_itself_under_its_hub_name(model, monkeypatch):
     named = mmsearch.load_model(encoder=REPOSITORY)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", None)  # nothing is asked again
+    assert mmsearch.load_model(encoder=REPOSITORY) is named
     assert scorer_of(named).encoder.identity == scorer_of(model).encoder.identity
     assert named.id != model.id
 
@@ -120,6 +157,40 @@ def test_an_encoder_is_known_by_its_weights_not_its_folder(tmp_path, photos):
     retrained = mmsearch.load_model(encoder=save_siglip(folder, seed=1))
     with pytest.raises(MMSearchError, match="encoder"):
         mmsearch.Collection(tmp_path / "c", model=retrained).search("a cat")
+
+
+def test_a_hub_encoder_is_downloaded_once_and_a_collection_keeps_its_revision(
+    hub, tmp_path, photos
+):
+    first = hub.publish(save_siglip(tmp_path / "first"))
+    with mmsearch.Collection(tmp_path / "c", model=mmsearch.load_model(encoder="some/siglip")) as c:
+        c.add(photos)
+        hits = c.search("a cat")
+    hub.requests.clear()
+    assert scorer_of(mmsearch.load_model(encoder="some/siglip")).encoder.name.endswith(first)
+    assert not hub.requests
+
+    hub.publish(save_siglip(tmp_path / "second", seed=1))
+    shutil.rmtree(hub.cache)  # as on another machine
+    newest = mmsearch.load_model(encoder="some/siglip")
+    with mmsearch.Collection(tmp_path / "c") as again:
+        assert again.search("a cat") == hits
+    with pytest.raises(MMSearchError, match=f"some/siglip@{first}"):
+        mmsearch.Collection(tmp_path / "c", model=newest).search("a cat")
+
+
+def test_an_interrupted_download_of_the_captioner_is_finished(hub, tmp_path):
+    folder, cpu = random_captioner(tmp_path / "captioner"), torch.device("cpu")
+    hub.publish(folder)
+    for lost in ("tokenizer.json", "tokenizer*", "*.safetensors"):
+        assert Captioner("some/captioner", cpu).token_likelihoods(None, ["a dog"])[0, 0] < 0
+        for path in list(hub.cache.rglob(lost)):
+            path.unlink()
+    (folder / "tokenizer.json").unlink()
+    shutil.rmtree(hub.cache)
+    for source in (str(folder), "some/captioner"):
+        with pytest.raises(ModelError, match="Could not load the captioner"):
+            Captioner(source, cpu)
 
 
 def test_what_is_no_dual_encoder_is_refused(tmp_path):
@@ -191,13 +262,27 @@ def test_deep_works_without_a_caption_model(sample_photos, tmp_path):
 
 @pytest.mark.parametrize(
     ("vectors", "message"),
-    [(np.ones((1, 4)), r"\(1, 4\), not \(1, 3\)"), ([[1, np.nan, 1]], "NaN"), (None, "an array")],
+    [
+        (np.ones((1, 4)), r"\(1, 4\), not \(1, 3\)"),
+        ([[1, np.nan, 1]], "NaN"),
+        (None, "an array"),
+        ([[0, 0, 0]], "zeros"),
+    ],
 )
 def test_wrong_vectors_are_refused(swatches, vectors, message):
     mine = Colours()
     mine.encode_images = lambda _: vectors
     with pytest.raises(MMSearchError, match=message):
         mmsearch.load_model(encoder=mine).encode_images(swatches.image[0])
+
+
+def test_a_sentence_without_a_direction_is_refused_and_a_tiny_one_is_not():
+    mine = Colours()
+    mine.encode_sentences = lambda texts: [[1e-30 * text.count("red"), 0, 0] for text in texts]
+    model = mmsearch.load_model(encoder=mine)
+    assert model.reconstruct("red").tolist() == [[1, 0, 0]]
+    with pytest.raises(MMSearchError, match="encode_sentences.*zeros"):
+        model.reconstruct(["red", "blue"])
 
 
 @pytest.mark.filterwarnings("ignore:.*from nothing")

@@ -5,7 +5,6 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torchvision import models, transforms
 
-from mmsearch.encoders.hub import hub_file
 from mmsearch.papers import cnn
 
 CPU = torch.device("cpu")
@@ -23,7 +22,7 @@ def input_of(layer, network, pixels):
 
 def test_resnet_matches_torchvision_and_knows_an_espresso(sample_photos):
     network, encoder = models.resnet50(), cnn.load_any_encoder("resnet50", CPU)
-    weights = hub_file(cnn.RESNET_REPOSITORY, cnn.RESNET_REVISION, "model.safetensors")
+    weights = cnn.RESNET.file("model.safetensors")
     network.load_state_dict(load_file(weights))
     expected, label = input_of(network.fc, network, encoder.prepare(sample_photos["coffee"]))
     assert label == 967  # ImageNet's espresso
