@@ -1,207 +1,259 @@
-"""A live search box for notebooks, in which hits are opened, marked, selected and copied."""
+"""The kernel's half of `browse()`. browse.js draws it, and asks for pages, close-ups and copies."""
 
-import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from mmsearch.arguments import check_count
-from mmsearch.display.close_up import CLIP_SECONDS, close_up_html
-from mmsearch.display.controls import MARKS, Tile, button, row, set_visible, widgets
-from mmsearch.display.explanation import Explanation
-from mmsearch.display.grid import NOTEBOOK_HITS, ShownHit, name_of, tiles_html
-from mmsearch.display.text import block, escaped
-from mmsearch.errors import MMSearchError
+from mmsearch.display import explanation
+from mmsearch.display.grid import NOTEBOOK_HITS, day_of, draw_all, name_of, why_unseen
+from mmsearch.display.text import clock, printable
+from mmsearch.display.thumbnails import SURE, data_uri, jpeg, picture_of, thumbnail_of
+from mmsearch.errors import InputError, MissingExtraError, MMSearchError, PhotoError
+from mmsearch.models.scorer import WordGains
+from mmsearch.photos.videos.clip import clip_webm
 
-TYPING_PAUSE_SECONDS = 0.3
-BEST_FIRST, BY_DATE = "Best first", "All matches by date"
-ALL_MATCHES = {"k": None, "min_confidence": 0.5, "sort": "-taken"}
+try:
+    import anywidget
+    import traitlets
+except ImportError:
+    raise MissingExtraError("browse()", "notebook") from None
+
+if TYPE_CHECKING:
+    from mmsearch.collection.collection import Collection
+    from mmsearch.results.hits import Hit, Hits
+
+Json = dict[str, Any]
+
+TAGS_SHOWN, PHOTOS_TAGGED = 24, 1000  # a sample, so that a large library opens at once
+MOST_COUNTED = 500  # of the photos that a box left out
+CLOSE_UP_SIDE = 1400
+CLIP_SECONDS = 12  # a kernel may be on another machine, so a clip travels inside the page
 
 
-class Library(NamedTuple):
-    """What a collection does for its browser."""
+class Browser(anywidget.AnyWidget):
+    """`k` photos make a page. The front end names each hit by its key, never by its position."""
 
-    search: Callable[..., Sequence[ShownHit]]
-    explain: Callable[[str, Any], Explanation]
-    caption: Callable[[Any], list[str]]
-    as_hits: Callable[[Iterable[Any]], Any]
+    _esm = Path(__file__).with_suffix(".js").read_text("utf-8")
+    _css = Path(__file__).with_suffix(".css").read_text("utf-8")
+    _asked = traitlets.Dict().tag(sync=True)  # the boxes, marks and offset, which outlive a reload
+    _selection = traitlets.List().tag(sync=True)
 
-
-class Browser(widgets.VBox):
-    """`k` photos make a page."""
-
-    def __init__(self, library: Library, query: str, k: int) -> None:
-        self._library, self._k = library, check_count("k", k, most=NOTEBOOK_HITS)
-        self._marked: dict[str, dict[str, ShownHit]] = {mark: {} for mark in MARKS}  # then by id
-        self._offset, self._opened, self._played = 0, 0, 0
-        self._hits: Sequence[ShownHit] = ()
-        self._waiting: asyncio.TimerHandle | None = None
-        super().__init__([self._search_bar(query), self._results(), self._viewer(), self._basket()])
-        self._show(0)
+    def __init__(
+        self,
+        photos: Collection,
+        caption: Callable[[Hit], list[str]],
+        sample: Callable[[int], Hits[Hit]],
+        query: str,
+        k: int,
+    ) -> None:
+        self._k = check_count("k", k, most=NOTEBOOK_HITS)
+        self._photos, self._caption, self._sample = photos, caption, sample
+        self._tags_of = lru_cache(1)(lambda ids: photos.tags(ids=ids))
+        self._shown: dict[str, tuple[Hit, str]] = {}  # by key, with the query that found it
+        super().__init__(_asked={"query": str(query or "")})
+        self.on_msg(self._answer)
 
     @property
-    def selected(self) -> Any:
-        """The `Hits` that are selected now, from every search so far."""
-        return self._library.as_hits(self._marked["Select"].values())
+    def selected(self) -> Hits[Hit]:
+        """The `Hits` that are selected, from every search so far, with the paths they have now."""
+        return self._hits(self._selection)
 
-    def _search_bar(self, query: str) -> widgets.Box:
-        self._query = _text_box("Describe a photo", "2 1 280px", query)
-        self._start = _text_box("From: 2024-06", "0 0 125px")
-        self._end = _text_box("To: 2024-08-31", "0 0 125px")
-        self._folder = _text_box("Folder", "1 1 125px")
-        self._order = widgets.Dropdown(options=[BEST_FIRST, BY_DATE], layout={"width": "170px"})
-        boxes = [self._query, self._start, self._end, self._folder, self._order]
-        for box in boxes:
-            box.observe(self._typed, "value")
-        return row(boxes)
-
-    def _results(self) -> widgets.Box:
-        self._previous = button("Previous", lambda: self._show(self._offset - self._k))
-        self._next = button("Next", lambda: self._show(self._offset + self._k))
-        self._unmark = button("Clear marks", self._search_unmarked)
-        self._status, self._grid = widgets.HTML(), row([])
-        # A kernel never frees a widget, so the same tiles serve every search.
-        self._tiles = [Tile(partial(self._open, n), partial(self._mark, n)) for n in range(self._k)]
-        bar = row([self._previous, self._next, self._unmark, self._status])
-        self._page = widgets.VBox([bar, self._grid])
-        return self._page
-
-    def _viewer(self) -> widgets.Box:
-        self._large = widgets.HTML()
-        self._play_on = button(
-            "Play on", lambda: self._open(self._opened, self._played + CLIP_SECONDS)
-        )
-        bar = [button("Back", self._close), button("More like this", self._more_like_this)]
-        self._close_up = widgets.VBox([row([*bar, self._play_on]), self._large])
-        return self._close_up
-
-    def _basket(self) -> widgets.Box:
-        self._target, self._outcome = _text_box("Copy to this folder", "0 1 280px"), widgets.HTML()
-        self._copier, clear = button("Copy", self._copy), button("Select none", self._deselect)
-        self._selection = row([self._target, self._copier, clear, self._outcome])
-        return self._selection
-
-    def _typed(self, change: dict[str, Any]) -> None:
-        """Search once the typing pauses, not for every letter."""
-        if change["owner"] is self._query:
-            self._marked |= {"Good": {}, "Bad": {}}
-        if self._waiting:
-            self._waiting.cancel()
+    def _answer(self, _: Any, request: Json, buffers: Any) -> None:
+        actions: Json = {"page": self._page, "open": self._open, "copy": self._copy}
+        reply = {"problem": "Something went wrong. Jupyter's log console has the details."}
         try:
-            loop = asyncio.get_running_loop()
-        except RuntimeError:
-            self._show(0)
-        else:
-            self._waiting = loop.call_later(TYPING_PAUSE_SECONDS, self._show, 0)
-
-    def _show(self, offset: int) -> None:
-        try:
-            found, status = self._find(offset)
+            with warnings.catch_warnings(action="ignore"):  # they are worded for programmers
+                reply = actions[request["action"]](**request["details"])
         except MMSearchError as error:
-            found, status = [], str(error)
-        self._offset, self._hits = offset, found[: self._k]
-        for tile, html in zip(self._tiles, tiles_html(self._hits), strict=False):
-            tile.draw(html)
-        self._grid.children = self._tiles[: len(self._hits)]
-        self._previous.disabled, self._next.disabled = offset == 0, len(found) <= self._k
-        _say(self._status, status)
-        self._show_marks()
-        self._close()
+            reply = {"problem": printable(error)}
+        finally:
+            self.send({"ticket": request["ticket"], "reply": reply})
 
-    def _find(self, offset: int) -> tuple[Sequence[ShownHit], str]:
-        """A page and at least one hit more, if another page follows."""
-        query, good, bad = self._query.value.strip(), self._marked["Good"], self._marked["Bad"]
-        if not query and not good:
-            return [], "Type what you are looking for."
-        taken = (self._start.value.strip() or None, self._end.value.strip() or None)
-        search = partial(
-            self._library.search,
-            query or None,
-            like=list(good) or None,
-            unlike=list(bad) or None,
-            folder=self._folder.value.strip() or None,
-            taken=taken if any(taken) else None,
-        )
-        if query and self._order.value == BY_DATE:
-            found = search(**ALL_MATCHES)[offset:]
-            of_all = f" of {offset + len(found):,}"
-        else:
-            found, of_all = search(k=self._k + 1, offset=offset), ""
+    def _hits(self, tiles: list[Json]) -> Hits[Hit]:
+        """Without those that have been removed since they were shown."""
+        hits = [self._shown[tile["key"]][0] for tile in tiles]
+        now = self._photos.get([hit.id for hit in hits])
+        paths = {hit.id: hit.path for hit in now}
+        kept = ((hit, paths[hit.id]) for hit in hits if hit.id in paths)
+        return now[:0] + [
+            hit if hit.path == path else replace(hit, path=path) for hit, path in kept
+        ]
+
+    def _page(self, **asked: Any) -> Json:
+        self._check_boxes(asked)
+        is_blank = not any(asked[name] for name in ("query", "good", "start", "end", "folder"))
+        if is_blank and (tags := self._tags()):
+            return {"status": "Choose something that your photos show, or type.", "tags": tags}
+        offset = asked["offset"]
+        found = self._find(asked, self._k + 1, offset)
         if not found:
-            return [], "No photos match."
-        subjects = [f"for “{query}”"] if query else []
-        for word, hits in {"like": good, "unlike": bad}.items():
-            if hits:
-                subjects.append(f"{word} {', '.join(map(name_of, hits.values()))}")
-        span = f"{offset + 1} to {offset + min(len(found), self._k)}"
-        return found, f"Photos {span}{of_all} {'; '.join(subjects)}"
+            return self._page(**asked | {"offset": 0}) if offset else self._nothing(asked, found)
+        hits, query = found[: self._k], asked["query"]
+        self._shown |= {_key(hit): (hit, query) for hit in hits}
+        total = f" of {offset + len(found):,}" if query and asked["byDate"] else ""
+        subject = f" for “{query}”" if query else "" if asked["good"] else ", newest first"
+        return {
+            "status": f"Photos {offset + 1:,} to {offset + len(hits):,}{total}{subject}",
+            "reading": found.reading,
+            "hits": draw_all(_tile, hits),
+            "offset": offset,
+            "previous": max(offset - self._k, 0) if offset else None,
+            "next": offset + self._k if len(found) > self._k else None,
+        }
 
-    def _mark(self, place: int, mark: str) -> None:
-        hit = self._hits[place]
-        if self._marked[mark].pop(hit.id, None) is None:
-            self._marked[mark][hit.id] = hit
-        if mark == "Select":
-            self._show_marks()
-        else:
-            self._marked["Bad" if mark == "Good" else "Good"].pop(hit.id, None)
-            self._show(0)
+    def _check_boxes(self, asked: Json) -> None:
+        start, end, folder = asked["start"], asked["end"], asked["folder"]
+        checks = [
+            ((start, None), f"“{start}” is not clear as a date. Try 2024, 2024-06 or 2024-06-30."),
+            ((None, end), f"“{end}” is not clear as a date. Try 2024, 2024-06 or 2024-06-30."),
+            ((start, end), "The date in From is later than the one in To."),
+        ]
+        for period, problem in checks:
+            try:
+                if "" not in period:
+                    self._photos.get([], taken=period)
+            except InputError:
+                raise InputError(problem) from None
+        if folder and not self._photos.get(folder=folder, k=1):
+            raise InputError(f"None of these photos is in a folder called “{folder}”.")
 
-    def _show_marks(self) -> None:
-        for tile, hit in zip(self._tiles, self._hits, strict=False):
-            tile.show_marks(mark for mark, hits in self._marked.items() if hit.id in hits)
-        set_visible(self._unmark, self._marked["Good"] or self._marked["Bad"])
-        set_visible(self._selection, self._marked["Select"])
-        self._copier.description, self._outcome.value = f"Copy {len(self.selected):,} selected", ""
+    def _find(self, asked: Json, k: int, offset: int = 0) -> Hits[Hit]:
+        query, period = asked["query"] or None, (asked["start"] or None, asked["end"] or None)
+        options: Json = {
+            "folder": asked["folder"] or None,
+            "taken": period if any(period) else None,
+        }
+        good, bad = (list(self._hits(asked[mark])) or None for mark in ("good", "bad"))
+        if not query and not good:
+            return self._photos.get(sort="-taken", k=k, offset=offset, **options)
+        options |= {"like": good, "unlike": bad, "offset": offset}
+        if not (query and asked["byDate"]):
+            return self._photos.search(query, k=k, **options)
+        if any(hit.confidence is None for hit in self._photos.search(query, k=1)):
+            raise InputError("This model cannot tell which photos match. Choose Best first.")
+        return self._photos.search(query, k=None, min_confidence=SURE, sort="-taken", **options)
 
-    def _search_unmarked(self) -> None:
-        self._marked |= {"Good": {}, "Bad": {}}
-        self._show(0)
+    def _nothing(self, asked: Json, found: Hits[Hit]) -> Json:
+        """Says what left the photos out, and offers the change of boxes that shows the nearest."""
+        page: Json = {"status": "No photos match.", "reading": found.reading}
+        dates, cutoff = {"start": "", "end": ""}, {"byDate": False}
+        for change in (dates, cutoff, dates | cutoff):
+            if asked | change == asked or not (rest := self._find(asked | change, MOST_COUNTED)):
+                continue
+            if change is dates:
+                count = f"{len(rest):,}{' or more' * (len(rest) == MOST_COUNTED)}"
+                undated = sum(not day_of(hit) for hit in rest)
+                note = f"The dates leave out {count}, including {undated:,} without a date."
+            else:
+                best = max(hit.confidence or 0 for hit in rest)
+                note = f"A match needs a confidence of {SURE:.0%}, and the nearest has {best:.0%}."
+                note += "" if change is cutoff else " No photo at all is from these dates."
+            return page | {"note": note, "nearest": change}
+        return page
 
-    def _deselect(self) -> None:
-        self._marked["Select"] = {}
-        self._show_marks()
-
-    def _copy(self) -> None:
-        selected, folder = self.selected, self._target.value.strip()
-        outcome = "Type the folder to copy them to."
+    def _tags(self) -> list[Json]:
+        """The commonest, each with its surest photo that no commoner tag has taken."""
+        sample = {hit.id: hit for hit in self._sample(PHOTOS_TAGGED)}
         try:
-            if folder:
-                outcome = (
-                    f"Copied {len(selected.copy_to(folder)):,} of {len(selected):,} to {folder}"
-                )
-        except MMSearchError as error:
-            outcome = str(error)
-        _say(self._outcome, outcome)
+            table = self._tags_of(tuple(sample)).sort_values("confidence", ascending=False)
+        except MMSearchError:  # the model has no confidence, so the newest photos are shown
+            return []
+        covers: dict[str, Json] = {}
+        for tag, count in table.tag.value_counts().items():
+            cover = next((each for each in table.id[table.tag == tag] if each not in covers), None)
+            if cover is not None:
+                whole = len(sample) == len(self._photos)
+                share = f"{count:,}" if whole else f"{count / len(sample):.1%}"
+                covers[cover] = {"tag": tag, "share": share}
+            if len(covers) == TAGS_SHOWN:
+                break
+        return draw_all(lambda cover: _tile(sample[cover]) | covers[cover], covers)
 
-    def _open(self, place: int, played: int = 0) -> None:
-        hit, query, caption, why = self._hits[place], self._query.value.strip(), "", None
-        self._opened, self._played = place, played
-        with suppress(MMSearchError):  # the photo has no file, or the model writes no captions
-            [caption] = self._library.caption(hit)
-        with suppress(MMSearchError):  # it has been removed since
-            why = self._library.explain(query, hit) if query else None
+    def _open(self, key: str, played: int) -> Json:
+        if not (hits := self._hits([{"key": key}])):
+            return {"problem": "This photo is no longer in the collection."}
+        [hit], query, caption = hits, self._shown[key][1], ""
         start = None if hit.seconds is None else hit.seconds + played
-        self._large.value = close_up_html(hit, start, caption, why)
-        duration = hit.metadata.get("duration", 0)
-        set_visible(self._play_on, start is not None and start + CLIP_SECONDS < duration)
-        set_visible(self._close_up, True)
-        set_visible(self._page, False)
+        with suppress(MMSearchError):  # the photo has no file, or the model writes no captions
+            [caption] = self._caption(hit)
+        close_up: Json = {"facts": _facts(hit, start, caption), **_large(hit, start)}
+        if start is not None and start + CLIP_SECONDS < hit.metadata.get("duration", 0):
+            close_up["playOn"] = played + CLIP_SECONDS
+        if hit.score is None:
+            return close_up
+        why = explanation.Explanation(
+            "", hit, hit.score, hit.score, None, WordGains([], None, None)
+        )
+        if query:  # with the tile's own terms, which count the marks
+            why = replace(self._photos.explain(query, hit), hit=hit)
+        return close_up | {
+            "reasons": list(map(printable, explanation.reasons(why))),
+            "figures": list(map(printable, explanation.figures(why))),
+            "words": explanation.word_rows(why),
+            "legend": explanation.LEGEND,
+        }
 
-    def _close(self) -> None:
-        self._large.value = ""  # which also ends a video's sound
-        set_visible(self._close_up, False)
-        set_visible(self._page, True)
-
-    def _more_like_this(self) -> None:
-        hit, self._query.value = self._hits[self._opened], ""
-        self._marked |= {"Good": {hit.id: hit}, "Bad": {}}
-        self._show(0)
-
-
-def _text_box(placeholder: str, flex: str, value: str = "") -> widgets.Text:
-    return widgets.Text(value, placeholder=placeholder, layout={"flex": flex, "width": "auto"})
+    def _copy(self, folder: str, tiles: list[Json]) -> Json:
+        hits, before = self._hits(tiles), set(Path(os.path.expanduser(folder)).glob("*"))
+        there = sum(bool(hit.path and hit.path.is_file()) for hit in hits)
+        try:
+            made = len({path.name for path in hits.copy_to(folder)} - {p.name for p in before})
+        except InputError as error:
+            reason = getattr(error.__cause__, "strerror", None) or error
+            raise InputError(f"Cannot copy to {folder}: {reason}. Try another folder.") from None
+        rest = {"Already there": there - made, "Not found": len(tiles) - there}
+        notes = "".join(f" {what}: {count:,}." for what, count in rest.items() if count)
+        return {"status": f"Copied {made:,} of {len(tiles):,} to {folder}.{notes}"}
 
 
-def _say(label: widgets.HTML, text: str) -> None:
-    label.value = block(escaped(text), "margin-left:6px")
+def _key(hit: Hit) -> str:
+    return f"{hit.seconds} {hit.id}"
+
+
+def _tile(hit: Hit) -> Json:
+    thumbnail = thumbnail_of(hit, outline=True)
+    return {
+        "key": _key(hit),
+        "id": hit.id,
+        "name": printable(name_of(hit)),
+        "picture": thumbnail and data_uri(thumbnail),
+        "unseen": why_unseen(hit),
+        "score": hit.score,
+        "confidence": hit.confidence,
+        "day": day_of(hit),
+        "moment": hit.seconds is not None and clock(hit.seconds),
+        "matched": printable("; ".join(f"{name}: {text}" for name, text in hit.matched.items())),
+    }
+
+
+def _facts(hit: Hit, start: float | None, caption: str) -> Json:
+    fields = hit.metadata
+    place = dict.fromkeys(str(fields[n]) for n in ("city", "region", "country") if fields.get(n))
+    position = [str(fields[name]) for name in ("latitude", "longitude") if name in fields]
+    facts = {
+        "From": start is not None and clock(start),
+        "Taken": str(fields.get("taken") or "").replace("T", " "),
+        "Place": ", ".join(place or position),
+        "Description": fields.get("description"),
+        "The model's caption": caption,
+        "File": hit.path,
+    }
+    return {name: printable(value) for name, value in facts.items() if value}
+
+
+def _large(hit: Hit, start: float | None) -> Json:
+    try:
+        if start is not None:
+            return {"clip": data_uri(clip_webm(str(hit.path), start, CLIP_SECONDS), "video/webm")}
+        return {"picture": data_uri(jpeg(picture_of(hit, CLOSE_UP_SIDE), quality=85))}
+    except PhotoError:
+        unread = "Its file cannot be read. It may have moved, or its drive may be unplugged."
+        return {"problem": unread if hit.path else "It was added without a file."}

@@ -1,41 +1,50 @@
-"""Why a photo ranks where it does for a sentence."""
+"""Why a photo ranks where it does: in a person's words, and then in figures."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from mmsearch.display.grid import ShownHit, name_of, picture_html
-from mmsearch.display.text import block, escaped, printable
+from mmsearch.display.grid import name_of, picture_html
+from mmsearch.display.text import block, clock, escaped, printable
 from mmsearch.models.scorer import WordGains
+
+if TYPE_CHECKING:
+    from mmsearch.results.hits import Hit
 
 # Blue and orange can be told apart with every common kind of colour blindness.
 _RAISED, _LOWERED = "30,136,229", "245,124,0"
-_FULL_COLOUR_NATS = 4.0
-
+_FULL_COLOUR_GAIN = 4.0
+LEGEND = "The photo makes blue words likelier, and orange words less likely."
 
 _TERMS = {
-    "visual": "the visual score: how well the words reconstruct the photo",
+    "visual": "the visual score: how well the words fit the whole photo",
+    "region": "how well they fit its best part",
     "text": "the text score, times its weight",
     "large": "the large encoder's opinion, beside the visual score",
     "deep": "the large captioner's text score, times its weight",
     "words": "what matched in the photo's name, folders, metadata or text",
-    "steering": "how little it shows of what is unwanted",
+    "page": "it looks like a page of text",
+    "logic": "what the query asks for with and, or, not, names and dates",
+    "steering": "its likeness to the good examples, less that to the bad ones",
+}
+_VERDICTS = {  # by the least chance
+    0.9: "almost certainly shows",
+    0.5: "probably shows",
+    0.2: "may show",
+    0.0: "probably does not show",
 }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """A photo's scores for a query, and how much the photo raised each word's log-likelihood.
-
-    It shows as coloured words in a notebook, and prints as a table.
+    """What was found in a photo for a query, where and how surely, and each term of its score.
 
     >>> why = photos.explain("a dog in a lake", hit)
     >>> why.terms, why.matched, dict(zip(why.gains.words, why.gains.forward))
     """
 
     query: str
-    hit: ShownHit
+    hit: "Hit"
     score: float
     visual_score: float
     text_score: float | None  # None for an encoder without a caption model
@@ -63,74 +72,82 @@ class Explanation:
         return self.hit.matched
 
     def __repr__(self) -> str:
-        words = [printable(word) for word in self.gains.words]
-        width = max(map(len, ["word", *words]))
-        readings = _readings(self.gains)
-        lines = [
-            f"{printable(name_of(self.hit))} for {self.query!r}",
-            f"score {self.score:.3f}",
-            *map(printable, reasons(self)),
-            "word".ljust(width) + "".join(f"{name:>11}" for name in readings),
-        ]
-        for place, word in enumerate(words):
-            gains = "".join(f"{reading[place]:+11.2f}" for reading in readings.values())
-            lines.append(word.ljust(width) + gains)
-        if (deep := self.deep_gains) is not None:
-            pairs = zip(deep.words, _readings(deep)["forwards"], strict=True)
-            lines.append(
-                "large captioner: " + ", ".join(f"{printable(w)} {g:+.2f}" for w, g in pairs)
-            )
-        return "\n".join(lines)
+        lines = [f"{name_of(self.hit)} for {self.query!r}", *reasons(self), *figures(self)]
+        for name, words in word_rows(self).items():
+            lines.append(f"{name}: " + ", ".join(f"{word} {gain:+.2f}" for word, gain, _ in words))
+        return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
-        details = (
-            f"<div><b>{escaped(name_of(self.hit))}</b> scores <b>{self.score:.3f}</b> "
-            f"for “{escaped(self.query)}”</div>{reasons_html(self)}"
+        said = "".join(f"<div>{escaped(line)}</div>" for line in reasons(self))
+        table = "\n".join(map(escaped, figures(self)))
+        rows = "".join(
+            f'<div style="margin-top:6px;opacity:0.75">{name}</div>'
+            + " ".join(_word_html(*word) for word in words)
+            for name, words in word_rows(self).items()
         )
         return block(
-            f'{picture_html(self.hit)}<div style="flex:1;min-width:260px">{details}</div>',
+            f'{picture_html(self.hit)}<div style="flex:1;min-width:260px">'
+            f"<div><b>{escaped(name_of(self.hit))}</b> for “{escaped(self.query)}”</div>{said}"
+            '<details><summary>The figures</summary><div style="white-space:pre-wrap">'
+            f"{table}</div>{rows and f'{rows}<div>{LEGEND}</div>'}</details></div>",
             "display:flex;flex-wrap:wrap;gap:16px;line-height:1.5",
         )
 
 
 def reasons(why: Explanation) -> list[str]:
-    lines = [f"{value:+.3f} {_TERMS.get(name, name)}" for name, value in why.terms.items()]
-    if why.description not in ("", why.query):
+    hit, lines = why.hit, []
+    for thing, chance in why.chances.items():
+        verdict = next(words for least, words in _VERDICTS.items() if chance >= least)
+        unwanted = ", which you did not want" if thing in why.unwanted else ""
+        lines.append(f"It {verdict} “{thing}” ({chance:.0%}){unwanted}.")
+    if why.description and not why.chances:
         avoided = "".join(f", without “{each}”" for each in why.unwanted)
-        lines.append(f"The pixels were asked for “{why.description}”{avoided}")
+        lines.append(f"The picture was compared with “{why.description}”{avoided}.")
+    if hit.box:
+        moment = "" if hit.seconds is None else f", at {clock(hit.seconds)}"
+        lines.append(f"The part that fits best is {_whereabouts(*hit.box)}{moment}.")
     lines += [f"Matched {name}: {text}" for name, text in why.matched.items()]
-    if why.text_score is not None:
-        lines.append(f"Text score, how much likelier it makes the words: {why.text_score:.3f}")
+    if hit.confidence is not None and (len(why.chances) != 1 or why.matched or why.unwanted):
+        lines.append(f"In all, the confidence that it matches is {hit.confidence:.0%}.")
     return lines
 
 
-def reasons_html(why: Explanation) -> str:
-    readings = [(name, why.gains.words, each) for name, each in _readings(why.gains).items()]
-    if (deep := why.deep_gains) is not None:
-        readings.append(("large captioner", deep.words, _readings(deep)["forwards"]))
-    rows = "".join(
-        f'<div style="margin:6px 0"><div style="font-size:12px;opacity:0.75">{name}</div>'
-        f"{' '.join(map(_word, words, reading))}</div>"
-        for name, words, reading in readings
-    )
-    if rows:
-        rows += (
-            '<div style="font-size:12px;opacity:0.75">The photo made blue words likelier '
-            "and orange words less likely, by so many nats.</div>"
-        )
-    return "".join(f"<div>{escaped(line)}</div>" for line in reasons(why)) + rows
+def figures(why: Explanation) -> list[str]:
+    terms = why.terms.items()
+    lines = [f"{value:+.3f} {_TERMS.get(name, name)}" for name, value in terms if value]
+    lines.append(f"= {why.hit.score:.3f}, the score")
+    if why.terms.get("text"):
+        lines.append(f"Text score, how much likelier it makes the words: {why.text_score:.3f}")
+    return lines + (f"Read as: {why.tree}".splitlines() if why.tree else [])
 
 
-def _readings(gains: WordGains) -> dict[str, np.ndarray]:
-    readings = {"forwards": gains.forward, "backwards": gains.backward}
-    return {name: each for name, each in readings.items() if each is not None}
+def word_rows(why: Explanation) -> dict[str, list[tuple[str, float, str]]]:
+    """Each word with its gain and colour, for the readings that count towards the score."""
+    rows = [("forwards", why.gains.words, why.gains.forward, "text")]
+    rows.append(("backwards", why.gains.words, why.gains.backward, "text"))
+    if why.deep_gains:
+        rows.append(("large captioner", why.deep_gains.words, why.deep_gains.forward, "deep"))
+    return {
+        name: [(w, gain, _colour(gain)) for w, gain in zip(words, gains.tolist(), strict=True)]
+        for name, words, gains, term in rows
+        if gains is not None and why.terms.get(term)
+    }
 
 
-def _word(word: str, gain: float) -> str:
-    opacity = 0.6 * min(abs(gain) / _FULL_COLOUR_NATS, 1)
+def _whereabouts(left: float, top: float, right: float, bottom: float) -> str:
+    row = ("top", "", "bottom")[min(int(1.5 * (top + bottom)), 2)]
+    column = ("left", "", "right")[min(int(1.5 * (left + right)), 2)]
+    return f"at the {f'{row} {column}'.strip()}" if row or column else "in the middle"
+
+
+def _colour(gain: float) -> str:
+    opacity = 0.6 * min(abs(gain) / _FULL_COLOUR_GAIN, 1)
+    return f"rgba({_RAISED if gain > 0 else _LOWERED},{opacity:.2f})"
+
+
+def _word_html(word: str, gain: float, colour: str) -> str:
     return (
-        '<span class="mmsearch-word" style="display:inline-block;padding:2px 7px;margin:1px 0;'
-        "border-radius:4px;text-align:center;line-height:1.25;"
-        f'background-color:rgba({_RAISED if gain > 0 else _LOWERED},{opacity:.2f})">'
-        f'{escaped(word)}<br><span style="font-size:10px">{gain:+.1f}</span></span>'
+        '<span class="mmsearch-word" style="display:inline-block;padding:2px 7px;'
+        f'border-radius:4px;background-color:{colour}">{escaped(word)} '
+        f"<small>{gain:+.1f}</small></span>"
     )

@@ -17,6 +17,10 @@ def escaped(text: object) -> str:
     return html.escape(printable(text))
 
 
+def faint(text: object) -> str:
+    return f'<span style="opacity:0.75">{escaped(text)}</span>'
+
+
 def block(content: str, style: str = "") -> str:
     """The outermost element of an output. Its classes keep a notebook from typesetting $a$."""
     return f'<div class="mmsearch tex2jax_ignore mathjax_ignore" style="{style}">{content}</div>'

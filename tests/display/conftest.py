@@ -17,15 +17,13 @@ def chromium():
         browser.close()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def page(chromium):
-    page = chromium.new_page(viewport={"width": 1200, "height": 900})
-    yield page
-    page.close()
+    return chromium.new_page(viewport={"width": 1200, "height": 900})
 
 
 @pytest.fixture
 def screenshot(page, tmp_path):
     """Set MMSEARCH_SCREENSHOTS to a folder to look at them."""
     folder = Path(os.environ.get("MMSEARCH_SCREENSHOTS", tmp_path))
-    return lambda name: page.screenshot(path=folder / f"{name}.png")
+    return lambda name: page.screenshot(path=folder / f"{name}.png", animations="disabled")
