@@ -49,7 +49,10 @@ def server(home):
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     command += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
     command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    command += ["--LabApp.news_url=", "--log-level=ERROR"]
+    command += ["--log-level=ERROR"]
+    settings = home / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab/apputils-extension"
+    settings.mkdir(parents=True)
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
     variables = os.environ | {name: str(home / name) for name in folders}
     with subprocess.Popen(command, cwd=home, env=variables) as process:
         try:

@@ -23,8 +23,7 @@ def test_a_notebook_runs_on_real_photos(path, sample_photos, tmp_path, monkeypat
         shutil.copy(photo, folder / "images")
         rows += [f"{photo.name},a photo of a {name},{'train' if number < 3 else 'test'}"]
     (folder / "captions.csv").write_text("\n".join(rows))
-    for name in ("MMSEARCH_CACHE", "IPYTHONDIR"):
-        monkeypatch.setenv(name, str(tmp_path / name))
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     (tmp_path / "notebooks").mkdir()
 
     notebook = nbformat.read(path, as_version=4)
