@@ -24,7 +24,7 @@ const wordsOf = (query) => query.toLowerCase().match(/[\p{L}\p{N}]+/gu)?.join(" 
 function render({ model, el }) {
   const asked = { ...BLANK, ...model.get("_asked") };
   const marksOfQueries = new Map(); // so that a slip of the finger loses none
-  const pictures = new Map(); // of the marked hits, by key
+  const pictures = new Map(); // by key, for the marks
   let page = {};
   let opened = null; // the close-up's hit, with the page that it was opened from
 
@@ -193,7 +193,7 @@ function render({ model, el }) {
     closeUp.focus({ preventScroll: true });
     closeUp.scrollIntoView({ block: "nearest" });
     showMarks();
-    request("open", { key: hit.key, played }, PAUSE.stepping, (reply) => {
+    request("open", { tile: remember(hit), played }, PAUSE.stepping, (reply) => {
       if (opened?.hit !== hit) return;
       if (reply.picture) fill(stage, picture(reply));
       if (reply.clip) fill(stage, element("video", { src: reply.clip, controls: true, autoplay: true }));
@@ -205,7 +205,7 @@ function render({ model, el }) {
     });
   }
 
-  function why({ reasons, figures, words, legend }, { good, bad }) {
+  function why({ reasons, figures, words }, { good, bad }) {
     const names = (hits) => hits.map(({ name }) => name).join(", ");
     const word = ([text, gain, colour]) =>
       element("span.mmsearch-word", { style: `background:${colour}` }, `${text} `, element("small", {}, gain.toFixed(1)));
@@ -214,7 +214,7 @@ function render({ model, el }) {
       good.length && line(`Its likeness to ${names(good)}, marked Good, counts for it.`),
       bad.length && line(`Its likeness to ${names(bad)}, marked Bad, counts against it.`),
       element("details", {}, element("summary", {}, "The figures"), figures.map((text) => line(text)),
-        rows, rows.length && line(faint(legend))));
+        rows, rows.length && line(faint("The photo makes blue words likelier, and orange words less likely."))));
   }
 
   function step(by) {

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmsearch.arguments import check_count
-from mmsearch.display import explanation
+from mmsearch.display.explanation import Explanation, figures, reasons, word_rows
 from mmsearch.display.grid import NOTEBOOK_HITS, day_of, draw_all, name_of, why_unseen
 from mmsearch.display.text import clock, printable
 from mmsearch.display.thumbnails import SURE, data_uri, jpeg, picture_of, thumbnail_of
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
+BOXES = ("query", "start", "end", "folder")
 TAGS_SHOWN, PHOTOS_TAGGED = 24, 1000  # a sample, so that a large library opens at once
 MOST_COUNTED = 500  # of the photos that a box left out
 CLOSE_UP_SIDE = 1400
@@ -79,31 +80,28 @@ class Browser(anywidget.AnyWidget):
 
     def _hits(self, tiles: list[Json]) -> Hits[Hit]:
         """Without those that have been removed since they were shown."""
-        hits = [self._shown[tile["key"]][0] for tile in tiles]
-        now = self._photos.get([hit.id for hit in hits])
-        paths = {hit.id: hit.path for hit in now}
-        kept = ((hit, paths[hit.id]) for hit in hits if hit.id in paths)
-        return now[:0] + [
-            hit if hit.path == path else replace(hit, path=path) for hit, path in kept
-        ]
+        hits = {tile["id"]: self._shown[tile["key"]][0] for tile in tiles}
+        now = self._photos.get(list(hits))
+        moved = {p.id: replace(hits[p.id], path=p.path) for p in now if p.path != hits[p.id].path}
+        return now[:0] + [moved.get(photo.id, hits[photo.id]) for photo in now]
 
     def _page(self, **asked: Any) -> Json:
         self._check_boxes(asked)
-        is_blank = not any(asked[name] for name in ("query", "good", "start", "end", "folder"))
-        if is_blank and (tags := self._tags()):
+        if not any(asked[name] for name in (*BOXES, "good")) and (tags := self._tags()):
             return {"status": "Choose something that your photos show, or type.", "tags": tags}
         offset = asked["offset"]
         found = self._find(asked, self._k + 1, offset)
         if not found:
             return self._page(**asked | {"offset": 0}) if offset else self._nothing(asked, found)
         hits, query = found[: self._k], asked["query"]
-        self._shown |= {_key(hit): (hit, query) for hit in hits}
+        tiles = draw_all(_tile, hits)
+        self._shown |= {tile["key"]: (hit, query) for tile, hit in zip(tiles, hits, strict=True)}
         total = f" of {offset + len(found):,}" if query and asked["byDate"] else ""
         subject = f" for “{query}”" if query else "" if asked["good"] else ", newest first"
         return {
             "status": f"Photos {offset + 1:,} to {offset + len(hits):,}{total}{subject}",
             "reading": found.reading,
-            "hits": draw_all(_tile, hits),
+            "hits": tiles,
             "offset": offset,
             "previous": max(offset - self._k, 0) if offset else None,
             "next": offset + self._k if len(found) > self._k else None,
@@ -111,26 +109,21 @@ class Browser(anywidget.AnyWidget):
 
     def _check_boxes(self, asked: Json) -> None:
         start, end, folder = asked["start"], asked["end"], asked["folder"]
-        checks = [
-            ((start, None), f"“{start}” is not clear as a date. Try 2024, 2024-06 or 2024-06-30."),
-            ((None, end), f"“{end}” is not clear as a date. Try 2024, 2024-06 or 2024-06-30."),
-            ((start, end), "The date in From is later than the one in To."),
-        ]
-        for period, problem in checks:
+        unclear = "“{}” is not clear as a date. Try 2024, 2024-06 or 2024-06-30."
+        problems = {(day, None): unclear.format(day) for day in (start, end) if day}
+        if start and end:
+            problems[start, end] = "The date in From is later than the one in To."
+        for period, problem in problems.items():
             try:
-                if "" not in period:
-                    self._photos.get([], taken=period)
+                self._photos.get([], taken=period)
             except InputError:
                 raise InputError(problem) from None
         if folder and not self._photos.get(folder=folder, k=1):
             raise InputError(f"None of these photos is in a folder called “{folder}”.")
 
     def _find(self, asked: Json, k: int, offset: int = 0) -> Hits[Hit]:
-        query, period = asked["query"] or None, (asked["start"] or None, asked["end"] or None)
-        options: Json = {
-            "folder": asked["folder"] or None,
-            "taken": period if any(period) else None,
-        }
+        query, start, end, folder = (asked[box] or None for box in BOXES)
+        options: Json = {"folder": folder, "taken": (start, end) if start or end else None}
         good, bad = (list(self._hits(asked[mark])) or None for mark in ("good", "bad"))
         if not query and not good:
             return self._photos.get(sort="-taken", k=k, offset=offset, **options)
@@ -160,27 +153,24 @@ class Browser(anywidget.AnyWidget):
         return page
 
     def _tags(self) -> list[Json]:
-        """The commonest, each with its surest photo that no commoner tag has taken."""
+        """The commonest, each with its surest photo, if possible one that is not shown yet."""
         sample = {hit.id: hit for hit in self._sample(PHOTOS_TAGGED)}
         try:
             table = self._tags_of(tuple(sample)).sort_values("confidence", ascending=False)
         except MMSearchError:  # the model has no confidence, so the newest photos are shown
             return []
-        covers: dict[str, Json] = {}
-        for tag, count in table.tag.value_counts().items():
-            cover = next((each for each in table.id[table.tag == tag] if each not in covers), None)
-            if cover is not None:
-                whole = len(sample) == len(self._photos)
-                share = f"{count:,}" if whole else f"{count / len(sample):.1%}"
-                covers[cover] = {"tag": tag, "share": share}
-            if len(covers) == TAGS_SHOWN:
-                break
-        return draw_all(lambda cover: _tile(sample[cover]) | covers[cover], covers)
+        covers: dict[str, Hit] = {}
+        for tag in (counts := table.tag.value_counts()).index[:TAGS_SHOWN]:
+            hits = [sample[each] for each in table.id[table.tag == tag]]
+            covers[tag] = next((hit for hit in hits if hit not in covers.values()), hits[0])
+        is_whole = len(sample) == len(self._photos)
+        shares = counts.map(lambda n: f"{n:,}" if is_whole else f"{n / len(sample):.1%}")
+        return draw_all(lambda tag: _tile(covers[tag]) | {"tag": tag, "share": shares[tag]}, covers)
 
-    def _open(self, key: str, played: int) -> Json:
-        if not (hits := self._hits([{"key": key}])):
+    def _open(self, tile: Json, played: int) -> Json:
+        if not (hits := self._hits([tile])):
             return {"problem": "This photo is no longer in the collection."}
-        [hit], query, caption = hits, self._shown[key][1], ""
+        [hit], query, caption = hits, self._shown[tile["key"]][1], ""
         start = None if hit.seconds is None else hit.seconds + played
         with suppress(MMSearchError):  # the photo has no file, or the model writes no captions
             [caption] = self._caption(hit)
@@ -189,16 +179,13 @@ class Browser(anywidget.AnyWidget):
             close_up["playOn"] = played + CLIP_SECONDS
         if hit.score is None:
             return close_up
-        why = explanation.Explanation(
-            "", hit, hit.score, hit.score, None, WordGains([], None, None)
-        )
+        why = Explanation("", hit, hit.score, hit.score, None, WordGains([], None, None))
         if query:  # with the tile's own terms, which count the marks
             why = replace(self._photos.explain(query, hit), hit=hit)
         return close_up | {
-            "reasons": list(map(printable, explanation.reasons(why))),
-            "figures": list(map(printable, explanation.figures(why))),
-            "words": explanation.word_rows(why),
-            "legend": explanation.LEGEND,
+            "reasons": list(map(printable, reasons(why))),
+            "figures": list(map(printable, figures(why))),
+            "words": word_rows(why),
         }
 
     def _copy(self, folder: str, tiles: list[Json]) -> Json:
@@ -214,14 +201,10 @@ class Browser(anywidget.AnyWidget):
         return {"status": f"Copied {made:,} of {len(tiles):,} to {folder}.{notes}"}
 
 
-def _key(hit: Hit) -> str:
-    return f"{hit.seconds} {hit.id}"
-
-
 def _tile(hit: Hit) -> Json:
     thumbnail = thumbnail_of(hit, outline=True)
     return {
-        "key": _key(hit),
+        "key": f"{hit.seconds} {hit.id}",
         "id": hit.id,
         "name": printable(name_of(hit)),
         "picture": thumbnail and data_uri(thumbnail),

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # Blue and orange can be told apart with every common kind of colour blindness.
 _RAISED, _LOWERED = "30,136,229", "245,124,0"
 _FULL_COLOUR_GAIN = 4.0
-LEGEND = "The photo makes blue words likelier, and orange words less likely."
+_LEGEND = "The photo makes blue words likelier, and orange words less likely."
 
 _TERMS = {
     "visual": "the visual score: how well the words fit the whole photo",
@@ -89,7 +89,7 @@ class Explanation:
             f'{picture_html(self.hit)}<div style="flex:1;min-width:260px">'
             f"<div><b>{escaped(name_of(self.hit))}</b> for “{escaped(self.query)}”</div>{said}"
             '<details><summary>The figures</summary><div style="white-space:pre-wrap">'
-            f"{table}</div>{rows and f'{rows}<div>{LEGEND}</div>'}</details></div>",
+            f"{table}</div>{rows and f'{rows}<div>{_LEGEND}</div>'}</details></div>",
             "display:flex;flex-wrap:wrap;gap:16px;line-height:1.5",
         )
 

@@ -1,4 +1,4 @@
-"""Hits as a grid of thumbnails.
+"""Hits, and groups of duplicates, as grids of thumbnails.
 
 Styles are inline, since notebooks drop style sheets from saved output. Text takes the page's own
 colour and backgrounds are translucent, so light and dark themes both work.
@@ -8,8 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import PureWindowsPath
+from itertools import takewhile
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
 
 from mmsearch.display.text import block, clock, escaped, faint
 from mmsearch.display.thumbnails import data_uri, thumbnail_of
@@ -19,8 +22,15 @@ if TYPE_CHECKING:
 
 NOTEBOOK_HITS = 100
 DECODING_THREADS = 8
+KINDS = {
+    "exact": "the same file",
+    "copy": "the same picture, resized or saved again",
+    "unconfirmed": "alike, but not confirmed, so look before you delete any",
+    "similar": "similar shots, not copies",
+}
+SHOWN_OF_A_GROUP = 12
 
-BADGE = "padding:0 5px;border-radius:3px;background-color:rgba(128,128,128,0.25)"
+_BADGE = "padding:0 5px;border-radius:3px;background-color:rgba(128,128,128,0.25)"
 _TILE = "width:180px;font-size:12px;line-height:1.4;overflow-wrap:anywhere"
 _FRAME = (
     "display:flex;align-items:center;justify-content:center;width:180px;height:150px;"
@@ -51,16 +61,34 @@ def contact_sheet(hits: Sequence[Hit], title: str, reading: str | None = None) -
     )
 
 
+def groups_html(groups: Sequence[tuple[str, Sequence[Hit]]]) -> str:
+    """Each is a kind and its hits, the best first. Only as many are drawn as a notebook takes."""
+    rows, drawn = [], 0
+    for kind, hits in groups:
+        if drawn >= NOTEBOOK_HITS:
+            break
+        shown = hits[: NOTEBOOK_HITS if len(groups) == 1 else SHOWN_OF_A_GROUP]
+        drawn += len(shown)
+        part = f" (the first {len(shown)} are shown)" if len(shown) < len(hits) else ""
+        rows.append(
+            '<div class="mmsearch-group" style="margin-bottom:16px">'
+            f"<p><b>{len(hits):,} × {kind}</b>: {KINDS[kind]}{part}</p>{_copies(shown)}</div>"
+        )
+    if rest := len(groups) - len(rows):
+        rows.append(f"<p>and {rest:,} more groups: slice the list to see them.</p>")
+    return block("".join(rows) or "No duplicates were found.")
+
+
 def draw_all(draw: Callable[[Any], Any], hits: Iterable[Any]) -> list[Any]:
     with ThreadPoolExecutor(DECODING_THREADS) as pool:
         return list(pool.map(draw, hits))
 
 
-def wrapped(tiles: list[str]) -> str:
+def _wrapped(tiles: list[str]) -> str:
     return '<div style="display:flex;flex-wrap:wrap;gap:12px">' + "\n".join(tiles) + "</div>"
 
 
-def tile_html(hit: Hit, label: str, tooltip: object) -> str:
+def _tile_html(hit: Hit, label: str, tooltip: object) -> str:
     return (
         f'<div class="mmsearch-hit" title="{escaped(tooltip)}" style="{_TILE}">'
         f"{picture_html(hit)}{label}</div>"
@@ -90,9 +118,8 @@ def day_of(hit: Hit) -> str:
 
 
 def _results(hits: Sequence[Hit], tile: Callable[[Hit], str], reading: str | None) -> str:
-    reading = reading or getattr(hits, "reading", None)
     line = f'<p class="mmsearch-reading">{faint(reading)}</p>' if reading else ""
-    return line + (wrapped(draw_all(tile, hits)) if hits else "No photos match.")
+    return line + (_wrapped(draw_all(tile, hits)) if hits else "No photos match.")
 
 
 def _own_tile(hit: Hit) -> str:
@@ -101,19 +128,50 @@ def _own_tile(hit: Hit) -> str:
         f"{faint(f'{field}:')} {escaped(text)}</div>"
         for field, text in hit.matched.items()
     )
-    return tile_html(hit, _label(hit, name_of(hit)) + matches, hit.path or hit.id)
+    return _tile_html(hit, _label(hit, name_of(hit)) + matches, hit.path or hit.id)
 
 
 def _public_tile(hit: Hit) -> str:
     # An upload's id may be a path or a signed address. This class splits at both kinds of slash.
     name = hit.path.name if hit.path else PureWindowsPath(hit.id.partition("?")[0]).name
-    return tile_html(hit, _label(hit, name), name)
+    return _tile_html(hit, _label(hit, name), name)
 
 
 def _label(hit: Hit, name: str) -> str:
     score = "&nbsp;" if hit.score is None else f"{hit.score:.3f}"
-    moment = "" if hit.seconds is None else f' <span style="{BADGE}">▸ {clock(hit.seconds)}</span>'
+    moment = "" if hit.seconds is None else f' <span style="{_BADGE}">▸ {clock(hit.seconds)}</span>'
     return (
         f'<div style="{_LINE}">{escaped(name)}</div><div style="{_LINE}"><b>{score}</b>{moment}'
         f'<span style="float:right">{faint(day_of(hit))}</span></div>'
     )
+
+
+def _copies(hits: Sequence[Hit]) -> str:
+    names = [name_of(hit) for hit in hits]
+    start = _shared_length(names)
+    tail = _shared_length([name[start:][::-1] for name in names])
+    depth = max(_shared_length([hit.path.parent.parts for hit in hits if hit.path]) - 1, 0)
+
+    def tile(hit: Hit) -> str:
+        name, fields = name_of(hit), hit.metadata
+        end = len(name) - tail
+        differing = (
+            f'<b style="background-color:rgba(255,193,7,0.4)">{escaped(name[start:end])}</b>'
+        )
+        best = f'<b style="{_BADGE}">Best</b> ' if hit is hits[0] else ""
+        pixels = f"{fields['width']} × {fields.get('height')}" if "width" in fields else ""
+        size = hit.path and hit.path.is_file() and tqdm.format_sizeof(hit.path.stat().st_size, "B")
+        lines = [
+            escaped(name[:start]) + differing + escaped(name[end:]),
+            faint(f"in {Path(*hit.path.parent.parts[depth:])}") if hit.path else "",
+            f'{best}{escaped(pixels)}<span style="float:right">{faint(size or "")}</span>',
+        ]
+        return _tile_html(hit, "".join(f"<div>{line}</div>" for line in lines), hit.path or hit.id)
+
+    return _wrapped(draw_all(tile, hits))
+
+
+def _shared_length(sequences: Sequence[Sequence[str]]) -> int:
+    """Of the start that they all have."""
+    columns = zip(*sequences, strict=False)
+    return len(list(takewhile(lambda column: len(set(column)) == 1, columns)))

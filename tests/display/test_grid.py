@@ -68,7 +68,7 @@ def test_the_box_is_outlined_on_the_upright_photo(draw, tmp_path):
 @pytest.mark.parametrize("found", [[], [hit(None)]])
 def test_the_grid_says_how_the_query_was_read(found):
     hits = Hits(found, reading="“dog” in the folder <Rome>")
-    for html in (hits._repr_html_(), contact_sheet(hits, "query")):
+    for html in (hits._repr_html_(), contact_sheet(hits, "query", hits.reading)):
         assert "“dog” in the folder &lt;Rome&gt;" in html
 
 
