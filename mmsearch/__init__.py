@@ -21,12 +21,13 @@ from mmsearch.errors import (
 if TYPE_CHECKING:
     from mmsearch.collection.collection import Collection
     from mmsearch.collection.duplicates import Duplicates
+    from mmsearch.collection.inventory import Folder, Summary
     from mmsearch.datasets.dataset import Dataset
     from mmsearch.datasets.loading import load_dataset
     from mmsearch.display.explanation import Explanation
     from mmsearch.evaluation.captions import evaluate_captions
     from mmsearch.evaluation.retrieval import evaluate
-    from mmsearch.ingest.report import AddReport, Folder, Interrupted, Summary
+    from mmsearch.ingest.report import AddReport, Interrupted
     from mmsearch.models.model import Model, Scores
     from mmsearch.models.scorer import WordGains
     from mmsearch.registry.loading import load_model
@@ -70,14 +71,14 @@ _MODULES = {
     "Dataset": "datasets.dataset",
     "Duplicates": "collection.duplicates",
     "Explanation": "display.explanation",
-    "Folder": "ingest.report",
+    "Folder": "collection.inventory",
     "Hit": "results.hits",
     "Hits": "results.hits",
     "Interrupted": "ingest.report",
     "Model": "models.model",
     "Scores": "models.model",
     "SentenceHit": "results.hits",
-    "Summary": "ingest.report",
+    "Summary": "collection.inventory",
     "WordGains": "models.scorer",
     "evaluate": "evaluation.retrieval",
     "evaluate_captions": "evaluation.captions",

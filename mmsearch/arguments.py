@@ -1,10 +1,11 @@
 """Checks on the arguments that several public calls share."""
 
+import math
 import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -86,6 +87,18 @@ def check_effort(effort: Any, rerank: Any) -> None:
     check_choice("effort", effort, get_args(Effort))
     if rerank is not None and rerank != "all":
         check_count("rerank (unless it is 'all')", rerank, least=0)
+
+
+def check_text_weight(weight: Any) -> float | None:
+    if weight is None:
+        return None
+    if (
+        isinstance(weight, bool)
+        or not isinstance(weight, Real)
+        or not 0 <= float(weight) < math.inf
+    ):
+        raise InputError(f"text_weight must be a number, 0 or more, not {weight!r:.80}.")
+    return float(weight)
 
 
 def as_user_path(path: Any, purpose: str) -> Path:

@@ -1,8 +1,10 @@
-"""Dates as users type and store them."""
+"""One date or time, in any spelling. Stored keys depend on how it is read."""
 
 import re
 from datetime import date, datetime
 from typing import Any, NamedTuple
+
+from dateutil.relativedelta import relativedelta
 
 from mmsearch.errors import InputError
 
@@ -37,11 +39,11 @@ class Moment(NamedTuple):
         """What a local clock showed, to the precision given: 2024-06, or 2024-06-30T14:03."""
         return self.start.isoformat(timespec="microseconds")[: self.length]
 
-
-def parse_period(text: str) -> str | None:
-    """2024-06 for "June 2024" or "2024/06". None if it is no date. Raises AmbiguousDate."""
-    moment = parse_moment(text)
-    return moment and moment.clock
+    @property
+    def end(self) -> datetime:
+        """The start of the next year, month, day or second."""
+        step: Any = {f"{(*_PARTS, 'microsecond')[_LENGTHS.index(self.length)]}s": 1}
+        return self.start + relativedelta(**step)
 
 
 def parse_moment(given: Any) -> Moment | None:

@@ -5,18 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Select, and_, func, select, union_all
+from sqlalchemy import ColumnElement, Select, and_, func, or_, select, union_all
 
 from mmsearch.catalog import keys
 from mmsearch.catalog.database import Database, gather, joined
-from mmsearch.catalog.keys import Key, Scalar, field_key, key_of, text_key
+from mmsearch.catalog.keys import Key, KeyRange, Scalar, field_key, text_key
 from mmsearch.catalog.tables import COLUMN_FIELDS, fields, photos
 from mmsearch.runtime.iteration import chunks
 
-__all__ = ["Scalar", "key_of"]
-
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 MOST_NAMES = 1000
+RANGES_AT_ONCE = 150
 
 Column = ColumnElement[Any]
 Test = Callable[[Column, list[bytes]], ColumnElement[bool]]
@@ -56,6 +55,26 @@ def compared(database: Database, name: str, bounds: Sequence[tuple[str, Key]]) -
     return _passing(database, name, ends, test)
 
 
+def within(database: Database, name: str, ranges: Sequence[KeyRange]) -> np.ndarray:
+    """The photos whose date lies in one of these. A stored year or month must lie wholly so."""
+
+    def test(column: Column, ends: list[bytes]) -> ColumnElement[bool]:
+        return or_(
+            *(
+                and_(column >= start, column < end, column != end[:5], column != end[:8])
+                for start, end in zip(ends[::2], ends[1::2], strict=True)
+            )
+        )
+
+    zoned = [each for each in ranges if each[0].clock or each[1].clock]
+    local = [each for each in ranges if not (each[0].clock or each[1].clock)]
+    return joined(
+        _passing(database, name, [end for each in chunk for end in each], test)
+        for kind in (zoned, local)
+        for chunk in chunks(kind, RANGES_AT_ONCE)
+    )
+
+
 def undated(database: Database) -> np.ndarray:
     """The photos whose `taken` is absent, or no date."""
     numbers = database.numbers(gather(photos.c.number).where(photos.c.taken.is_(None)))
@@ -65,11 +84,25 @@ def undated(database: Database) -> np.ndarray:
     return np.setdiff1d(numbers, database.numbers(in_lists), assume_unique=True)
 
 
-def texts(database: Database, name: str) -> Iterator[tuple[bytes, int]]:
-    """Each text of a field, as its key has it, with its photo."""
+def texts(database: Database, name: str, *, dates: bool = True) -> Iterator[tuple[bytes, int]]:
+    """Each text of a field, as its key has it, with its photo. ISO dates are texts too."""
     for photo, value, own in _sources(name):
-        is_text = value >= keys.TEXT
-        yield from database.rows(select(func.substr(value, 2), photo).where(is_text, *own))
+        marks = {6: b"-", 9: b"-", 12: b"T"}
+        is_date = and_(*(func.substr(value, at, 1) == mark for at, mark in marks.items()))
+        wanted = [value >= keys.TEXT, *own, *([] if dates else [~is_date])]
+        yield from database.rows(select(func.substr(value, 2), photo).where(*wanted))
+
+
+def texts_from(database: Database, name: str, starts: Iterable[str], count: int) -> set[str]:
+    """A sample of a field's texts: the first `count` that follow each start."""
+    return {
+        key[1:].decode(errors="replace")
+        for _, value, own in _sources(name)
+        for start in starts
+        for (key,) in database.rows(
+            select(value).where(value >= text_key(start), *own).order_by(value).limit(count)
+        )
+    }
 
 
 def has_values(database: Database, name: str, tag: bytes | None = None) -> bool:

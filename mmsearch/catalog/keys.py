@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from mmsearch.catalog.dates import AmbiguousDate, Moment, parse_moment
+from mmsearch.catalog.dates import AmbiguousDate, parse_moment
 from mmsearch.catalog.tables import COLUMN_FIELDS
 
 Scalar = str | int | float | bool
@@ -33,6 +33,9 @@ class Key(NamedTuple):
     clock: bytes | None = None  # only for a time with a zone
 
 
+KeyRange = tuple[Key, Key]  # the first counts, and the second does not
+
+
 @lru_cache(maxsize=256, typed=True)  # cameras and sizes repeat
 def field_key(name: str, value: Scalar) -> Key:
     """4 and 4.0 are one key. `taken` may be spelt in many ways, and other dates as ISO has it."""
@@ -42,19 +45,23 @@ def field_key(name: str, value: Scalar) -> Key:
     if name == "taken":
         with suppress(AmbiguousDate, OverflowError):
             if moment := parse_moment(value):
-                return _time_key(moment.start) if moment.length >= 10 else period_key(moment)
+                is_day = moment.length >= len("2024-06-30")
+                return _time_key(moment.start) if is_day else Key(text_key(moment.clock))
         if isinstance(value, str):
             return Key(NO_DATE + text_key(value)[1:])
     return Key(key_of(value))
 
 
-def period_key(moment: Moment, tail: bytes = b"") -> Key:
-    """What the keys of all times within this year, day or second start with, and then `tail`."""
-    clock = text_key(moment.clock) + tail
-    if moment.start.tzinfo is None:
-        return Key(clock)
-    instant = Moment(moment.start.astimezone(UTC), max(moment.length, 16))
-    return Key(text_key(instant.clock) + tail, clock)
+def boundary_key(time: datetime) -> Key:
+    """Above the keys of all earlier times, and no higher than that of the year that starts then."""
+
+    def shortest(time: datetime) -> bytes:
+        text = time.replace(tzinfo=None).isoformat().removesuffix("T00:00:00")
+        return text_key(text.removesuffix("-01").removesuffix("-01"))
+
+    if time.tzinfo is None:
+        return Key(shortest(time))
+    return Key(shortest(time.astimezone(UTC)), shortest(time))
 
 
 def key_of(value: Scalar) -> bytes:

@@ -10,11 +10,10 @@ from typing import NoReturn
 import click
 
 import mmsearch
-from mmsearch.cli.listing import list_photos, remove
-from mmsearch.cli.manage import add, duplicates, info, prune, refine
+from mmsearch.cli.manage import add, info, prune, refine, remove, update
 from mmsearch.cli.models import caption, evaluate, train
 from mmsearch.cli.output import note
-from mmsearch.cli.search import search
+from mmsearch.cli.search import duplicates, list_photos, search
 
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
@@ -22,7 +21,7 @@ FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 @click.group(
     commands=[
         *(add, search, list_photos, caption, info),
-        *(refine, remove, prune, duplicates, train, evaluate),
+        *(refine, update, remove, prune, duplicates, train, evaluate),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

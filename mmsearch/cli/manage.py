@@ -1,22 +1,23 @@
-"""The commands that look after a collection: add, refine, info, prune and duplicates."""
+"""The commands that look after a collection: add, refine, update, remove, prune, clone and info."""
 
+import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from mmsearch.arguments import DUPLICATE_SIMILARITY
-from mmsearch.cli.filters import folder_option, id_option, taken_option, where_option
 from mmsearch.cli.options import (
+    assignment,
     device_option,
     encoder_option,
     expand_wildcards,
+    filter_options,
     given,
     json_option,
     model_option,
     with_collection,
 )
-from mmsearch.cli.output import counted, note, print_json, row
+from mmsearch.cli.output import counted, if_interrupted, note, print_json, row
 from mmsearch.photos.formats import how_to_include
 from mmsearch.runtime.precision import describe_precision
 
@@ -26,21 +27,15 @@ if TYPE_CHECKING:
 
 COUNTS = ("added", "updated", "moved", "unchanged", "missing")
 SKIPS_SHOWN = 20
-KINDS = {
-    "exact": "The same bytes:",
-    "copy": "The same picture, the largest first:",
-    "unconfirmed": "Unconfirmed, so look at these before you delete any:",
-    "similar": "Similar, but not all copies:",
-}
 
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, callback=expand_wildcards)
-@click.option("--exclude", multiple=True, metavar="PATTERN", help="Pass over what matches.")
-@click.option("--videos/--no-videos", default=None, help="Add videos too. A folder remembers it.")
-@click.option(
-    "--ocr/--no-ocr", default=None, help="Read the text in photos. A folder remembers it."
-)
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out what matches.")
+@click.option("--no-exclude", is_flag=True, help="End the patterns that the folder remembers.")
+@click.option("--videos/--no-videos", default=None, help="Add videos too.")
+@click.option("--ocr/--no-ocr", default=None, help="Read the text in photos.")
+@click.option("--ocr-language", multiple=True, metavar="CODE", help="Read this one, such as ru.")
 @click.option("--index", metavar="FACTORY", help="A FAISS factory string.  [default: by size]")
 @click.option("--cluster", metavar="ADDRESS", help="Encode on this Ray cluster.")
 @json_option
@@ -51,10 +46,20 @@ KINDS = {
 def add(
     photos: "Collection",
     paths: tuple[str, ...],
+    exclude: tuple[str, ...],
+    no_exclude: bool,
+    ocr_language: tuple[str, ...],
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Index folders or files. Run it again to refresh them."""
+    """Index folders or files. Run it again to refresh them.
+
+    A folder remembers --exclude, --videos and --ocr.
+    """
+    if (exclude and no_exclude) or (ocr_language and options["ocr"] is False):
+        raise click.UsageError("An option is given together with its opposite. Leave one out.")
+    options["exclude"] = list(exclude) if exclude or no_exclude else None
+    options["ocr"] = list(ocr_language) or options["ocr"]
     try:
         report = photos.add(paths, **options)
     except KeyboardInterrupt as interrupt:
@@ -84,21 +89,61 @@ def _counts(report: "AddReport") -> str:
 
 
 @click.command()
-@id_option
-@folder_option
-@taken_option
-@where_option
+@filter_options
 @click.option("--cluster", metavar="ADDRESS", help="Do the work on this Ray cluster.")
 @model_option
 @device_option
 @with_collection
 def refine(photos: "Collection", **options: Any) -> None:
     """Prepare photos for --effort deep, which is then fast and needs no files."""
-    try:
+    with if_interrupted("Finished batches are saved. Run the same command to go on."):
         row(f"Refined {counted(photos.refine(**given(options)), 'photo')}")
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note("Finished batches are saved. Run the same command to go on.")
-        raise
+
+
+# Elsewhere than on Windows, a file that has gone may have had a wildcard in its name.
+known_paths = click.argument(
+    "paths", nargs=-1, callback=expand_wildcards if os.name == "nt" else None
+)
+
+
+@click.command()
+@known_paths
+@click.option(
+    "--set",
+    "fields",
+    multiple=True,
+    required=True,
+    type=assignment,
+    metavar="NAME=VALUE",
+    help="album=Rome or rating=5. Repeat a name for a list; NAME=null unsets it.",
+)
+@filter_options
+@with_collection
+def update(photos: "Collection", fields: tuple[tuple[str, Any], ...], **options: Any) -> None:
+    """Set your own fields on photos or whole folders. No file is touched.
+
+    The filters choose among all photos, or among those that are named.
+    """
+    if not any(options.values()):
+        raise click.UsageError("Say which photos, by their paths, --id or a filter.")
+    listed = {name: [value for other, value in fields if other == name] for name, _ in fields}
+    values = {name: each if len(each) > 1 else each[0] for name, each in listed.items()}
+    row(f"Updated {counted(photos.update(values, **given(options)), 'photo')}")
+
+
+@click.command()
+@known_paths
+@filter_options
+@with_collection
+def remove(photos: "Collection", **options: Any) -> None:
+    """Forget photos or whole folders. No file is touched.
+
+    The filters choose among all photos, or among those that are named.
+    """
+    if not any(options.values()):
+        raise click.UsageError("Say which photos, by their paths, --id or a filter.")
+    with if_interrupted():
+        row(f"Forgot {counted(photos.remove(**given(options)), 'photo')}")
 
 
 @click.command()
@@ -115,52 +160,20 @@ def info(photos: "Collection", as_json: bool) -> None:
         if name != "folders" and value is not None:
             row(f"{name:<10} {value:,}" if isinstance(value, int) else f"{name:<10} {value}")
     for folder in summary.folders:
-        state = "" if folder.online else ", offline"
-        row(f"{'folder':<10} {folder.path} ({counted(folder.photos, 'photo')}{state})")
+        languages = [] if isinstance(folder.ocr, bool) else folder.ocr
+        states = [counted(folder.photos, "photo"), *["offline"] * (not folder.online)]
+        states += ["videos"] * folder.videos + [" ".join(["ocr", *languages])] * bool(folder.ocr)
+        states += [f"excludes {pattern}" for pattern in folder.exclude]
+        row(f"{'folder':<10} {folder.path} ({', '.join(states)})")
 
 
 @click.command()
 @with_collection
 def prune(photos: "Collection") -> None:
-    """Forget the photos that the last add found missing.
+    """Forget the photos that the last add found missing, excluded or hidden.
 
     Photos on an unplugged drive are kept, and no file is touched.
     """
-    try:
-        row(f"Forgot {counted(photos.prune(), 'missing photo')}")
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note("Run the same command to finish.")
-        raise
-
-
-@click.command()
-@click.option(
-    "--similarity",
-    type=float,
-    default=DUPLICATE_SIMILARITY,
-    show_default=True,
-    help="The least cosine between near copies.",
-)
-@click.option(
-    "--bursts/--no-bursts",
-    default=None,
-    help="Also group other shots that are as similar.  [default: if --similarity is lowered]",
-)
-@json_option
-@model_option
-@device_option
-@with_collection
-def duplicates(photos: "Collection", similarity: float, bursts: bool | None, as_json: bool) -> None:
-    """List exact and near copies, a blank line between groups."""
-    groups = photos.duplicates(similarity=similarity, bursts=bursts)
-    if as_json:
-        print_json([[hit.to_dict() | {"kind": group.kind} for hit in group] for group in groups])
-        return
-    for number, group in enumerate(groups):
-        if number:
-            row()
-        note(KINDS[group.kind])
-        for hit in group:
-            row(hit.path or hit.id)
-    if not groups:
-        note("No duplicates.")
+    with if_interrupted():
+        kind = "missing or hidden photo" if photos.info().hidden else "missing photo"
+        row(f"Forgot {counted(photos.prune(), kind)}")

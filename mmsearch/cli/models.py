@@ -8,6 +8,7 @@ import click
 
 import mmsearch
 from mmsearch.cli.options import (
+    assignment,
     device_option,
     direction_option,
     effort_option,
@@ -16,9 +17,8 @@ from mmsearch.cli.options import (
     json_option,
     model_option,
     rerank_option,
-    typed,
 )
-from mmsearch.cli.output import print_json, row
+from mmsearch.cli.output import if_interrupted, print_json, row
 
 
 @click.command()
@@ -49,15 +49,13 @@ def caption(
 
 
 def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
+    name, value = assignment(text, "epochs=5")
     name = name.replace("-", "_")
-    if not equals or not name:
-        raise click.BadParameter(f"{text!r} is not like epochs=5.")
     if name in ("recipe", "dataset_folder", "out", "split", "seed", "device"):
         raise click.BadParameter(
             f"{name} is not a setting; it has an option or argument of its own."
         )
-    return name, typed(value)
+    return name, value
 
 
 @click.command()
@@ -87,11 +85,8 @@ def train(
         mmsearch train bi-lstm flickr8k --out runs/bi-lstm epochs=5
     """
     start = mmsearch.load_model(recipe, device=options["device"]) if fine_tune else recipe
-    try:
+    with if_interrupted(f"Finished epochs are saved in {out}. Run the same command to go on."):
         model = mmsearch.train(start, dataset, out=out, **options, **dict(settings))
-    except KeyboardInterrupt as interrupt:
-        interrupt.add_note(f"Finished epochs are saved in {out}. Run the same command to go on.")
-        raise
     row(f"Saved {model.id} in {Path(out)}")
 
 

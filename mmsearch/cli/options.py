@@ -15,6 +15,8 @@ from platformdirs import user_data_path
 import mmsearch
 
 Command = Callable[..., None]
+_CONDITION = re.compile(r"([^<>!=]+?)\s*([<>!~]=|[<>]|==?)\s*(.*)", re.DOTALL)
+_LISTS = {"=": "in", "==": "in", "!=": "not in", "~=": "contains"}
 
 model_option = click.option(
     "--model", metavar="FOLDER", help="A checkpoint, in place of the shipped model."
@@ -24,6 +26,12 @@ encoder_option = click.option(
 )
 device_option = click.option(
     "--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps.  [default: the best there is]"
+)
+null_option = click.option(
+    "-0", "--null", is_flag=True, help="Print paths only, each ended by NUL, for xargs."
+)
+text_weight_option = click.option(
+    "--text-weight", type=float, metavar="W", help="The text score's weight.  [default: fitted]"
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 effort_option = click.option(
@@ -73,6 +81,73 @@ def typed(text: str) -> Any:
     """A number, true, false or null as in JSON. Anything else is text."""
     is_number = re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?", text)
     return json.loads(text) if is_number or text in ("true", "false", "null") else text
+
+
+def _period(text: str) -> str | tuple[str | None, str | None]:
+    start, dots, end = text.partition("..")
+    if not start and not end:
+        raise click.BadParameter("Give a date or a range, such as 2024 or 2024-06..2024-08.")
+    return (start or None, end or None) if dots else text
+
+
+def _conditions(texts: list[str]) -> dict[str, Any]:
+    """From album=Rome and rating>=4 to the API's `where`."""
+    if not texts:
+        raise click.BadParameter("'--where or' needs a condition before it and after it.")
+    where: dict[str, dict[str, Any]] = {}
+    for text in texts:
+        if not (parts := _CONDITION.fullmatch(text)):
+            raise click.BadParameter(f"{text!r} is not like album=Rome or 'rating>=4'.")
+        field, operator, value = parts.groups()
+        tests, sign = where.setdefault(field, {}), _LISTS.get(operator, operator)
+        repeated = operator not in _LISTS and sign in tests
+        if repeated or (tests and ("in" in tests) != (sign == "in")):
+            raise click.BadParameter(f"{text!r} clashes with an earlier condition on {field}.")
+        if operator in _LISTS:
+            # A shell cannot say whether 123 is a number or text, so both match.
+            either = [typed(value)] if value == "null" else dict.fromkeys([typed(value), value])
+            tests.setdefault(sign, []).extend([value] if sign == "contains" else either)
+        else:
+            tests[sign] = typed(value)
+    return where
+
+
+def _where(_: object, __: object, texts: tuple[str, ...]) -> list[dict[str, Any]] | None:
+    alternatives: list[list[str]] = [[]]
+    for text in texts:
+        if text == "or":
+            alternatives.append([])
+        else:
+            alternatives[-1].append(text)
+    return [_conditions(each) for each in alternatives] if texts else None
+
+
+folder_option = click.option(
+    "--folder", multiple=True, metavar="FOLDER", help="Absolute, or within a folder that was added."
+)
+taken_option = click.option(
+    "--taken", type=_period, metavar="WHEN", help="2024, 'last summer', 2024-06..2024-08 or 2020.."
+)
+where_option = click.option(
+    "--where",
+    multiple=True,
+    callback=_where,
+    metavar="CONDITION",
+    help="album=Rome, 'rating>=4', or name~=shoe for text within. Repeat it: values of one field "
+    "are alternatives, and so are the conditions on each side of '--where or'.",
+)
+id_option = click.option("--id", "ids", multiple=True, metavar="ID", help="This photo. Repeatable.")
+
+
+def filter_options(command: Command) -> Command:
+    return id_option(folder_option(taken_option(where_option(command))))
+
+
+def assignment(text: str, example: str = "album=Rome") -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals or not name:
+        raise click.BadParameter(f"{text!r} is not like {example}.")
+    return name, typed(value)
 
 
 def with_collection(command: Command) -> Command:

@@ -3,6 +3,8 @@
 import json
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,15 @@ def print_terminated(name: Path | str) -> None:
         row(name)
     else:
         sys.stdout.buffer.write(os.fsencode(name) + b"\0")
+
+
+@contextmanager
+def if_interrupted(advice: str = "Run the same command to finish.") -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(advice)
+        raise
 
 
 def counted(count: int, noun: str) -> str:

@@ -18,12 +18,13 @@ from mmsearch.arguments import (
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.collection import editing, inventory, listing, writing
 from mmsearch.collection.indexes import Indexes
+from mmsearch.collection.inventory import Summary
 from mmsearch.collection.model_choice import ModelChoice
 from mmsearch.errors import CollectionError
 from mmsearch.filters.filter import parse_filter
 from mmsearch.filters.sorting import check_sort
 from mmsearch.ingest.destination import Destination
-from mmsearch.ingest.report import AddReport, Summary, Tally, tallying
+from mmsearch.ingest.report import AddReport, Tally, tallying
 from mmsearch.ranking.look_store import FILE_NAME, LookStore
 from mmsearch.results.hits import Hit, Hits, SentenceHit
 from mmsearch.search.options import Options, check_examples, check_options, check_query
@@ -105,12 +106,13 @@ class Collection:
         exclude: Paths | None = None,
         cluster: str | None = None,
         videos: bool | None = None,
-        ocr: bool | None = None,
+        ocr: bool | Texts | None = None,
     ) -> AddReport:
         """Add folders or files, or refresh them. Only what is new or edited is encoded.
 
-        `exclude` has shell patterns to pass over. `cluster` is "auto" or a Ray cluster's address.
-        `videos` adds videos too, and `ocr` reads the text in photos. A folder remembers both.
+        `exclude` has shell patterns to leave out. `cluster` is "auto" or a Ray cluster's address.
+        `videos` adds videos too, and `ocr` reads the text in photos, or names its languages.
+        A folder remembers `exclude`, `videos` and `ocr`.
 
         >>> photos.add("~/Pictures", exclude=["Screenshots", "*.gif"]).added
         """
@@ -205,34 +207,52 @@ class Collection:
         narrowing, order = parse_filter(folder, taken, where), check_sort(sort)
         return listing.get(self._catalog.view(), ids, paths, narrowing, order, page)
 
-    def update(self, fields: Rows, *, paths: Paths | None = None, ids: Ids | None = None) -> int:
+    def update(
+        self,
+        fields: Rows,
+        *,
+        paths: Paths | None = None,
+        ids: Ids | None = None,
+        folder: Paths | None = None,
+        taken: Any = None,
+        where: Where | None = None,
+    ) -> int:
         """Set your own fields on photos or whole folders; None unsets one. Returns how many.
 
         `fields` is one dict for all, or a list or a DataFrame with a row for each id or path.
+        The filters choose photos as they do for `remove`.
 
         >>> photos.update({"album": "Rome"}, paths="~/Pictures/2019")
         >>> photos.update([{"price": 1}, {"price": 2}], ids=hits[:2])
         """
-        return editing.update(self._editable(), fields, paths, ids)
+        narrowing = editing.strict_filter(folder, taken, where)
+        return editing.update(self._editable(), fields, paths, ids, narrowing)
 
     def remove(
-        self, *, paths: Paths | None = None, ids: Ids | None = None, where: Where | None = None
+        self,
+        *,
+        paths: Paths | None = None,
+        ids: Ids | None = None,
+        folder: Paths | None = None,
+        taken: Any = None,
+        where: Where | None = None,
     ) -> int:
         """Forget photos or whole folders. No file is touched. Returns how many there were.
 
-        `where` chooses among all photos, or among those that `paths` and `ids` name.
+        The filters choose among all photos, or among those that `paths` and `ids` name.
 
         >>> photos.remove(ids=["sku-1"])
-        >>> photos.remove(where={"width": {"<": 100}})
+        >>> photos.remove(taken="2019", where={"width": {"<": 100}})
         """
-        removed = editing.remove(self._editable(), paths, ids, where)
+        narrowing = editing.strict_filter(folder, taken, where)
+        removed = editing.remove(self._editable(), paths, ids, narrowing)
         self._indexes.update()
         return removed
 
     def prune(self) -> int:
-        """Forget the photos that `add` found missing, but not offline ones. Returns how many.
+        """Forget the photos that `add` found missing or hidden, but not offline ones.
 
-        >>> photos.prune()
+        >>> forgotten = photos.prune()
         """
         return editing.prune(self._editable())
 
@@ -249,6 +269,7 @@ class Collection:
         without: Texts | None = None,
         effort: Effort = "standard",
         rerank: Depth = None,
+        text_weight: float | None = None,
         folder: Paths | None = None,
         taken: Any = None,
         where: Where | None = None,
@@ -279,6 +300,7 @@ class Collection:
             min_confidence=min_confidence,
             sort=sort,
             pixels_only=pixels_only,
+            text_weight=text_weight,
         )
         like, unlike = check_examples(like), check_examples(unlike)
         sentences = check_query(query, image, like, vector, min_confidence)
@@ -298,6 +320,7 @@ class Collection:
         without: Texts | None = None,
         effort: Effort = "standard",
         rerank: Depth = None,
+        text_weight: float | None = None,
         folder: Paths | None = None,
         taken: Any = None,
         where: Where | None = None,
@@ -322,6 +345,7 @@ class Collection:
             min_confidence=min_confidence,
             sort=sort,
             pixels_only=pixels_only,
+            text_weight=text_weight,
         )
         sentences = check_sentences(queries)
         examples = examples_of(self._catalog.view(), self._model.scorer())
@@ -366,7 +390,14 @@ class Collection:
         return search_sentences(view, self._model.scorer(), searcher, image, options, self._looks)
 
     def duplicates(
-        self, *, similarity: float = DUPLICATE_SIMILARITY, bursts: bool | None = None
+        self,
+        *,
+        similarity: float = DUPLICATE_SIMILARITY,
+        bursts: bool | None = None,
+        folder: Paths | None = None,
+        taken: Any = None,
+        where: Where | None = None,
+        ids: Ids | None = None,
     ) -> "list[Duplicates]":
         """Groups of copies, found by a cosine of `similarity` and confirmed by their pixels.
 
@@ -376,7 +407,8 @@ class Collection:
         """
         from mmsearch.collection.duplicates import find_duplicates
 
-        return find_duplicates(self._catalog.view(), similarity, bursts)
+        narrowing, view = parse_filter(folder, taken, where, ids), self._catalog.view()
+        return find_duplicates(view, narrowing.allowed(view), similarity, bursts)
 
     def to_pandas(self) -> "pd.DataFrame":
         """The catalogue: each photo's id, path, state and metadata, missing photos included.
@@ -393,19 +425,31 @@ class Collection:
         return inventory.summarise(self._catalog.view(), self._catalog.folder)
 
     def explain(
-        self, query: str, hit: Id, *, pixels_only: bool = False, effort: Effort = "standard"
+        self,
+        query: str,
+        hit: Id,
+        *,
+        like: Ids | None = None,
+        unlike: Ids | None = None,
+        without: Texts | None = None,
+        effort: Effort = "standard",
+        text_weight: float | None = None,
+        folder: Paths | None = None,
+        taken: Any = None,
+        where: Where | None = None,
+        ids: Ids | None = None,
+        pixels_only: bool = False,
     ) -> "Explanation":
-        """Why a photo scores as it does: how the query was read, what matched, and each term.
+        """Why a photo scores as it does in the `search` with these options.
 
         >>> photos.explain("a dog in a lake", photos.search("a dog in a lake")[0])
         """
-        [sentence] = check_sentences([query])
-        from mmsearch.search.explain import explain
-
-        view, searcher = self._catalog.view(), self._indexes.searcher()
-        return explain(
-            view, self._model.scorer(), searcher, sentence, hit, pixels_only, effort, self._looks
-        )
+        [sentence], narrowing = check_sentences([query]), parse_filter(folder, taken, where, ids)
+        asked = {"without": without, "pixels_only": pixels_only, "text_weight": text_weight}
+        options = check_options(1, 0, effort, None, filter=narrowing, **asked)
+        like, unlike = check_examples(like), check_examples(unlike)
+        examples = examples_of(self._catalog.view(), self._model.scorer(), None, like, unlike)
+        return self._search(options).explain(sentence, hit, examples)
 
     def browse(self, query: str = "", *, k: int = 24) -> Any:
         """A live search box for a notebook. Needs the `notebook` extra.
@@ -444,7 +488,7 @@ class Collection:
         from mmsearch.search.photos import Search
 
         return Search(
-            self._catalog.view, self._model.scorer(), self._indexes.searcher(), options, self._looks
+            self._catalog, self._model.scorer(), self._indexes.searcher(), options, self._looks
         )
 
     def _destination(self) -> Destination:

@@ -21,6 +21,7 @@ from mmsearch.catalog.view import CatalogView
 from mmsearch.collection.clusters import ROUNDING, cluster
 from mmsearch.collection.listing import as_hits, read_present
 from mmsearch.errors import InputError, PhotoError
+from mmsearch.filters.sets import every_photo
 from mmsearch.photos import likeness
 from mmsearch.photos.source import ImageSource, as_shown
 from mmsearch.results.hits import Hit, Hits
@@ -72,12 +73,14 @@ class _Group:
     source: ImageSource | None = None  # the first one's file
 
 
-def find_duplicates(view: CatalogView, similarity: Any, bursts: bool | None) -> list[Duplicates]:
+def find_duplicates(
+    view: CatalogView, allowed: np.ndarray | None, similarity: Any, bursts: bool | None
+) -> list[Duplicates]:
     if not (isinstance(similarity, Real) and 0 < float(similarity) <= 1):
         raise InputError(f"similarity must be above 0 and at most 1, not {similarity!r:.80}.")
     similarity = float(similarity)
     bursts = similarity < DUPLICATE_SIMILARITY if bursts is None else bursts
-    proposed = _near(view, photos.present_numbers(view.database), similarity)
+    proposed = _near(view, every_photo(view) if allowed is None else allowed, similarity)
     found = []
     with progress_bar("Confirming", total=sum(map(len, proposed)), unit="photo") as bar:
         for numbers in proposed:

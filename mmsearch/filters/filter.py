@@ -10,17 +10,18 @@ import numpy as np
 
 from mmsearch.arguments import as_list, as_user_path, warn
 from mmsearch.catalog import fields, photos
-from mmsearch.catalog.database import joined
-from mmsearch.catalog.dates import Moment, parse_moment
 from mmsearch.catalog.folders import in_folders
-from mmsearch.catalog.keys import TEXT, Key, period_key
+from mmsearch.catalog.keys import KeyRange
 from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
-from mmsearch.filters.sets import absent_photos, among, distinct, in_all, without
-from mmsearch.filters.where import Condition, Doubt, parse_where, passing
+from mmsearch.filters.dates import as_range, no_date, range_between, ranges_of
+from mmsearch.filters.periods import Period
+from mmsearch.filters.sets import absent_photos, among, in_all, without
+from mmsearch.filters.where import Doubt, FieldTest, parse_where, passing
+from mmsearch.index.part_ids import distinct
 from mmsearch.results.ids import check_ids
 
-Period = list[tuple[str, Key]]
+TYPED_FOLDERS = 20
 
 
 class Selection(NamedTuple):
@@ -36,8 +37,8 @@ class Selection(NamedTuple):
 @dataclass(frozen=True)
 class Filter:
     folders: list[Path] | None
-    period: Period
-    where: list[list[Condition]] | None
+    taken: list[KeyRange]
+    where: list[list[FieldTest]] | None
     ids: list[str] | None
 
     def allowed(self, view: CatalogView) -> np.ndarray | None:
@@ -57,7 +58,7 @@ class Filter:
         return numbers
 
     def select(self, view: CatalogView) -> Selection:
-        key = ("filter", repr((self.folders, self.period, self.where)))
+        key = ("filter", repr((self.folders, self.taken, self.where)), date.today())
         numbers, doubts, undated = view.remembered(key, lambda: self._select(view))
         if self.ids is not None:  # these differ from call to call, so they are not remembered
             held = photos.numbers_of(view.database, self.ids)
@@ -71,35 +72,45 @@ class Filter:
         sets, undated = [], None
         if self.folders is not None:
             sets.append(distinct(in_folders(view.database, view.roots, self.folders)))
+            doubts += _empty_folders(view, self.folders, sets[0])
         if self.where is not None:
             sets.append(passing(view, self.where, doubts))
-        if self.period:
+        if self.taken:
             undated = in_all([_undated(view), *sets])
-            sets.append(distinct(fields.compared(view.database, "taken", self.period)))
+            sets.append(distinct(fields.within(view.database, "taken", self.taken)))
         return Selection(in_all(sets) if sets else None, doubts, undated)
 
 
 def parse_filter(folder: Any, taken: Any, where: Any, ids: Any = None) -> Filter:
-    conditions = None if where is None else parse_where(where)
+    tests = None if where is None else parse_where(where)
     return Filter(
         None if folder is None else [as_user_path(each, "folder=") for each in as_list(folder)],
-        [] if taken is None else _period(taken),
-        None if conditions == [[]] else conditions,
+        [] if taken is None else _parse_taken(taken),
+        None if tests == [[]] else tests,
         None if ids is None else check_ids(ids),
     )
 
 
-def taken_between(view: CatalogView, first: Any, last: Any) -> np.ndarray:
-    """The photos of a period, in order, with no word about undated ones. Both ends count."""
-    period = _period((first, last))
+def taken_in(view: CatalogView, periods: Sequence[Period]) -> np.ndarray:
+    """The photos of any of these periods, in order, with no word about undated ones."""
     return view.remembered(
-        ("taken", *period), lambda: distinct(fields.compared(view.database, "taken", period))
+        ("taken", *periods),
+        lambda: distinct(fields.within(view.database, "taken", list(map(as_range, periods)))),
     )
 
 
-def taken_in(view: CatalogView, periods: Sequence[tuple[date, date]]) -> np.ndarray:
-    """The photos of any of these periods, in order, with no word about undated ones."""
-    return distinct(joined(taken_between(view, *period) for period in periods))
+def _empty_folders(view: CatalogView, folders: list[Path], found: np.ndarray) -> list[Doubt]:
+    """A folder without photos is probably mistyped. A long list was not typed."""
+    if not view.revision.photo_count or (len(found) and not 1 < len(folders) <= TYPED_FOLDERS):
+        return []
+    return [
+        Doubt(
+            f"The collection has no photo in the folder {str(folder)!r}. Give an absolute path, or "
+            "one within a folder that was added."
+        )
+        for folder in folders[:TYPED_FOLDERS]
+        if not len(in_folders(view.database, view.roots, [folder]))
+    ]
 
 
 def _undated(view: CatalogView) -> np.ndarray:
@@ -108,28 +119,23 @@ def _undated(view: CatalogView) -> np.ndarray:
     )
 
 
-def _period(taken: Any) -> Period:
-    """Both ends count, to the precision typed. One date is both ends."""
-    ends = taken if isinstance(taken, tuple | list) else (taken, taken)
-    moments = [end if end is None else parse_moment(end) for end in ends]
-    if len(ends) != 2 or moments.count(None) != sum(end is None for end in ends):
+def _parse_taken(taken: Any) -> list[KeyRange]:
+    """A date, or a pair of which both ends count. Empty if both ends are open."""
+    if not isinstance(taken, tuple | list):
+        if ranges := ranges_of(taken):
+            return ranges
+        raise no_date("taken=", taken)
+    if len(taken) != 2:
         raise InputError(
-            "taken= takes a date such as '2024-06-30' or 'June 2024', or a pair of them with None "
-            f"for an open end, such as ('2024-06', '2024-08-31'), not {taken!r:.80}."
+            "taken= takes a date, or a pair of them with None for an open end, such as "
+            f"('2024-06', '2024-08-31'), not {taken!r:.80}."
         )
-    first, last = moments
-    if first is None and last is None:
-        return []
-    start = period_key(_to_the_second(first)) if first else Key(TEXT)
-    end = period_key(_to_the_second(last), b"\xff") if last else Key(TEXT + b"\xff")
-    if first and last and _in_one_zone(start, end) > _in_one_zone(end, start):
-        raise InputError(f"taken= ends ({ends[1]}) before it starts ({ends[0]}). Swap the two.")
-    return [(">=", start), ("<", end)]
-
-
-def _to_the_second(moment: Moment) -> Moment:
-    return moment._replace(length=min(moment.length, len("2024-06-30T14:03:59")))
-
-
-def _in_one_zone(key: Key, other: Key) -> bytes:
-    return key.sortable if other.clock else key.clock or key.sortable
+    bounds = {sign: end for sign, end in zip((">=", "<="), taken, strict=True) if end is not None}
+    start, end = range_between(bounds, "taken=")
+    by_instant = start.clock and end.clock
+    first, last = (
+        key.sortable if by_instant else key.clock or key.sortable for key in (start, end)
+    )
+    if first >= last:
+        raise InputError(f"taken= ends ({taken[1]}) before it starts ({taken[0]}). Swap the two.")
+    return [(start, end)] if bounds else []

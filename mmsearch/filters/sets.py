@@ -7,12 +7,7 @@ import numpy as np
 
 from mmsearch.catalog import photos
 from mmsearch.catalog.view import CatalogView
-
-
-def distinct(numbers: np.ndarray) -> np.ndarray:
-    """np.unique, which hashes integers, is many times slower on a million of them."""
-    ordered = np.sort(numbers)
-    return ordered[np.diff(ordered, prepend=-1) != 0]
+from mmsearch.index.part_ids import distinct as distinct
 
 
 def in_all(sets: Iterable[np.ndarray]) -> np.ndarray:

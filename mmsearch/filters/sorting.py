@@ -15,6 +15,8 @@ from mmsearch.filters.where import unknown_field
 class Described(Protocol):
     @property
     def metadata(self) -> dict[str, Any]: ...
+    @property
+    def added(self) -> str | None: ...
 
 
 Item = TypeVar("Item", bound=Described)
@@ -27,19 +29,27 @@ class Sort:
 
     def order(self, items: Iterable[Item]) -> list[Item]:
         """Those with equal values stay in the order given. A list counts as its foremost item."""
-        keyed = [(self._key(item.metadata.get(self.field)), item) for item in items]
+        keyed = [(self._key(field_of(item, self.field)), item) for item in items]
         having = [pair for pair in keyed if pair[0]]
         having.sort(key=lambda pair: pair[0], reverse=self.descending)
         return [item for _, item in having] + [item for key, item in keyed if not key]
 
     def warn_if_unknown(self, view: CatalogView) -> None:
-        if view.revision.photo_count and not fields.has_values(view.database, self.field):
-            warn(f"sort= has nothing to sort by. {unknown_field(view, self.field)[0]}")
+        warn_if_unknown(view, self.field, "sort")
 
     def _key(self, value: Any) -> bytes:
         items = value if isinstance(value, list) else [value]
         keys = (field_key(self.field, each).sortable for each in items if isinstance(each, Scalar))
         return (max if self.descending else min)(filter(fields.is_sortable, keys), default=b"")
+
+
+def field_of(item: Described, name: str) -> Any:
+    return item.metadata.get(name, item.added if name == "added" else None)
+
+
+def warn_if_unknown(view: CatalogView, field: str, verb: str) -> None:
+    if view.revision.photo_count and not fields.has_values(view.database, field):
+        warn(f"There is nothing to {verb} by. {unknown_field(view, field)[0]}")
 
 
 def check_sort(sort: Any) -> Sort | None:

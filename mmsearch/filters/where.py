@@ -11,12 +11,14 @@ import numpy as np
 from mmsearch.arguments import warn
 from mmsearch.catalog import fields, keys, photos
 from mmsearch.catalog.database import CHUNK, joined
-from mmsearch.catalog.dates import parse_moment
-from mmsearch.catalog.keys import Key, Scalar
+from mmsearch.catalog.dates import AmbiguousDate
+from mmsearch.catalog.keys import Scalar
 from mmsearch.catalog.values import is_one_row, plain
 from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
-from mmsearch.filters.sets import distinct, every_photo, in_all, without
+from mmsearch.filters import dates
+from mmsearch.filters.sets import every_photo, in_all, without
+from mmsearch.index.part_ids import distinct
 from mmsearch.runtime.iteration import chunks
 
 EQUAL, UNEQUAL = ("==", "in"), ("!=", "not in")
@@ -25,7 +27,7 @@ TYPES = {keys.NUMBER: "numbers", keys.TEXT: "text", keys.BOOLEAN: "true or false
 
 
 @dataclass(frozen=True)
-class Condition:
+class FieldTest:
     """One field, tested against some values: each with its sign if they are compared."""
 
     name: str
@@ -38,10 +40,10 @@ class Doubt:
     """Why a condition probably does not say what was meant."""
 
     message: str
-    is_likely: bool = True
+    is_likely: bool = True  # or else it is too slight for a warning, and only `remove` heeds it
 
 
-def parse_where(where: Any) -> list[list[Condition]]:
+def parse_where(where: Any) -> list[list[FieldTest]]:
     """Alternatives, each of which is conditions that must all hold."""
     alternatives = where if isinstance(where, list | tuple) else [where]
     if not all(map(is_one_row, alternatives)):
@@ -57,12 +59,12 @@ def parse_where(where: Any) -> list[list[Condition]]:
                 f"write {{'>=': {low}, '<=': {high}}}; for just those two, a list."
             )
     return [
-        [condition for item in plain(dict(each)).items() for condition in _conditions(*item)]
+        [test for item in plain(dict(each)).items() for test in _tests(*item)]
         for each in alternatives
     ]
 
 
-def passing(view: CatalogView, where: list[list[Condition]], doubts: list[Doubt]) -> np.ndarray:
+def passing(view: CatalogView, where: list[list[FieldTest]], doubts: list[Doubt]) -> np.ndarray:
     """In order. Adds to `doubts`."""
     found = [
         in_all(_meeting(view, each, doubts) for each in group) if group else every_photo(view)
@@ -84,7 +86,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _conditions(name: str, wanted: Any) -> Iterator[Condition]:
+def _tests(name: str, wanted: Any) -> Iterator[FieldTest]:
     tests = wanted if isinstance(wanted, dict) else {"==": wanted}
     if not tests or not tests.keys() <= set(OPERATORS):
         raise InputError(
@@ -100,33 +102,57 @@ def _conditions(name: str, wanted: Any) -> Iterator[Condition]:
                 f"where= cannot test {name!r} {sign} {given!r:.80}. Use text or numbers."
             )
         if not comparing:
-            yield Condition(name, (sign,), values)
+            yield FieldTest(name, (sign,), values)
         elif name == "taken":
-            parse_moment(given)  # refuses an ambiguous one
+            dates.range_between({sign: given}, "The field 'taken'")  # refuses what is no date
     if bounds := {sign: given for sign, given in tests.items() if sign in fields.COMPARISONS}:
-        yield Condition(name, tuple(bounds), list(bounds.values()))
+        yield FieldTest(name, tuple(bounds), list(bounds.values()))
 
 
-def _meeting(view: CatalogView, condition: Condition, doubts: list[Doubt]) -> np.ndarray:
-    database, name, sign = view.database, condition.name, condition.signs[0]
-    values = [each for each in condition.values if each is not None]
-    if sign in fields.COMPARISONS:
-        bounds = zip(condition.signs, (_bound(name, value) for value in values), strict=True)
-        found = fields.compared(database, name, list(bounds))
-    elif sign == "contains":
+def _meeting(view: CatalogView, test: FieldTest, doubts: list[Doubt]) -> np.ndarray:
+    database, name, sign = view.database, test.name, test.signs[0]
+    values = [each for each in test.values if each is not None]
+    is_date = bool(values) and sign != "contains" and dates.holds_dates(view, name)
+    if sign == "contains":
         found = _containing(view, name, values)
+    elif sign not in fields.COMPARISONS:
+        found = (
+            _on_dates(view, name, values) if is_date else fields.with_any(database, name, values)
+        )
+    elif is_date:
+        bounds = dict(zip(test.signs, values, strict=True))
+        found = dates.dated_in(view, name, [dates.range_between(bounds, f"The field {name!r}")])
     else:
-        found = fields.with_any(database, name, values)
-    if not len(found) and view.revision.photo_count:
-        doubts += _doubts(view, condition, values)
-    if None in condition.values:
+        ends = [keys.field_key(name, value) for value in values]
+        found = fields.compared(database, name, list(zip(test.signs, ends, strict=True)))
+    if not len(found) and view.revision.photo_count and not is_date:
+        doubts += _doubts(view, test, values)
+    elif not len(found) and is_date and sign in UNEQUAL and dates.holds_words(view, name):
+        doubts.append(Doubt(f"No photo has {values[0]!r:.80} in {name!r}, so all pass.", False))
+    if (sign in UNEQUAL and not test.values) or (sign == "contains" and "" in values):
+        doubts.append(Doubt(f"An empty value for {name!r} {sign} passes every photo.", False))
+    if None in test.values:
         found = joined([found, without(every_photo(view), fields.with_field(database, name))])
     return without(every_photo(view), found) if sign in UNEQUAL else distinct(found)
 
 
-def _bound(name: str, value: Scalar) -> Key:
-    key = keys.field_key(name, value)
-    return Key(keys.key_of(value)) if key.sortable.startswith(keys.NO_DATE) else key
+def _on_dates(view: CatalogView, name: str, values: list[Scalar]) -> np.ndarray:
+    """Each value is a period, unless it is one of the words that the field holds beside dates."""
+    found, ranges, has_words = [], [], dates.holds_words(view, name)
+    for value in values:
+        try:
+            periods, refusal = dates.ranges_of(value), dates.no_date(f"The field {name!r}", value)
+        except AmbiguousDate as error:
+            periods, refusal = [], error
+        if (has_words or not periods) and len(
+            same := fields.with_any(view.database, name, [value])
+        ):
+            found.append(same)
+        elif periods or has_words:
+            ranges += periods
+        else:
+            raise refusal
+    return joined([*found, dates.dated_in(view, name, ranges)])
 
 
 def _containing(view: CatalogView, name: str, values: list[Scalar]) -> np.ndarray:
@@ -154,21 +180,35 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text.casefold())
 
 
-def _doubts(view: CatalogView, condition: Condition, values: list[Scalar]) -> list[Doubt]:
-    database, name = view.database, condition.name
+def _doubts(view: CatalogView, test: FieldTest, values: list[Scalar]) -> list[Doubt]:
+    """About a test that no value met. Refuses a bound that cannot be compared with its field."""
+    database, name, sign = view.database, test.name, test.signs[0]
     if not fields.has_values(database, name):
         message, is_close = unknown_field(view, name)
         return [Doubt(message, is_close or bool(values))]  # None may well ask for a new field
-    examples = {_bound(name, value).sortable[:1]: value for value in values}
+    examples = {keys.key_of(value)[:1]: value for value in values}
     foreign = [tag for tag in examples if not fields.has_values(database, name, tag)]
     # A list may offer 123 and "123", of which one is enough.
-    if not foreign or (len(foreign) < len(examples) and len(condition.signs) == 1):
-        return []
+    if not foreign or (len(foreign) < len(examples) and len(test.signs) == 1):
+        return _misspelt(view, name, examples.get(keys.TEXT)) if sign in UNEQUAL else []
     held = [kind for tag, kind in TYPES.items() if fields.has_values(database, name, tag)]
-    return [
-        Doubt(
-            f"The field {name!r} holds {' and '.join(held) or 'values of another kind'}, and "
-            f"{examples[foreign[0]]!r:.80} matches only {TYPES[foreign[0]]}. Give a value of the "
-            "field's type."
-        )
-    ]
+    message = (
+        f"The field {name!r} holds {' and '.join(held) or 'values of another kind'}, and "
+        f"{examples[foreign[0]]!r:.80} matches only {TYPES[foreign[0]]}. Give a value of the "
+        "field's type."
+    )
+    if sign in fields.COMPARISONS:
+        raise InputError(message)
+    return [Doubt(message)]
+
+
+def _misspelt(view: CatalogView, name: str, spared: Any) -> list[Doubt]:
+    """A slip in the value of `!=` lets every photo pass."""
+    if not isinstance(spared, str):
+        return []
+    starts = ("", spared[:1].lower(), spared[:1].upper(), spared[:3], spared[:3].title())
+    known = {_folded(each): each for each in fields.texts_from(view.database, name, starts, 200)}
+    close = get_close_matches(_folded(spared), known, 1, 0.75)
+    hint = f" Did you mean {known[close[0]]!r}?" if close else ""
+    message = f"No photo has {spared!r:.80} in {name!r}, so every photo passes.{hint}"
+    return [Doubt(message, False)] if close or not spared else []

@@ -2,20 +2,26 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, fields
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from mmsearch.errors import InputError
+
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
+
+    from mmsearch.results.copying import Copies
 
 Score = float | Any  # None only from `get`, and a search's hits should need no check for that
 SHOWN_IN_REPR = 20
 _SURROGATE = re.compile("[\ud800-\udfff]")
 NOT_COLUMNS = ("metadata", "terms", "matched")
-OPTIONAL_COLUMNS = ("seconds", "box")  # only where a hit has one, and a user's field keeps its name
+OPTIONAL_COLUMNS = ("seconds", "box", "added")  # where a hit has one; a user's field keeps its name
 Box = tuple[float, float, float, float]
 
 
@@ -38,6 +44,10 @@ class Hit:
     matched: dict[str, str] = field(default_factory=dict, hash=False)  # by field, what matched
     seconds: float | None = None  # how far into a video; None for a photo
     box: Box | None = None  # the thing's (left, top, right, bottom), in shares of the photo
+    added: str | None = field(default=None, compare=False)  # when it entered the collection
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_read_vectors": None}  # a connection stays with its process
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for `json.dumps`.
@@ -94,6 +104,11 @@ class Hits(Sequence[Found]):
         self._hits: list[Found] = list(hits)
         self._kind = kind
         self.reading = reading
+        self._read_vectors: Callable[[list[Any]], np.ndarray] | None  # tells an empty slice's width
+        self._read_vectors = vars(self._hits[0]).get("_read_vectors") if self._hits else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_read_vectors": None}
 
     def __len__(self) -> int:
         return len(self._hits)
@@ -104,7 +119,9 @@ class Hits(Sequence[Found]):
     def __getitem__(self, place: slice) -> "Hits[Found]": ...
     def __getitem__(self, place: int | slice) -> "Found | Hits[Found]":
         if isinstance(place, slice):
-            return Hits(self._hits[place], self._kind, reading=self.reading)
+            part = Hits(self._hits[place], self._kind, reading=self.reading)
+            part._read_vectors = self._read_vectors
+            return part
         return self._hits[place]
 
     def __add__(self, other: Iterable[Found]) -> "Hits[Found]":
@@ -133,8 +150,8 @@ class Hits(Sequence[Found]):
     def _repr_html_(self) -> str | None:
         from mmsearch.display.grid import grid_html
 
-        photos: Any = self
-        return grid_html(photos) if self._kind is Hit else None
+        photos: Any = self._hits
+        return grid_html(photos, self.reading) if self._kind is Hit else None
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row a hit, with a column for each score and each field of the metadata.
@@ -151,14 +168,34 @@ class Hits(Sequence[Found]):
                 table[f"hit.{name}" if name in table else name] = values
         return table
 
-    def copy_to(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Copy the hits' files into a folder, and return the copies. No file is overwritten.
+    def vectors(self) -> "np.ndarray":
+        """Their vectors as `add_vectors` takes them, read from the collection now.
 
-        >>> photos.search("a dog", k=3).copy_to("album")
+        >>> photos.search("a dog").vectors().shape
+        """
+        import numpy as np
+
+        runs = groupby(self._hits, lambda hit: vars(hit).get("_read_vectors"))
+        blocks = []
+        for read, hits in runs if self._hits else [(self._read_vectors, [])]:
+            if read is None and self._hits:
+                raise InputError(
+                    "Only photos that came straight from a collection have vectors. For hits "
+                    "that were pickled, call photos.get(hits).vectors()."
+                )
+            blocks.append(read(list(hits)) if read else np.empty((0, 0), np.float32))
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+    def copy_to(self, folder: str | os.PathLike[str], *, link: bool = False) -> "Copies":
+        """Copy the hits' files into a folder, or `link` to them, and return the folder's files.
+
+        No file is overwritten, and none that the folder has is copied again. `new` counts the rest.
+
+        >>> photos.search("a dog", k=3).copy_to("album").new
         """
         from mmsearch.results.copying import copy_files
 
-        return copy_files([getattr(hit, "path", None) for hit in self], folder)
+        return copy_files([getattr(hit, "path", None) for hit in self], folder, link)
 
 
 def as_table(

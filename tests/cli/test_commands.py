@@ -128,7 +128,7 @@ def test_train_then_evaluate(cli, sample_photos, tmp_path, monkeypatch):
         ("search", 2, "Say what to look for"),
         ("search dog -k many", 2, "-k"),
         ("search dog -k 0", 1, "k must be"),
-        ("search dog --taken yesterday", 1, "yesterday"),
+        ("search dog --taken someday", 1, "someday"),
         ("search dog --where rating", 2, "album=Rome"),
         ("search dog --where a=1 --where a>2", 2, "clashes"),
         ("search dog --json -0", 2, "not both"),

@@ -1,12 +1,14 @@
 """Dates as users store them and ask for them."""
 
-from datetime import UTC, date, datetime
+import operator
+import random
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pytest
 
 from benchmarks.cheap_model import random_vectors
-from mmsearch.catalog.dates import parse_period
+from mmsearch.catalog.dates import parse_moment
 from mmsearch.errors import InputError
 from tests.collection.looking import ids
 
@@ -44,7 +46,7 @@ def test_periods_keep_the_precision_typed():
     typed |= {"sept 2024": "2024-09", "05/05/2024": "2024-05-05", "1.2.2024": "2024-02-01"}
     typed |= dict.fromkeys(["2024-13", "2024-13-01", "June", "15/06/24", "747", "", "12:30"])
     typed |= dict.fromkeys(["31/31/2024", "1718452800", "summer 2024", "2024 13", "0000"])
-    assert {text: parse_period(text) for text in typed} == typed
+    assert {text: getattr(parse_moment(text), "clock", None) for text in typed} == typed
 
 
 def test_every_spelling_of_a_day_is_that_day(photos):
@@ -106,3 +108,81 @@ def test_text_that_only_looks_like_a_date_stays_text(photos):
     for number, hit in enumerate(photos.get()):
         assert ids(photos.get(where={"sku": hit.metadata["sku"]})) == [str(number)]
     assert photos.get(where={"sku": "2024-06-15"}) == []
+
+
+SIGNS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le}
+SIGNS |= {">": operator.gt, ">=": operator.ge}
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"),
+    [("taken", "%Y-%m-%dT%H:%M:%S"), ("sold", "%Y-%m-%d %H:%M+02:00"), ("due", "%d %B %Y")],
+)
+def test_a_date_is_a_period_with_every_operator(photos, name, spelling):
+    generator = random.Random(0)
+    edges = [datetime(2019, month, 1) for month in (1, 7)] + [datetime(2020, 1, 1)]
+    times = [edge + timedelta(hours=hours) for edge in edges for hours in (-30, -1, 0, 12, 24)]
+    stored(photos, name, [time.strftime(spelling) for time in times])
+    for sign, compare in SIGNS.items():
+        for length in (4, 7, 10):
+            typed = generator.choice(times).isoformat()[:length]
+            passing = [n for n, t in enumerate(times) if compare(t.isoformat()[:length], typed)]
+            assert ids(photos.get(where={name: {sign: typed}})) == list(map(str, passing))
+    assert len(photos.get(where={name: [2018, "summer 2019"]})) == 7
+    assert len(photos.get(where={name: {"<": "last year"}})) == len(times)
+
+
+@pytest.mark.parametrize("name", ["taken", "sold", "added"])
+def test_what_is_no_date_is_refused_and_removes_nothing(photos, name):
+    stored(photos, name if name != "added" else "other", ["2010-01-01", "2021-05-05T10:00:00"])
+    for given in ("Juni 2019", "30.6.19", "01/02/2024", "", 7, True, 1.5e9):
+        for sign in SIGNS:
+            with pytest.raises(InputError, match="is no date|ambiguous"):
+                photos.remove(where={name: {sign: given}})
+    with pytest.raises(InputError, match="several years"):
+        photos.get(where={name: {"<": "June"}})
+    assert len(photos) == 2
+
+
+def test_words_beside_dates_lie_in_no_period(photos):
+    stored(photos, "album", ["2019-06-30", "2019", "2019 Rome", "unknown", "2020-01-01", ""])
+    for wanted, expected in [
+        ("2019", "1"),
+        ("June 2019", "0"),
+        ("unknown", "3"),
+        ("Paris", ""),
+        ({">": "2018"}, "014"),
+        ({"<": "2020"}, "01"),
+    ]:
+        assert "".join(ids(photos.get(where={"album": wanted}))) == expected
+    with pytest.raises(InputError, match="so all pass"):
+        photos.remove(where={"album": {"!=": "Juni 2019"}})
+
+
+def test_a_stored_year_passes_only_a_period_that_holds_all_of_it(photos):
+    stored(photos, "taken", ["2019", "2019-06", "2019-06-15"])
+    for wanted, expected in [
+        ({"<": "2019-01-01"}, ""),
+        ({"<": "2019-06-20"}, "2"),
+        ({"<=": "2019-06-30"}, "12"),
+        ({">=": "2019-01-01", "<=": "2019-12-31"}, "012"),
+        ("2019-01-01", ""),
+        ("June", "12"),
+    ]:
+        assert "".join(ids(photos.get(where={"taken": wanted}))) == expected
+
+
+def test_added_finds_what_is_new_and_gives_way_to_a_users_field(photos):
+    photos.add_vectors(random_vectors(1), ids=["old"])
+    between = datetime.now(UTC)
+    photos.add_vectors(
+        random_vectors(2), ids=["new", "own"], metadata=[None, {"added": "2001-01-01"}]
+    )
+    assert ids(photos.get(where={"added": {">": between}})) == ["new"]
+    assert ids(photos.get(where={"added": "past week"})) == ["old", "new"]
+    assert ids(photos.get(sort="-added")) == ids(photos.get(["old", "own", "new"], sort="-added"))
+    assert photos.to_pandas()["added"].tolist() == [
+        *(hit.added for hit in photos.get(k=2)),
+        "2001-01-01",
+    ]
+    assert photos.get().to_pandas()["added"][2] == "2001-01-01"

@@ -49,3 +49,20 @@ def test_a_file_in_place_of_the_folder_is_refused(tmp_path):
     photo = written(tmp_path / "a.jpg", "a")
     with pytest.raises(InputError, match="Name a folder"):
         hits_of(photo).copy_to(photo)
+
+
+@pytest.mark.parametrize("link", [False, True])
+def test_an_album_within_the_library_does_not_grow(tmp_path, link):
+    written(tmp_path / "a/x.jpg", "1"), written(tmp_path / "b/x.jpg", "2")
+    written(tmp_path / "b/renamed.jpg", "1")
+    for new in (2, 0, 0):
+        copies = hits_of(*sorted(tmp_path.rglob("*.jpg"))).copy_to(tmp_path / "album", link=link)
+        assert (len(copies), copies.new) == (2, new)
+        assert contents(tmp_path / "album") == {"x.jpg": "1", "x (2).jpg": "2"}
+        assert all(path.is_symlink() == link for path in copies)
+
+
+def test_a_link_is_no_copy(tmp_path):
+    hits = hits_of(written(tmp_path / "a/x.jpg", "x"))
+    hits.copy_to(tmp_path / "album", link=True)
+    assert [path.is_symlink() for path in hits.copy_to(tmp_path / "album")] == [False]
