@@ -1,24 +1,26 @@
 """The catalogue: a collection's single source of truth."""
 
 import secrets
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from sqlalchemy import Connection, insert, select, text
+from sqlalchemy import Connection, insert, select, text, update
 
 from mmsearch.catalog import database as databases
 from mmsearch.catalog import tables
-from mmsearch.catalog.locks import FairLock
 from mmsearch.catalog.records import Revision
 from mmsearch.catalog.sqlite import SqliteDatabase
 from mmsearch.catalog.view import CatalogView
 from mmsearch.catalog.writer import NUMBER, Writer
 from mmsearch.errors import CollectionError
+from mmsearch.runtime import forks
 
+CLONING = "clone.partial"  # in the folder of a clone, until it is whole
 _head = select(tables.head)
 
 
@@ -26,14 +28,15 @@ class Catalog:
     """Safe to share between threads. Making one touches nothing."""
 
     def __init__(self, folder: Path, address: object = None) -> None:
-        self.folder = folder
+        self.folder, self.address = folder, address  # which is safe to pickle
         self.database: databases.Database
         if address is None:
             self.database = SqliteDatabase(folder)
         else:
-            from mmsearch.catalog.postgres import PostgresDatabase
+            from mmsearch.catalog.postgres import Address, PostgresDatabase
 
-            self.database = PostgresDatabase(address, folder.name)
+            self.address = address if isinstance(address, Address) else Address(address)
+            self.database = PostgresDatabase(self.address, folder)
         self.last_uuid: str | None = None  # as last seen; None where there was no catalogue
         self._opened = False
         self._view: CatalogView | None = None
@@ -62,6 +65,7 @@ class Catalog:
             photo_count=0,
             model=model,
             unsound_contents=b"",
+            folder=self.database.folder,
         )
 
         def fill(connection: Connection) -> None:
@@ -72,6 +76,7 @@ class Catalog:
         with self.writer_lock():
             if not self.exists():
                 self.database.create(fill)
+                self.require()
 
     def revision(self) -> Revision:
         """The latest, of a catalogue that must exist."""
@@ -93,29 +98,56 @@ class Catalog:
             view = self._view = CatalogView(self.database, revision)
         return view
 
+    @contextmanager
+    def snapshot(self) -> Iterator[CatalogView]:
+        """A view whose reads in this thread all see one state. Keep it short: writers may wait."""
+        self.require()
+        with self.database.frozen():
+            yield self.view()
+
     def changed(
-        self, kind: Literal["photos", "sentences", "erased"], revision: int, token: str
+        self,
+        kind: Literal["photos", "sentences", "erased"],
+        revision: int,
+        token: str | None = None,
     ) -> np.ndarray | None:
-        """The ids that came, went or got another vector since then; None if that is not known.
+        """The ids that came, went or got another vector since then; None if it never was.
 
         "erased" has the photos and sentences whose earlier vector must no longer be kept anywhere.
         """
         log = tables.revisions.c
         then = select(log.token).where(log.revision == revision)
-        if [tuple(row) for row in self.database.rows(then)] != [(token,)]:
+        if token is not None and [tuple(row) for row in self.database.rows(then)] != [(token,)]:
             return None
-        logged = [
-            ids for (ids,) in self.database.rows(select(log[kind]).where(log.revision > revision))
-        ]
-        return None if None in logged else np.unique(np.frombuffer(b"".join(logged), NUMBER))
+        rows = self.database.rows(select(log[kind]).where(log.revision > revision))
+        return np.unique(np.frombuffer(b"".join(row[0] or b"" for row in rows), NUMBER))
+
+    def drop_replaced(self) -> None:
+        """The contents that photos had before. An `add` at work may need them, and drops them."""
+        if self.database.rows(select(tables.replaced).limit(1)):
+            with ExitStack() as held:
+                try:
+                    held.enter_context(self._refreshers.held(0))
+                except databases.BusyError:
+                    return
+                held.enter_context(self.write()).drop_unused_contents()
+
+    def vacuum_once(self) -> None:
+        """If an earlier release, which left deleted rows in the file, has written to it."""
+        first = tables.revisions.c.revision == 0, tables.revisions.c.erased.is_(None)
+        if self.database.rows(select(tables.revisions.c.revision).where(*first)):
+            with self.writer_lock():
+                self.database.vacuum()
+                with self.database.transaction() as connection:
+                    connection.execute(update(tables.revisions).where(*first).values(erased=b""))
 
     def writer_lock(self) -> AbstractContextManager[None]:
         """Be the only writer. Whoever is waiting gets a turn before the same thread's next."""
-        return self._writers.held()
+        return self._writers.held(databases.WAIT_SECONDS)
 
     def refresh_lock(self) -> AbstractContextManager[None]:
         """Be the only one who adds files. Take it before the writer's lock, never inside it."""
-        return self._refreshers.held()
+        return self._refreshers.held(databases.WAIT_SECONDS)
 
     @contextmanager
     def write(self) -> Iterator[Writer]:
@@ -125,7 +157,43 @@ class Catalog:
             with self.database.transaction() as connection:
                 writer = Writer(self.database, connection)
                 yield writer
+                if self.database.folder and not writer.revision.folder:  # it is from format 2
+                    writer.set_head(folder=self.database.folder)
                 writer.finish()
+
+    def copy_to(self, draft: "Catalog") -> None:
+        """One revision, in place of a SQLite catalogue that nobody else uses."""
+        if isinstance(self.database, SqliteDatabase):
+            with ExitStack() as held:
+                # A writer that waited inside SQLite would hold up searches too.
+                with suppress(databases.ReadOnlyError):
+                    held.enter_context(self.writer_lock())
+                self.database.copy_to(draft.folder / databases.SQLITE_FILE)
+        else:
+            self._copy_rows(draft.database)
+
+    def move_to(self, target: "Catalog") -> None:
+        """Make this draft the catalogue of `target`, all at once."""
+        with self.database.transaction() as connection:
+            connection.execute(update(tables.head).values(folder=target.database.folder))
+        self.close()
+        with target.writer_lock():
+            if isinstance(target.database, SqliteDatabase):
+                target.database.take(self.folder / databases.SQLITE_FILE)
+            else:
+                self._copy_rows(target.database)
+                self.close()
+
+    def _copy_rows(self, target: databases.Database) -> None:
+        def fill(connection: Connection) -> None:
+            _upgrade(connection)
+            for table in tables.schema.sorted_tables:
+                every_row = select(table).execution_options(yield_per=databases.CHUNK)
+                for rows in source.execute(every_row).partitions():
+                    target.insert(connection, table, list(map(tuple, rows)))
+
+        with self.database.frozen(), self.database.connect() as source:
+            target.create(fill)
 
     def close(self) -> None:
         self.database.close()
@@ -138,6 +206,11 @@ class Catalog:
             self._opened = False
         if not self.database.exists():
             self.last_uuid = None
+            if (self.folder / CLONING).exists():
+                raise CollectionError(
+                    f"{self.folder} is a clone that is not finished. Run the same clone again, "
+                    "which goes on where it stopped, or delete the folder."
+                )
             return None
         if self._format() < tables.FORMAT:
             try:
@@ -146,6 +219,7 @@ class Catalog:
             except databases.ReadOnlyError:
                 self.database.read_from_copy(_upgrade)
         revision = self._read_head()
+        self.database.admit(revision)
         self._opened = True
         return revision
 
@@ -169,6 +243,45 @@ class Catalog:
                 "Upgrade mmsearch."
             )
         return int(version)
+
+
+class FairLock:
+    """A lock across threads, processes and machines. It may be nested.
+
+    Everybody passes through a queue of one place, so a waiter is served before the holder again.
+    """
+
+    def __init__(self, database: databases.Database, name: str) -> None:
+        self._database, self._name = database, name
+        self._queue, self._threads = forks.Lock(), forks.Lock()
+        self._holder: object = None
+
+    @contextmanager
+    def held(self, seconds: float) -> Iterator[None]:
+        if self._holder == forks.this_thread():
+            yield
+            return
+        deadline = time.monotonic() + seconds
+        with ExitStack() as held:
+            with self._taken(self._queue, deadline):
+                held.enter_context(self._taken(self._threads, deadline))
+            held.enter_context(self._database.lock(self._name, _left(deadline)))
+            try:
+                self._holder = forks.this_thread()
+                yield
+            finally:
+                self._holder = None
+
+    @contextmanager
+    def _taken(self, lock: forks.Lock, deadline: float) -> Iterator[None]:
+        with lock.within(_left(deadline)) as taken:
+            if not taken:
+                raise self._database.busy()
+            yield
+
+
+def _left(deadline: float) -> float:
+    return max(0, deadline - time.monotonic())
 
 
 def _upgrade(connection: Connection) -> None:

@@ -3,7 +3,7 @@
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError
 
+from mmsearch.catalog.records import Revision
 from mmsearch.errors import CollectionError
 from mmsearch.runtime import forks
 from mmsearch.runtime.iteration import chunks
 
+SQLITE_FILE, POSTGRES_FILE = "catalog.sqlite", "catalog.postgres"  # a collection's folder has one
 WAIT_SECONDS = 30.0  # for another writer
 CHUNK = 10_000  # rows in one piece of work
 AMONG: BindParameter[Any] = bindparam("among", expanding=True)
@@ -34,6 +36,10 @@ AMONG: BindParameter[Any] = bindparam("among", expanding=True)
 
 class ReadOnlyError(CollectionError):
     """The catalogue cannot be written by this user."""
+
+
+class BusyError(CollectionError):
+    """Another writer has the lock."""
 
 
 class TooLargeError(CollectionError):
@@ -56,9 +62,12 @@ class Database(ABC):
     name: str  # for messages; never has a password
     driver_error: type[Exception]
     begin: str
+    begin_reading: str
+    folder: bytes | None = None  # that a catalogue on a server belongs to
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._frozen: dict[object, Connection] = {}  # by thread
         weakref.finalize(self, engine.dispose)
         forks.renew_in_children(self)
 
@@ -83,10 +92,16 @@ class Database(ABC):
     ) -> None:
         """Insert whole rows by the driver's fastest way."""
 
-    with_words: Any = None
-
     @abstractmethod
     def explain(self, error: BaseException) -> CollectionError: ...
+
+    @abstractmethod
+    def admit(self, revision: Revision) -> None:
+        """Refuse a catalogue that is another folder's."""
+
+    @abstractmethod
+    def vacuum(self) -> None:
+        """Clear the catalogue's file of what deleted rows have left in it."""
 
     def most_values(self) -> int:
         """How long a list in one statement may be."""
@@ -94,8 +109,26 @@ class Database(ABC):
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
-        with self.explaining(), self._engine.connect() as connection:
+        frozen = self._frozen.get(forks.this_thread())
+        with self.explaining(), nullcontext(frozen) if frozen else self._connect() as connection:
             yield connection
+
+    def _connect(self) -> AbstractContextManager[Connection]:
+        return self._engine.connect()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """This thread's reads all see one state. On SQLite, commits wait for it to end."""
+        with self.connect() as connection:
+            if (thread := forks.this_thread()) in self._frozen:
+                yield
+                return
+            connection.exec_driver_sql(self.begin_reading)
+            try:
+                self._frozen[thread] = connection
+                yield
+            finally:
+                self._frozen.pop(thread, None)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -113,7 +146,10 @@ class Database(ABC):
         with self.connect() as connection:
             connection.exec_driver_sql(self.begin)
             yield connection
-            connection.exec_driver_sql("COMMIT")
+            self._commit(connection)
+
+    def _commit(self, connection: Connection) -> None:
+        connection.exec_driver_sql("COMMIT")
 
     def rows(self, statement: Executable, **values: Any) -> Sequence[Any]:
         with self.connect() as connection:
@@ -131,10 +167,6 @@ class Database(ABC):
 
     def numbers(self, statement: Select[Any], **values: Any) -> np.ndarray:
         """The result of a `gather`, as int64."""
-        if statement is None:
-            from mmsearch.catalog.texts import with_words
-
-            return with_words(self, values["wanted"].split())
         try:
             return np.fromstring(self.rows(statement, **values)[0][0] or "", np.int64, sep=",")
         except TooLargeError:  # one value holds at most 1 GB, or less where that is set
@@ -146,7 +178,7 @@ class Database(ABC):
             raise self.damaged("a column of numbers has something else in it") from None
 
     def busy(self) -> CollectionError:
-        return CollectionError(
+        return BusyError(
             f"Another writer is at work on {self.name}, and {WAIT_SECONDS:g} s of waiting was not "
             "enough. Try again when it has finished; searches work meanwhile."
         )

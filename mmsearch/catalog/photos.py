@@ -134,7 +134,7 @@ def numbers_beneath(database: Database, roots: Roots, folders: Iterable[bytes]) 
     spans, statement = roots.spans(folders), gather(photos.c.number)
     whole = chunks((root.number for root, start in spans if not start), database.most_values())
     wanted: list[Any] = [photos.c.root.in_(chunk) for chunk in whole]
-    wanted += [_within(root, start) for root, start in spans if start]
+    wanted += [within(root, start) for root, start in spans if start]
     return joined(database.numbers(statement.where(each)) for each in wanted)
 
 
@@ -142,17 +142,17 @@ def list_beneath(
     database: Database, roots: Roots, folders: Iterable[bytes]
 ) -> Iterator[tuple[Root, list[FileRow]]]:
     for root, start in roots.spans(folders):
-        yield root, _file_rows(database.tuples(_listing.where(_within(root, start))))
+        yield root, _file_rows(database.tuples(_listing.where(within(root, start))))
 
 
 def list_at(
     database: Database, roots: Roots, files: Iterable[bytes]
 ) -> Iterator[tuple[Root, list[FileRow]]]:
-    within = defaultdict(list)
+    by_root = defaultdict(list)
     for file in files:
         for root in roots.above(file):
-            within[root].append(file.removeprefix(root.path))
-    for root, paths in within.items():
+            by_root[root].append(file.removeprefix(root.path))
+    for root, paths in by_root.items():
         statement = _listing.where(photos.c.root == root.number, photos.c.path.in_(AMONG))
         yield root, _file_rows(database.rows_among(statement, paths))
 
@@ -161,20 +161,29 @@ def list_twins(database: Database, roots: Roots, file: bytes) -> Iterator[FileRo
     """The photos whose RAW twin is this file."""
     folder = parent_of(file)
     for root in roots.above(file):
-        near = _within(root, folder.removeprefix(root.path))
+        near = within(root, folder.removeprefix(root.path))
         rows = database.rows(_listing.where(near, photos.c.raw_twin == file[len(folder) :]))
         yield from (row for row in _file_rows(rows) if parent_of(root.path + row.path) == folder)
 
 
 def sample(database: Database, root: Root, count: int) -> list[Photo]:
     """A few photos, spread over all that a root has."""
-    numbers = database.numbers(gather(photos.c.number).where(_within(root, b""), PRESENT))
+    numbers = database.numbers(gather(photos.c.number).where(within(root, b""), PRESENT))
     chosen = numbers[:: max(1, len(numbers) // count)][:count]
     return list(by_number(database, chosen.tolist()).values())
 
 
 def sizes_in(database: Database, root: Root) -> np.ndarray:
-    return database.numbers(gather(photos.c.size).where(_within(root, b""), PRESENT))
+    return database.numbers(gather(photos.c.size).where(within(root, b""), PRESENT))
+
+
+def all_contents(database: Database) -> np.ndarray:
+    return np.unique(database.numbers(gather(photos.c.content)))
+
+
+def used_contents(database: Database, numbers: Iterable[int]) -> set[int]:
+    statement = select(photos.c.content).where(photos.c.content.in_(AMONG))
+    return {content for (content,) in database.rows_among(statement, numbers)}
 
 
 def content_sizes(database: Database) -> np.ndarray:
@@ -221,7 +230,7 @@ def _file_rows(rows: Iterable[Any]) -> list[FileRow]:
     return list(map(tuple.__new__, repeat(FileRow), rows))  # with no Python code for each row
 
 
-def _within(root: Root, start: bytes) -> ColumnElement[bool]:
+def within(root: Root, start: bytes) -> ColumnElement[bool]:
     if not start:
         return photos.c.root == root.number
     after = start[:-1] + b"0"  # the byte after /

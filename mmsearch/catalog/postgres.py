@@ -3,8 +3,11 @@
 import hashlib
 import os
 import re
+import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import (
@@ -21,8 +24,10 @@ from sqlalchemy import (
 from sqlalchemy.exc import ArgumentError
 
 from mmsearch.catalog import database
+from mmsearch.catalog.records import Revision
 from mmsearch.errors import CollectionError, InputError, MissingExtraError
 from mmsearch.runtime import forks
+from mmsearch.runtime.cache_folder import OWNER_ONLY
 
 LOCKS = ("writer", "refresh")
 ERRORS = {
@@ -30,13 +35,33 @@ ERRORS = {
     "42501": database.ReadOnlyError,  # no privilege
     "54000": database.TooLargeError,
 }
+SECRET_OPTIONS = ("password", "sslpassword")
+_whole_urls: dict[str, URL] = {}  # by the key of each address that this process has pickled
+
+
+class Address:
+    """A pickle of it has no password, but for this process and multiprocessing's workers."""
+
+    def __init__(self, given: object, key: str | None = None) -> None:
+        self.url: URL = _whole_urls.get(key or "") or _parse(given)
+        self._key = key or secrets.token_hex(8)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        _whole_urls[self._key] = self.url
+        public = self.url._replace(password=None).difference_update_query(SECRET_OPTIONS)
+        return Address, (public.render_as_string(), self._key)
+
+
+ForkingPickler.register(Address, lambda address: (Address, (address.url,)))
 
 
 class PostgresDatabase(database.Database):
-    begin = "BEGIN"
+    begin, begin_reading = "BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
-    def __init__(self, address: object, collection: str) -> None:
-        url = _parse(address)
+    def __init__(self, address: Address, folder: Path) -> None:
+        url, self.folder = address.url, os.fsencode(folder)
+        self._note, self._is_named = folder / database.POSTGRES_FILE, "collection" in url.query
+        collection = url.normalized_query.get("collection", [folder.name])[-1]
         try:
             import psycopg
         except ImportError:
@@ -50,9 +75,10 @@ class PostgresDatabase(database.Database):
         self._schema = schema = f"mmsearch_{readable}_{digest[:6].hex()}"
         self._lock_key = int.from_bytes(digest[:8], "big", signed=True)
         self._lock_holders: dict[tuple[object, str], Connection] = {}
+        options = {"connect_timeout": "10", **url.query, "client_encoding": "utf8"}
+        options.pop("collection", None)
         engine = create_engine(
-            url.set(drivername="postgresql+psycopg"),
-            connect_args={} if "connect_timeout" in url.query else {"connect_timeout": 10},
+            url.set(drivername="postgresql+psycopg", query=options),
             isolation_level="AUTOCOMMIT",
             max_overflow=-1,
             pool_pre_ping=True,
@@ -66,9 +92,49 @@ class PostgresDatabase(database.Database):
 
     def exists(self) -> bool:
         found = text("SELECT 1 FROM pg_tables WHERE schemaname = :schema LIMIT 1")
-        return bool(self.rows(found, schema=self._schema))
+        if self.rows(found, schema=self._schema):
+            return True
+        if self._note.with_name(database.SQLITE_FILE).exists():
+            raise CollectionError(
+                f"The collection {self._note.parent} has its catalogue in its folder. Leave out "
+                "database=, or move it to the server with clone(new_folder, database=...)."
+            )
+        if (noted := self._noted()) and noted[0] != self.name:
+            raise CollectionError(
+                f"The collection {self._note.parent} is {noted[0]}, and there is no {self.name}. "
+                f"Check database=, or delete {self._note.name} there to start afresh."
+            )
+        return False
+
+    def admit(self, revision: Revision) -> None:
+        """A folder that was admitted keeps a note, so it may move, and needs its `database=`."""
+        own, noted = [self.name, revision.uuid], self._noted()
+        if not (self._is_named or revision.folder in (None, self.folder) or {*own} & {*noted}):
+            raise CollectionError(
+                f"The collection {self.name} belongs to the folder "
+                f"{os.fsdecode(revision.folder or b'')}. To share it, add its name to database=, "
+                "as in 'postgresql://host/photos?collection=holiday'. For a collection of your "
+                "own, give another name there."
+            )
+        if not noted or noted[-1] != revision.uuid:
+            with suppress(OSError):  # a read-only folder can still be searched
+                self._note.parent.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
+                self._note.write_text("\n".join(own), "utf-8")
+
+    def _noted(self) -> list[str]:
+        with self.explaining():
+            return self._note.read_text("utf-8").splitlines() if self._note.exists() else []
+
+    def vacuum(self) -> None:
+        """That is left to the server."""
 
     def create(self, fill: Callable[[Connection], None]) -> None:
+        [(encoding,)] = self.rows(text("SHOW server_encoding"))
+        if encoding not in ("UTF8", "SQL_ASCII"):  # the second stores whatever it is given
+            raise CollectionError(
+                f"The database of {self.name} has the encoding {encoding}, which cannot hold all "
+                "text. Make one with: CREATE DATABASE photos ENCODING 'UTF8' TEMPLATE template0"
+            )
         with self.transaction() as connection:
             connection.exec_driver_sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
             fill(connection)

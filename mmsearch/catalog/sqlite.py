@@ -2,11 +2,15 @@
 
 import errno
 import logging
+import os
 import re
+import shutil
 import sqlite3
+import tempfile
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,13 +18,13 @@ from typing import Any
 from filelock import Timeout
 from sqlalchemy import Connection, Engine, QueuePool, TableClause, create_engine
 
-from mmsearch.catalog import database
-from mmsearch.catalog.sqlite_file import CatalogFile, open_file
+from mmsearch.catalog import database, sweeping
+from mmsearch.catalog.records import Revision
 from mmsearch.errors import CollectionError
 from mmsearch.runtime import forks
+from mmsearch.runtime.cache_folder import OWNER_ONLY
 
 logger = logging.getLogger(__name__)
-CATALOG = "catalog.sqlite"
 OTHER_VALUES = 20  # that a statement may have beside its list
 # SQLite has no code of their own for these.
 DAMAGE = re.compile(
@@ -31,34 +35,53 @@ DAMAGE = re.compile(
 
 class SqliteDatabase(database.Database):
     driver_error = sqlite3.Error
-    begin = "BEGIN IMMEDIATE"
+    begin, begin_reading = "BEGIN IMMEDIATE", "BEGIN"
 
     def __init__(self, folder: Path) -> None:
-        self._file = folder / CATALOG
+        self._file = folder / database.SQLITE_FILE
         self.name = str(self._file)
-        self._source = CatalogFile(self._file)
+        self._source = _Source(self._file)
         super().__init__(_engine(self._source.open))
 
     @contextmanager
-    def connect(self) -> Iterator[Connection]:
+    def _connect(self) -> Iterator[Connection]:
         # A connection would go on reading a file that was deleted, or pages that were replaced.
-        with self.explaining():
-            state = self._source.state()
+        state = self._source.state()
         # A child would inherit SQLite's belief that it holds the file's locks.
-        with forks.postponed(), super().connect() as connection:
+        with forks.postponed(), super()._connect() as connection:
             while connection.info.setdefault("file", state) != state:
                 connection.invalidate()  # which takes the pool's next, or opens a new one
             yield connection
 
+    def _commit(self, connection: Connection) -> None:
+        sweeping.commit(_driver(connection), self._file)
+
+    def vacuum(self) -> None:
+        with self.connect() as connection:
+            sweeping.vacuum(_driver(connection), self._file)
+
+    def copy_to(self, file: Path) -> None:
+        with self.connect() as connection:
+            sweeping.copy(_driver(connection), file)
+
+    def admit(self, revision: Revision) -> None:
+        """A file in the folder is always the folder's own."""
+
     def most_values(self) -> int:
         with self.connect() as connection:  # 999 before SQLite 3.32
-            driver: Any = connection.connection.driver_connection
-            limit = driver.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+            limit = _driver(connection).getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
         return min(database.CHUNK, limit - OTHER_VALUES)
 
     def exists(self) -> bool:
         with self.explaining():
-            return self._file.exists()
+            if self._file.exists():
+                return True
+            if (note := self._file.with_name(database.POSTGRES_FILE)).exists():
+                raise CollectionError(
+                    f"The collection {note.parent} has its catalogue on PostgreSQL. Pass its "
+                    f"address as database=, or delete {note.name} there to start afresh."
+                )
+            return False
 
     def create(self, fill: Callable[[Connection], None]) -> None:
         # By rename, so that a catalogue without tables is always a damaged one.
@@ -67,11 +90,14 @@ class SqliteDatabase(database.Database):
             try:
                 partial_file.write_bytes(b"")
                 _write_private(partial_file, fill)
-                # The journal of a deleted catalogue would be played back into this one.
-                self._file.with_name(f"{CATALOG}-journal").unlink(missing_ok=True)
-                partial_file.replace(self._file)
+                self.take(partial_file)
             finally:
                 partial_file.unlink(missing_ok=True)
+
+    def take(self, file: Path) -> None:
+        # The journal of a deleted catalogue would be played back into this one.
+        self._file.with_name(f"{self._file.name}-journal").unlink(missing_ok=True)
+        file.replace(self._file)
 
     def read_from_copy(self, upgrade: Callable[[Connection], None]) -> None:
         logger.info("%s is read-only and of an older format, so a copy is read.", self.name)
@@ -87,7 +113,7 @@ class SqliteDatabase(database.Database):
         folder, deadline = self._file.parent, time.monotonic() + seconds
         with ExitStack() as held:
             with self.explaining():
-                folder.mkdir(parents=True, exist_ok=True)
+                folder.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
                 try:
                     with forks.file_lock(folder / f"{name}.queue.lock", seconds):
                         left = max(0, deadline - time.monotonic())
@@ -129,15 +155,71 @@ class SqliteDatabase(database.Database):
         )
 
 
+class _Source:
+    """A catalogue's file, or a private copy that stands in for it."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._copy: _Copy | None = None
+
+    def state(self) -> tuple[tuple[int, ...], Path]:
+        """What tells one version of the file from another, and the file to read for it."""
+        status, copy = self._file.stat(), self._copy
+        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return stamp, copy.file if copy and copy.stamp == stamp else self._file
+
+    def open(self) -> sqlite3.Connection:
+        _, file = self.state()
+        connection = _open(file)
+        if file != self._file:  # a write to the copy would be lost
+            connection.execute("PRAGMA query_only = ON")
+        return connection
+
+    def switch_to_copy(self, prepare: Callable[[Path], None]) -> None:
+        """Read from a copy, changed by `prepare`, until the file itself changes."""
+        copy = _Copy(self.state()[0])
+        with closing(_open(self._file)) as original, closing(_open(copy.file)) as target:
+            original.backup(target)
+        prepare(copy.file)
+        self._copy = copy
+
+    def drop_copy(self) -> None:
+        self._copy = None
+
+
+class _Copy:
+    """An empty temporary file, which lasts as long as this object does in its own process."""
+
+    def __init__(self, stamp: tuple[int, ...]) -> None:
+        self.stamp, self.file = stamp, Path(tempfile.mkdtemp(prefix="mmsearch-")) / "copy.sqlite"
+        weakref.finalize(self, _delete, self.file.parent, os.getpid())
+        self.file.touch()
+
+
+def _delete(folder: Path, process: int) -> None:
+    if process == os.getpid():  # a forked worker that ends must leave it to the others
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _open(file: Path) -> sqlite3.Connection:
+    file.stat()  # or SQLite would make an empty one
+    return sweeping.open_file(file, 2 * database.WAIT_SECONDS)
+
+
+def _driver(connection: Connection) -> Any:
+    return connection.connection.driver_connection
+
+
 def _write_private(file: Path, change: Callable[[Connection], None]) -> None:
     """One transaction on a file that nobody else reads, and that is thrown away if it fails."""
-    engine = _engine(partial(open_file, file))
+    engine = _engine(partial(_open, file))
     try:
         with engine.connect() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = MEMORY")
+            connection.exec_driver_sql("PRAGMA cache_spill = ON")
             connection.exec_driver_sql(SqliteDatabase.begin)
             change(connection)
-            connection.exec_driver_sql("COMMIT")
+            sweeping.commit(_driver(connection), file, all_pages=True)
     finally:
         engine.dispose()
 

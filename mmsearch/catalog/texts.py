@@ -5,13 +5,15 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Select, bindparam, exists, func, select
+from sqlalchemy import Select, bindparam, exists, func, select, text
 
 from mmsearch.catalog.database import AMONG, Database, gather
 from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.tables import photos, texts, words
 from mmsearch.catalog.words import READ_FIELD
+from mmsearch.runtime.iteration import chunks
 
+MOST_TOKENS = 900  # in one statement
 COMMON = 5000  # photos with a word, past which they are not counted
 _have_token = select(words.c.photo).where(words.c.token == bindparam("token"))
 _rarity = select(func.count()).select_from(_have_token.limit(COMMON).subquery())
@@ -24,6 +26,20 @@ def with_words(database: Database, wanted: Sequence[str]) -> np.ndarray:
         tokens.sort(key=lambda token: database.rows(_rarity, token=token)[0][0])
     values = {f"token{place}": token for place, token in enumerate(tokens)}
     return np.sort(database.numbers(_with_tokens(len(tokens)), **values))
+
+
+def known_words(database: Database, tokens: Iterable[str]) -> set[str]:
+    """Those of these tokens that some photo has."""
+    found: set[str] = set()
+    for chunk in chunks(map(str.encode, tokens), MOST_TOKENS):
+        values = {f"token{place}": token for place, token in enumerate(chunk)}
+        listed = ", ".join(f"(:{name})" for name in values)
+        statement = text(
+            f"SELECT column1 FROM (VALUES {listed}) AS wanted "
+            "WHERE EXISTS (SELECT 1 FROM words WHERE token = column1)"
+        )
+        found.update(token.decode() for (token,) in database.rows(statement, **values))
+    return found
 
 
 @cache  # making a statement takes longer than running this one

@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sqlalchemy import (
     Connection,
     Executable,
     Table,
+    bindparam,
     delete,
     exists,
     insert,
@@ -23,9 +25,18 @@ from mmsearch.catalog import parts, tables
 from mmsearch.catalog.database import AMONG, Database
 from mmsearch.catalog.fingerprint import Fingerprint
 from mmsearch.catalog.keys import split_keys
-from mmsearch.catalog.photos import VECTOR
+from mmsearch.catalog.photos import VECTOR, within
 from mmsearch.catalog.records import Photo, Revision, Skip, State, StoredFile
-from mmsearch.catalog.roots import Kind, Roots, machine
+from mmsearch.catalog.roots import (
+    Kind,
+    Root,
+    Roots,
+    file_key,
+    folder_key,
+    folders_above,
+    machine,
+    parent_of,
+)
 from mmsearch.catalog.sentences import digest_of
 from mmsearch.catalog.words import words_of
 from mmsearch.index.part_ids import part_id
@@ -84,6 +95,19 @@ class Writer:
         ]
         self._database.insert(self._connection, tables.contents, rows)
         return [row[0] for row in rows]
+
+    def replace_vectors(
+        self, contents: Collection[int], vectors: Mapping[tuple[int, int], bytes], otherwise: bytes
+    ) -> None:
+        """Another encoder's, by content and place. The regions go, and no index is told."""
+        self._delete_among(tables.regions.c.content, contents)
+        run, moment = self._connection.execute, tables.parts.c
+        statement = update(tables.contents).where(tables.contents.c.number == bindparam("key"))
+        run(statement, [{"key": n, "vector": vectors.get((n, 0), otherwise)} for n in contents])
+        moments = select(moment.content, moment.place).where(moment.content.in_(AMONG))
+        for content, place in self._among(moments, contents):
+            statement = update(tables.parts).where(moment.content == content, moment.place == place)
+            run(statement, {"vector": vectors.get((content, place), otherwise)})
 
     def save_digests(self, digests: Mapping[int, bytes]) -> None:
         """By content."""
@@ -160,6 +184,42 @@ class Writer:
             self._delete_among(table.c.photo, before)
         self._log_erased([(old.number, old.content) for old in before.values()])
         self.drop_unused_contents({old.content for old in before.values()})
+
+    def forget(self, numbers: Collection[int], roots: Roots, paths: Iterable[Path] = ()) -> None:
+        """Remove photos, with the skips and the emptied roots that name them or these paths."""
+        photos, skips, paths = tables.photos.c, tables.skips.c, list(paths)
+        stored = self._among(
+            select(photos.root, photos.path).where(photos.number.in_(AMONG)), numbers
+        )
+        files = {roots[root].path + path for root, path in stored if root is not None}
+        self.remove_photos(numbers)
+        files.update(map(file_key, paths))
+        named = set(map(folder_key, paths))
+        skipped = self._connection.scalars(select(skips.path)).all()
+        gone = [key for key in skipped if key in files or not named.isdisjoint(folders_above(key))]
+        self._delete_among(skips.path, gone)
+        around = {root for folder in set(map(parent_of, files)) for root in roots.above(folder)}
+        inside = {root for root in roots if not named.isdisjoint(folders_above(root.path))}
+        # Choices outlive photos, and those that keep files out even outlive the folder's removal.
+        for root, _, value in self._connection.execute(select(tables.choices)).all():
+            around.discard(roots[root])
+            if value not in ("true", "[]"):
+                inside.discard(roots[root])
+        self._drop_empty_roots(around | inside, roots)
+
+    def _drop_empty_roots(self, among: set[Root], roots: Roots) -> None:
+        run, number = self._connection.scalar, tables.roots.c.number
+        used = exists().where(tables.photos.c.root == number)
+        used |= exists().where(tables.merges.c.root == number)
+        holders = self._connection.scalars(select(number).where(used)).all() if among else []
+        among = among.difference(*(roots.above(roots[each].path) for each in holders))
+        empty = []
+        for root in among:  # its photos may be recorded under a root around it
+            spans = (within(r, root.path.removeprefix(r.path)) for r in roots.above(root.path))
+            if not any(run(select(exists().where(span))) for span in spans):
+                empty.append(root.number)
+        for column in (tables.choices.c.root, tables.locations.c.root, number):
+            self._delete_among(column, empty)
 
     def drop_unused_contents(self, among: Iterable[int] | None = None) -> None:
         """Without `among`, of all that photos had before their present ones."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mmsearch.arguments import warn
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.records import Revision
-from mmsearch.errors import ModelError
+from mmsearch.errors import InputError, ModelError
 from mmsearch.runtime import forks
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ SHIPPED_MODEL, ENCODER_ALONE = "default", "encoder"
 
 
 class ModelChoice:
-    """The model that was asked for, or else the one that the collection was created with."""
+    """The model that was asked for, or else the one that the collection remembers."""
 
     def __init__(self, catalog: Catalog, wanted: Any, device: Any) -> None:
         named = wanted is None or isinstance(wanted, str | os.PathLike)
@@ -50,7 +50,9 @@ class ModelChoice:
                 if revision:
                     self.check(revision, scorer_of(model))
                 self._model, self._chosen_for = model, revision.uuid if revision else None
-            return scorer_of(self._model)
+            scorer = scorer_of(self._model)
+        forks.check_gpu(scorer.encoder.device.type)
+        return scorer
 
     def check(self, revision: Revision, scorer: "Scorer") -> None:
         """Refuse a model whose encoder did not make the catalogue's vectors."""
@@ -62,16 +64,26 @@ class ModelChoice:
             )
 
     def record(self, scorer: "Scorer") -> tuple[str, bytes | None]:
-        """The model's name and its folder, for a new catalogue."""
+        """The model's name and its folder, as a catalogue stores them."""
         from mmsearch.models.checkpoint import SHIPPED
         from mmsearch.models.encoder_only import EncoderScorer
 
-        if isinstance(scorer, EncoderScorer):
+        if isinstance(scorer, EncoderScorer) and scorer.checkpoint is None:
             return ENCODER_ALONE, None
         if self.wanted is None or scorer.folder == SHIPPED:
             return SHIPPED_MODEL, None
         folder = self.wanted if isinstance(self.wanted, Path) else scorer.folder
         return scorer.id, os.fsencode(folder) if folder else None
+
+    def remember(self) -> None:
+        """Make it the model of those who open the collection without `model=`."""
+        self._catalog.require()
+        if self.wanted is None:
+            raise InputError("Say which model to remember, by opening the collection with model=.")
+        scorer = self.scorer()
+        name, checkpoint = self.record(scorer)
+        with self._catalog.write() as writer:
+            writer.set_head(model=name, checkpoint=checkpoint, encoder=scorer.encoder.name)
 
     def close(self) -> None:
         self._model = None

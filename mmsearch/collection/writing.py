@@ -23,6 +23,9 @@ def destination(catalog: Catalog, model: ModelChoice, indexes: Indexes) -> Desti
             catalog.create(encoder.name, encoder.identity, encoder.dimension, *record)
         if model.wanted is not None or model.is_loaded:
             model.check(catalog.revision(), scorer())  # another process may have made it
+            if (name := scorer().encoder.name).startswith(f"{catalog.revision().encoder}@"):
+                with catalog.write() as writer:  # formats 1 and 2 did not pin the hub's revision
+                    writer.set_head(encoder=name)
         indexes.save_factory()
 
     return Destination(catalog, lambda: scorer().encoder, open_to_write)

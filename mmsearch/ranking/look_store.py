@@ -9,18 +9,24 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from mmsearch.catalog import sweeping
 from mmsearch.errors import CollectionError, InputError
 from mmsearch.runtime import forks
+from mmsearch.runtime.iteration import chunks
 
 logger = logging.getLogger(__name__)
 
 FILE_NAME = "refined.sqlite"
 DEFAULT_GIGABYTES = 10
 WAIT_SECONDS = 10
+OWNER_BYTES = 8  # start each key, and number the photo's content, so that its looks can be erased
+DIGEST_BYTES = 16  # follow them. In mmsearch 0.1 they were the whole key.
+OWNERS_A_COMMIT = 1000
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS looks (key BLOB UNIQUE, has_file INTEGER, checksum INTEGER, look BLOB);
 CREATE INDEX IF NOT EXISTS looks_has_file ON looks (has_file);
 """
+_COPY = "INSERT OR IGNORE INTO looks SELECT ?, has_file, checksum, look FROM looks WHERE key = ?"
 _DROP_OLDEST = (
     "DELETE FROM looks WHERE rowid = (SELECT rowid FROM looks WHERE has_file = 1 ORDER BY rowid)"
 )
@@ -34,10 +40,14 @@ class LookStore:
         """Those that it has, and that are whole."""
         if not self.file.exists():
             return {}
-        select = "SELECT key, checksum, CAST(look AS BLOB) FROM looks WHERE key = ?"
+        select = "SELECT checksum, CAST(look AS BLOB) FROM looks WHERE key IN (?, ?)"
         try:
             with self._connected() as store:
-                rows = [row for key in keys for row in store.execute(select, (key,))]
+                rows = [
+                    (key, *row)
+                    for key in keys
+                    for row in store.execute(select, (key, key[OWNER_BYTES:]))
+                ]
         except CollectionError as error:
             logger.info("%s", error)
             return {}
@@ -48,18 +58,50 @@ class LookStore:
         if not looks:
             return
         rows, cap = [(k, has_file, zlib.crc32(v), v) for k, v in looks.items()], most_bytes()
-        with self._connected() as store, store:
+        with self._connected() as store:
             store.executescript(_SCHEMA)
             store.executemany("INSERT OR REPLACE INTO looks VALUES (?, ?, ?, ?)", rows)
             while _used_bytes(store) > cap and store.execute(_DROP_OLDEST).rowcount:
                 pass
+            sweeping.commit(store, self.file)
+
+    def owners(self) -> set[int]:
+        with self._connected() as store:
+            rows = store.execute("SELECT DISTINCT substr(key, 1, ?) FROM looks", [OWNER_BYTES])
+            return {int.from_bytes(owner, signed=True) for (owner,) in rows}
+
+    def erase(self, owners: Iterable[int]) -> None:
+        for chunk in chunks(owners, OWNERS_A_COMMIT):
+            starts = [owner.to_bytes(OWNER_BYTES, signed=True) for owner in chunk]
+            with self._connected() as store:
+                ranges = [(start, start + b"\xff" * DIGEST_BYTES) for start in starts]
+                store.executemany("DELETE FROM looks WHERE key BETWEEN ? AND ?", ranges)
+                sweeping.commit(store, self.file)
+
+    def upgrade(self, keys: Iterable[bytes]) -> None:
+        """Give the looks of mmsearch 0.1 these keys. One that gets none was of a removed photo."""
+        old = f"FROM looks WHERE length(key) = {DIGEST_BYTES}"
+        with self._connected() as store:
+            store.executescript(_SCHEMA)
+            if not store.execute(f"SELECT 1 {old}").fetchone():
+                return
+            store.execute("PRAGMA cache_spill = ON")
+            with store:
+                store.executemany(_COPY, ((key, key[OWNER_BYTES:]) for key in keys))
+                store.execute(f"DELETE {old}")
+            sweeping.vacuum(store, self.file)
+
+    def copy_to(self, file: Path) -> None:
+        if self.file.exists():
+            with self._connected() as store:
+                sweeping.copy(store, file)
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
         try:
-            with forks.postponed(), closing(sqlite3.connect(self.file, WAIT_SECONDS)) as store:
+            with forks.postponed(), closing(sweeping.open_file(self.file, WAIT_SECONDS)) as store:
                 yield store
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise CollectionError(
                 f"Cannot use {self.file} ({error}). Check that its folder can be written and has "
                 "room. If the file is damaged, delete it and refine again."

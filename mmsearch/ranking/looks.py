@@ -9,7 +9,7 @@ import numpy as np
 
 from mmsearch.errors import CollectionError, PhotoError
 from mmsearch.photos.source import ImageSource
-from mmsearch.ranking.look_store import LookStore
+from mmsearch.ranking.look_store import DIGEST_BYTES, OWNER_BYTES, LookStore
 from mmsearch.runtime.iteration import chunks, read_ahead
 from mmsearch.runtime.progress import progress_bar
 
@@ -29,22 +29,28 @@ class Subject(NamedTuple):
 
     source: ImageSource | None  # None if its pixels cannot be had now
     content: bytes | None = None  # tells it from every other picture; without it, nothing is kept
+    owner: int = 0  # the number of its content, in a collection
 
     def key(self, looker: Looker) -> bytes | None:
-        return (
-            self.content and hashlib.sha256(looker.identity.encode() + self.content).digest()[:16]
-        )
+        return self.key_for(looker.identity) if self.content else None
+
+    def key_for(self, identity: str) -> bytes:
+        digest = hashlib.sha256(identity.encode() + (self.content or b"")).digest()
+        return self.owner.to_bytes(OWNER_BYTES) + digest[:DIGEST_BYTES]
 
 
 def looks_at(
-    looker: Looker, subjects: Sequence[Subject], store: LookStore | None
+    looker: Looker,
+    subjects: Sequence[Subject],
+    store: LookStore | None,
+    doing: str = "Looking closely",
 ) -> list[bytes | None]:
     """From the store, or else made now and kept there. None for a photo that cannot be read."""
     keys = [subject.key(looker) for subject in subjects]
     stored = store.read(filter(None, keys)) if store else {}
     looks = [stored.get(key or b"") for key in keys]
     absent = [place for place, look in enumerate(looks) if look is None]
-    with progress_bar("Looking closely", total=len(absent), unit="photo") as bar:
+    with progress_bar(doing, total=len(absent), unit="photo") as bar:
         for made in new_looks(looker, {place: subjects[place].source for place in absent}):
             for place, look in made.items():
                 looks[place] = look

@@ -18,6 +18,7 @@ from mmsearch.catalog.writer import Writer
 from mmsearch.errors import CollectionError, MMSearchError
 from mmsearch.ingest import batches
 from mmsearch.ingest.report import Interrupted
+from mmsearch.runtime.cache_folder import cache_folder
 from tests.collection.conftest import PASSWORD
 from tests.collection.looking import by_path, counts, everything, ids
 
@@ -177,14 +178,57 @@ def test_another_process_is_seen_waited_for_and_outlived(photos, folder, databas
 
 
 def test_one_database_holds_several_collections_for_several_machines(postgres, cheap, tmp_path):
-    def collection(place):
-        return mmsearch.Collection(tmp_path / place, model=cheap, database=postgres)
+    def collection(place, option=""):
+        return mmsearch.Collection(tmp_path / place, model=cheap, database=postgres + option)
 
     collection("here/Shop").add_vectors(random_vectors(2), ids=["a", "b"])
     collection("here/shop").add_vectors(random_vectors(1), ids="c")
-    assert sorted(ids(everything(collection("there/Shop")))) == ["a", "b"]
-    assert ids(everything(collection("there/shop"))) == ["c"]
+    with pytest.raises(CollectionError, match=r"belongs to the folder .*here/Shop.*\?collection="):
+        collection("there/Shop")
+    assert sorted(ids(everything(collection("there/Shop", "?collection=Shop")))) == ["a", "b"]
+    assert ids(everything(collection("there/other", "?collection=shop"))) == ["c"]
+    (tmp_path / "there").rename(tmp_path / "moved")
+    assert len(collection("moved/Shop")) == 2
+    with pytest.raises(CollectionError, match="is 'shop' on .* there is no 'other'"):
+        collection("moved/other")
     assert not list(tmp_path.rglob("*.sqlite"))
+
+
+def test_a_folder_never_gets_a_second_catalogue(postgres, cheap, folder, tmp_path):
+    mmsearch.Collection(folder, model=cheap, database=postgres).add_vectors(random_vectors(1))
+    with pytest.raises(CollectionError, match="on PostgreSQL.*database="):
+        mmsearch.Collection(folder)
+    mmsearch.Collection(tmp_path / "local", model=cheap).add_vectors(random_vectors(1))
+    with pytest.raises(CollectionError, match="in its folder.*clone"):
+        mmsearch.Collection(tmp_path / "local", database=postgres)
+
+
+def test_a_database_that_cannot_hold_all_text_is_refused(postgres, cheap, folder):
+    import psycopg
+
+    def collection(encoding):
+        with psycopg.connect(postgres, autocommit=True) as server:
+            server.execute(f"CREATE DATABASE {encoding} ENCODING '{encoding}' TEMPLATE template0")
+        address = f"{postgres.rpartition('/')[0]}/{encoding}"
+        return mmsearch.Collection(folder, model=cheap, database=address)
+
+    with pytest.raises(CollectionError, match="LATIN1.*UTF8"):
+        collection("latin1").add_vectors(random_vectors(1))
+    photos = collection("sql_ascii")
+    photos.add_vectors(random_vectors(1), ids="東京", metadata={"title": "東京"})
+    assert ids(photos.get(where={"title": "東京"})) == ["東京"]
+
+
+def test_a_new_folder_is_its_owners_alone_and_a_given_one_keeps_its_mode(
+    photos, folder, cheap, tmp_path, monkeypatch
+):
+    photos.add_vectors(random_vectors(1))
+    (given := tmp_path / "given").mkdir()
+    given.chmod(0o755)
+    mmsearch.Collection(given, model=cheap).add_vectors(random_vectors(1))
+    monkeypatch.setenv("MMSEARCH_CACHE", str(tmp_path / "cache"))
+    modes = [each.stat().st_mode & 0o777 for each in (folder, cache_folder(), given)]
+    assert modes == [0o700, 0o700, 0o755]
 
 
 def test_no_password_reaches_a_log_an_error_or_a_file(postgres, cheap, folder, library, caplog):
