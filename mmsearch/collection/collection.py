@@ -457,14 +457,14 @@ class Collection:
         >>> browser = photos.browse("a dog")
         >>> browser.selected.copy_to("album")
         """
-        from mmsearch.display.browse import Browser, Library
+        from mmsearch.display.browse import Browser
         from mmsearch.models.model import Model
 
         def caption(hit: Hit) -> list[str]:
             return Model(self._model.scorer()).caption(hit)
 
         self._catalog.require()
-        return Browser(Library(self.search, self.explain, caption, Hits), query, k)
+        return Browser(self, caption, lambda n: listing.sample(self._catalog.view(), n), query, k)
 
     def warm_up(self) -> None:
         """Load the model and the index now, so that the first search is as fast as the rest.

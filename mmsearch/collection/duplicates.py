@@ -61,7 +61,7 @@ class _Groups(list[Duplicates]):
         return _Groups(found) if isinstance(place, slice) else found
 
     def _repr_html_(self) -> str:
-        from mmsearch.display.copies import groups_html
+        from mmsearch.display.grid import groups_html
 
         return groups_html([(group.kind, group) for group in self])
 
