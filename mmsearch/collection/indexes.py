@@ -1,17 +1,20 @@
 """A collection's index of photos and its index of sentences, each opened when first needed."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.records import Revision
 from mmsearch.collection.model_choice import ModelChoice
 from mmsearch.errors import InputError
+from mmsearch.index.source import Scoring
+from mmsearch.ranking.sources import Kind, PhotoSource, SentenceSource, erase_from_snapshots
 from mmsearch.runtime import forks
 
 if TYPE_CHECKING:
     from mmsearch.index.searcher import Searcher
-
-Kind = Literal["photos", "sentences"]
 
 
 class Indexes:
@@ -21,22 +24,25 @@ class Indexes:
         if factory is not None and not isinstance(factory, str):
             raise InputError(f"index= takes a FAISS factory string, not {factory!r}.")
         self._catalog, self._model, self.factory = catalog, model, factory
-        self._searchers: dict[Kind, Searcher] = {}
+        self._searchers: dict[tuple[Kind, bool], Searcher] = {}
         self._opened_for: str | None = None
         self._opening = forks.Lock()
 
-    def searcher(self, kind: Kind = "photos") -> "Searcher":
+    def searcher(self, kind: Kind = "photos", *, saves: bool = False) -> "Searcher":
         with self._opening:
             if self._opened_for != (uuid := self._catalog.last_uuid):  # it was rebuilt
                 self._searchers, self._opened_for = {}, uuid
-            if kind not in self._searchers:
-                self._searchers[kind] = self._open(kind)
-            return self._searchers[kind]
+            if (kind, saves) not in self._searchers:
+                self._searchers[kind, saves] = self._open(kind, saves)
+            return self._searchers[kind, saves]
 
     def update(self, kind: Kind = "photos") -> None:
         """After the last write of a call. If that needed no model, the next search catches up."""
         if self._model.is_loaded and self._catalog.exists():
-            self.searcher(kind).update()
+            self.searcher(kind, saves=kind == "sentences").update()
+
+    def erase(self, numbers: Sequence[int] | np.ndarray, kind: Kind = "photos") -> None:
+        erase_from_snapshots(self._catalog, numbers, kind)
 
     def check_factory(self) -> None:
         if self.factory not in (None, "auto"):
@@ -49,7 +55,7 @@ class Indexes:
         revision = self._catalog.revision()
         if (factory := self._chosen_factory(revision)) != revision.index_factory:
             with self._catalog.write() as writer:
-                writer.set_index_factory(factory)
+                writer.set_head(index_factory=factory)
 
     def close(self) -> None:
         with self._opening:
@@ -60,19 +66,17 @@ class Indexes:
     def _chosen_factory(self, revision: Revision) -> str | None:
         return None if self.factory == "auto" else self.factory or revision.index_factory
 
-    def _open(self, kind: Kind) -> "Searcher":
+    def _open(self, kind: Kind, saves: bool) -> "Searcher":
         from mmsearch.index.searcher import Searcher
-        from mmsearch.index.source import Scoring
-        from mmsearch.ranking.sources import PhotoSource, SentenceSource
 
         revision, scorer = self._catalog.view().revision, self._model.scorer()
         self._model.check(revision, scorer)
         self.check_factory()
-        folder, device = self._catalog.folder / "snapshots" / kind, str(scorer.encoder.device)
+        device = str(scorer.encoder.device)
         if kind == "sentences":
-            source = SentenceSource(self._catalog, scorer)
+            source = SentenceSource(self._catalog, scorer, saves=saves)
             scoring = Scoring(scorer.id, source.dimension, lambda vectors: vectors[:, -1])
-            return Searcher(source, scoring, folder, device=device)
+            return Searcher(source, scoring, source.folder, device=device)
         photos = PhotoSource(self._catalog, revision.dimension)
         scoring = Scoring(
             scorer.id,
@@ -82,4 +86,4 @@ class Indexes:
             photos.handicap,
         )
         factory = self._chosen_factory(revision)
-        return Searcher(photos, scoring, folder, device=device, factory=factory)
+        return Searcher(photos, scoring, photos.folder, device=device, factory=factory)

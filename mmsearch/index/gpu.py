@@ -20,6 +20,7 @@ MOST = 2048  # FAISS's limit on both k and nprobe
 SCRATCH_BYTES = 256 * 2**20  # FAISS would take 1.5 GB from the model
 SPARE_BYTES = 2**30  # left for the model's batches
 SHARD_ROWS = 2**20
+OLDEST_CARD = (7, 0)  # on a lower compute capability, faiss-gpu's wheel aborts the process
 # GPU indexes share resources that are not thread-safe: hold it to make, use and free them.
 LOCK = threading.RLock()
 
@@ -67,10 +68,11 @@ def _free(owned: list[faiss.Index]) -> None:
 
 
 def usable_gpus(device: torch.device) -> list[int]:
-    """All of them for "cuda", one for "cuda:1", and none if FAISS was built without."""
+    """All of them for "cuda" and one for "cuda:1", if FAISS has kernels for them. Starts CUDA."""
     if device.type != "cuda":
         return []
-    return [each for each in range(faiss.get_num_gpus()) if device.index in (None, each)]
+    named = [each for each in range(faiss.get_num_gpus()) if device.index in (None, each)]
+    return [each for each in named if torch.cuda.get_device_capability(each) >= OLDEST_CARD]
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The full-precision vectors of a snapshot, in memory or read from their file as needed."""
+"""What a snapshot holds of each photo, in memory or read from its files as needed."""
 
 import os
 import threading
@@ -6,15 +6,14 @@ import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mmsearch.runtime import forks
+
 BATCH = 8192
-
-
-def checksums(vectors: np.ndarray) -> np.ndarray:
-    """One for each row, cheap enough to check at every read."""
-    return vectors.view(np.uint32).sum(axis=1, dtype=np.uint32)
+ERASED = "erased.i64"  # the ids whose rows have been overwritten with zeros; it only grows
 
 
 class DamagedSnapshot(Exception):
@@ -25,38 +24,58 @@ class DamagedSnapshot(Exception):
         self.folder = folder
 
 
-class VectorFile:
-    """Indexed like an array of float32 [rows, dimension], by a slice or an array of rows.
+def erased_ids(folder: Path) -> np.ndarray:
+    try:
+        logged = (folder / ERASED).read_bytes()
+    except FileNotFoundError:
+        logged = b""
+    return np.frombuffer(logged, np.int64, len(logged) // 8)
 
-    It reads and does not map. Mapped pages would count as resident memory, gigabytes after some
+
+def erased_count(folder: Path) -> int:
+    try:
+        return (folder / ERASED).stat().st_size // 8
+    except OSError:
+        return 0
+
+
+def as_records(rows: np.ndarray) -> np.ndarray:
+    """Each row's bytes as whole words, and then its checksum."""
+    raw = np.ascontiguousarray(rows).view(np.uint8)
+    records = np.pad(raw, ((0, 0), (0, 4 + -raw.shape[1] % 4))).view(np.uint32)
+    records[:, -1] = _checksums(records)
+    return records
+
+
+def _checksums(records: np.ndarray) -> np.ndarray:
+    """Cheap enough to check at every read. A record of zeros fails it."""
+    return ~records[:, :-1].sum(axis=1, dtype=np.uint32)
+
+
+class OpenFile:
+    """It reads and does not map. Mapped pages would count as resident memory, gigabytes after some
     hundred queries, and a mapped file that is truncated kills the process.
     """
 
-    def __init__(self, path: Path, dimension: int, sums: np.ndarray) -> None:
-        self.shape = (len(sums), dimension)
-        self._folder, self._sums = path.parent, sums
-        self._file = path.open("rb", buffering=0)
+    def __init__(self, path: Path) -> None:
+        self.path, self._file = path, path.open("rb", buffering=0)
         self._seeking = threading.Lock()
         weakref.finalize(self, self._file.close)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        sums = self._sums[rows]
-        vectors = np.empty((len(sums), self.shape[1]), np.float32)
-        into, size = vectors.reshape(-1).view(np.uint8).data, 4 * self.shape[1]
+    def read(self, starts: np.ndarray, lengths: np.ndarray, size: int) -> np.ndarray:
+        """uint8 [records, size]: from each start, so many records of `size` bytes."""
+        records = np.empty((lengths.sum(), size), np.uint8)
+        into, ends = records.reshape(-1).data, size * np.cumsum(lengths)
+        spans = np.column_stack([ends - size * lengths, ends, size * starts]).tolist()
         try:
-            if isinstance(rows, slice):
-                read = self._read(into, len(into), [(rows.start or 0) * size])
-            else:
-                read = self._read(into, size, (rows * size).tolist())
+            read = self._fill([(into[first:end], offset) for first, end, offset in spans])
         except OSError as error:
-            raise DamagedSnapshot(self._folder, error) from error
-        if read != vectors.nbytes or not np.array_equal(checksums(vectors), sums):
-            raise DamagedSnapshot(self._folder, "its vectors have changed")
-        return vectors
+            raise DamagedSnapshot(self.path.parent, error) from error
+        if read != records.nbytes:
+            raise DamagedSnapshot(self.path.parent, f"{self.path.name} is cut short")
+        return records
 
-    def _read(self, into: memoryview, size: int, offsets: list[int]) -> int:
-        """Fill `into` with `size` bytes from each offset. Returns how many bytes there were."""
-        pieces = [(into[n * size : (n + 1) * size], offset) for n, offset in enumerate(offsets)]
+    def _fill(self, pieces: list[tuple[memoryview, int]]) -> int:
         if hasattr(os, "preadv"):  # shares no position with other threads or forked processes
             descriptor = self._file.fileno()
             return sum(os.preadv(descriptor, [piece], offset) for piece, offset in pieces)
@@ -68,13 +87,35 @@ class VectorFile:
             return read
 
 
+class RowFile:
+    """A file of `as_records`, indexed like an array by a slice or an array of rows."""
+
+    def __init__(self, path: Path, ids: np.ndarray, width: int, dtype: Any) -> None:
+        self.shape = (len(ids), width)
+        self._file, self._ids, self._dtype = OpenFile(path), ids, dtype
+        self._size = as_records(np.zeros((1, width), dtype)).nbytes
+
+    def __getitem__(self, chosen: slice | np.ndarray) -> np.ndarray:
+        rows = np.arange(*chosen.indices(len(self._ids))) if isinstance(chosen, slice) else chosen
+        firsts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (rows % BATCH == 0))
+        records = self._file.read(rows[firsts], np.diff(firsts, append=len(rows)), self._size)
+        words, path = records.view(np.uint32), self._file.path
+        if (wrong := _checksums(words) != words[:, -1]).any():
+            if not np.isin(self._ids[rows[wrong]], erased_ids(path.parent)).all():
+                raise DamagedSnapshot(path.parent, f"{path.name} has changed")
+            records[wrong] = 0
+        return records.view(self._dtype)[:, : self.shape[1]]
+
+
 @dataclass(frozen=True)
 class Rows:
-    """Vectors with their ids, which ascend, and their biases."""
+    """Vectors with their ids, which ascend, their biases, and the regions of those with any."""
 
     ids: np.ndarray
-    vectors: np.ndarray | VectorFile
+    vectors: np.ndarray | RowFile
     biases: np.ndarray
+    has_regions: np.ndarray
+    regions: np.ndarray | RowFile
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -89,6 +130,18 @@ class Rows:
         present = rows < len(self)
         present[present] = self.ids[rows[present]] == ids[present]
         return present, rows[present]
+
+    def regions_of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of `rows` have regions, as a mask, and the regions of those."""
+        has = self.has_regions[rows]
+        return has, self.regions[self._places_of_regions[rows[has]]]
+
+    @forks.cached_property
+    def _places_of_regions(self) -> np.ndarray:
+        return np.cumsum(self.has_regions) - 1
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(self.ids[rows], self.vectors[rows], self.biases[rows], *self.regions_of(rows))
 
     def extended(self, rows: slice | np.ndarray) -> np.ndarray:
         """[vector, bias], so that a score is one inner product with [query, 1]."""

@@ -7,21 +7,24 @@ again as the collection outgrows them.
 """
 
 import errno
-import hashlib
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from filelock import Timeout
 
-from mmsearch.index import first_pass
+from mmsearch.index import first_pass, snapshot_files
 from mmsearch.index.first_pass import Recipe
 from mmsearch.index.part_ids import distinct
-from mmsearch.index.rows import BATCH, DamagedSnapshot, Rows
-from mmsearch.index.snapshot_files import FORMAT, Header, read_biases, read_header, write_snapshot
+from mmsearch.index.regions import ROW_BYTES
+from mmsearch.index.rows import BATCH, DamagedSnapshot, Rows, erased_ids
+from mmsearch.index.segment import write_indexes
+from mmsearch.index.snapshot_files import Header, read_header, subfolders
 from mmsearch.index.source import Scoring, Stamp, VectorSource
 from mmsearch.runtime import forks
 from mmsearch.runtime.progress import progress_bar
@@ -53,20 +56,23 @@ def read_rows(
             found, vectors = source.vectors(ids[start : start + BATCH])
             if len(found):
                 order = np.argsort(found)
+                found = found[order].astype(np.int64)
                 vectors = vectors[order].astype(np.float32, copy=False)
-                biases = known[np.searchsorted(ids, found[order])]
+                biases = known[np.searchsorted(ids, found)]
                 if (new := np.isnan(biases)).any():
                     biases[new] = scoring.bias(vectors if new.all() else vectors[new])
-                    biases[new] -= scoring.handicap(found[order][new])
-                yield Rows(found[order].astype(np.int64), vectors, biases)
+                    biases[new] -= scoring.handicap(found[new])
+                owners, regions = source.regions(found)
+                has_regions = np.isin(found, owners)
+                yield Rows(found, vectors, biases, has_regions, regions[np.argsort(owners)])
             bar.update(min(BATCH, len(ids) - start))
 
 
 class SnapshotChain:
-    """Reads from all `folders`, and writes to the first that takes it."""
+    """Reads from `folder` and from the user's cache, and writes to the first that takes it."""
 
-    def __init__(self, source: VectorSource, recipe: Recipe, folders: Sequence[Path]) -> None:
-        self._source, self._recipe, self._folders = source, recipe, folders
+    def __init__(self, source: VectorSource, recipe: Recipe, folder: Path) -> None:
+        self._source, self._recipe, self._folder = source, recipe, folder
         self._set_aside: set[Path] = set()
 
     def set_aside(self, folder: Path) -> None:
@@ -75,8 +81,8 @@ class SnapshotChain:
 
     def backlog(self, stamp: Stamp) -> Backlog:
         while chain := self._chain(stamp):
-            if (changed := self._source.changed_ids(chain[-1].stamp)) is not None:
-                return Backlog(chain, distinct(changed))
+            if (changed := self._changed_since(chain)) is not None:
+                return Backlog(chain, changed)
             self.set_aside(chain[-1].folder)
         return Backlog([], distinct(self._source.ids()))
 
@@ -88,7 +94,8 @@ class SnapshotChain:
         errors = []
         for folder in self._places(self._source.stamp()):
             try:
-                folder.mkdir(parents=True, exist_ok=True)
+                for level in (folder.parents[1], folder.parent, folder):
+                    level.mkdir(0o700, parents=True, exist_ok=True)
                 with forks.file_lock(folder / "lock", -1 if wait else 0):
                     self._compact_into(folder, largest)
                 return True
@@ -103,6 +110,13 @@ class SnapshotChain:
         )
         return False
 
+    def _changed_since(self, chain: list[Header]) -> np.ndarray | None:
+        """An erased id counts as changed, since the catalogue may still have it."""
+        if (changed := self._source.changed_ids(chain[-1].stamp)) is None:
+            return None
+        covered = zip(chain, [*chain[-1].covers, 0], strict=True)
+        return distinct(np.concatenate([changed, *(each.erased[n:] for each, n in covered)]))
+
     def _compact_into(self, folder: Path, largest: float) -> None:
         stamp = self._source.stamp()  # before the ids: later changes are then reported again
         backlog = self.backlog(stamp)
@@ -112,30 +126,56 @@ class SnapshotChain:
         self._sweep(folder, keep=chain)
         while chain and chain[-1].changes < GROWTH * size and size + chain[-1].changes <= largest:
             size += chain.pop().changes
-        changed = backlog.changed
+        changed: np.ndarray | None = backlog.changed
         if len(chain) < len(backlog.chain):
-            since = self._source.changed_ids(chain[-1].stamp) if chain else None
-            if since is None:
-                chain, since = [], self._source.ids()
-            changed = distinct(since)
-        scoring = self._recipe.scoring
-        # Filling the disk first would fail the catalogue's writes too.
-        if shutil.disk_usage(folder).free < 5 * scoring.dimension * len(changed):
-            raise OSError(errno.ENOSPC, "No space left on device", str(folder))
-        rows = read_rows(self._source, scoring, changed, _kept_biases(backlog, len(chain), changed))
-        write_snapshot(folder, self._recipe, stamp, chain[-1] if chain else None, changed, rows)
+            changed = self._changed_since(chain) if chain else None
+        if changed is None:
+            chain, changed = [], distinct(self._source.ids())
+        self._check_room(folder, changed)
+        known = self._kept_biases(backlog, len(chain), changed)
+        rows = read_rows(self._source, self._recipe.scoring, changed, known)
+        index = partial(write_indexes, self._recipe)
+        snapshot_files.write_snapshot(folder, stamp, chain, changed, rows, index)
         self._sweep(folder, keep=self._chain(stamp))
-        recipes = sorted(_subfolders(folder.parent), key=lambda each: -each.stat().st_mtime_ns)
-        for unused in recipes[RECIPES_KEPT:]:
-            shutil.rmtree(unused, ignore_errors=True)
+        recipes = sorted(subfolders(folder.parent), key=lambda each: -each.stat().st_mtime_ns)
+        for place, recipe in enumerate(recipes):
+            if place >= RECIPES_KEPT or "-" not in recipe.name:  # the latter: of format 1
+                shutil.rmtree(recipe, ignore_errors=True)
+
+    def _check_room(self, folder: Path, ids: np.ndarray) -> None:
+        """Filling the disk first would fail the catalogue's writes too."""
+        sample = ids[:: 1 + len(ids) // 100]
+        with_regions = len(self._source.regions(sample)[0]) / max(1, len(sample))
+        needed = len(ids) * (5 * self._recipe.scoring.dimension + 2 * ROW_BYTES * with_regions)
+        if shutil.disk_usage(folder).free < needed:
+            raise OSError(errno.ENOSPC, "No space left on device", str(folder))
+
+    def _kept_biases(self, backlog: Backlog, first: int, ids: np.ndarray) -> np.ndarray:
+        """For each id, its bias in the snapshots from `first` on, or NaN if that is out of date."""
+        biases, dimension = np.full(len(ids), np.nan, np.float32), self._recipe.scoring.dimension
+        for header in backlog.chain[first:]:  # a later one has the later vector
+            try:
+                arrays = snapshot_files.read_arrays(header)
+                rows = snapshot_files.open_rows(header.folder, arrays, dimension)
+            except (DamagedSnapshot, OSError):
+                biases[:] = np.nan
+                continue
+            present, places = rows.find(ids)
+            biases[present] = rows.biases[places]
+            biases[np.isin(ids, erased_ids(header.folder))] = np.nan
+        biases[np.isin(ids, backlog.changed)] = np.nan
+        return biases
 
     def _sweep(self, folder: Path, keep: list[Header]) -> None:
         """Under the lock, anything else is superseded, damaged or left by a killed writer."""
-        for unused in set(_subfolders(folder)) - {header.folder for header in keep}:
+        for unused in set(subfolders(folder)) - {header.folder for header in keep}:
             shutil.rmtree(unused, ignore_errors=True)
 
     def _chain(self, stamp: Stamp) -> list[Header]:
-        found = {each for place in self._places(stamp) for each in _subfolders(place)}
+        found: set[Path] = set()
+        for place in self._places(stamp):
+            with suppress(OSError):  # another user's
+                found.update(subfolders(place))
         headers = list(filter(None, map(read_header, sorted(found - self._set_aside))))
         chain: list[Header] = []
         parent = None
@@ -147,28 +187,4 @@ class SnapshotChain:
     def _places(self, stamp: Stamp) -> list[Path]:
         recipe = self._recipe
         kind = recipe.factory if first_pass.BACKEND == "faiss" else first_pass.BACKEND
-        key = repr((FORMAT, stamp.catalog, recipe.scoring.id, kind))
-        name = hashlib.sha256(key.encode()).hexdigest()[:16]
-        return [folder / name for folder in self._folders]
-
-
-def _kept_biases(backlog: Backlog, first: int, ids: np.ndarray) -> np.ndarray:
-    """For each id, its bias in the snapshots from `first` on, or NaN if that no longer holds."""
-    biases = np.full(len(ids), np.nan, np.float32)
-    for header in backlog.chain[first:]:  # a later one has the later vector
-        try:
-            stored, values = read_biases(header)
-        except DamagedSnapshot:
-            biases[:] = np.nan
-            continue
-        kept = np.isin(stored, ids)
-        biases[np.searchsorted(ids, stored[kept])] = values[kept]
-    biases[np.isin(ids, backlog.changed)] = np.nan
-    return biases
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    try:
-        return [each for each in folder.iterdir() if each.is_dir()]
-    except OSError:
-        return []
+        return snapshot_files.places(self._folder, stamp.catalog, (recipe.scoring.id, kind))

@@ -16,27 +16,32 @@ class Stamp:
     token: str = ""  # tells equal revisions apart, as when a backup is restored and written to
 
 
-class VectorSource(Protocol):
+class History(Protocol):
+    def stamp(self) -> Stamp:
+        """The state now. Called once a search, so it must be cheap."""
+
+    def changed_ids(self, since: Stamp) -> np.ndarray | None:
+        """Ids that appeared, went or got another vector or regions after `since`; more do no harm.
+
+        None if `since` is not in this catalogue's past.
+        """
+
+
+class VectorSource(History, Protocol):
     """The searchable vectors of a catalogue, by int64 id. Called from many threads.
 
     The calls need no common transaction: whatever is committed between two of them is
     reported again by the next `changed_ids`.
     """
 
-    def stamp(self) -> Stamp:
-        """The state now. Called once a search, so it must be cheap."""
-
     def ids(self) -> np.ndarray:
         """Every searchable id."""
 
-    def changed_ids(self, since: Stamp) -> np.ndarray | None:
-        """Ids that appeared, went or got another vector after `since`; more do no harm.
-
-        None if `since` is not in this catalogue's past.
-        """
-
     def vectors(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of at most 10,000 ids that are searchable, in any order, and their vectors."""
+
+    def regions(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same for those that have regions, in the format of regions.py."""
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,60 @@
 """The catalogue's photos and sentences, as an index reads them."""
 
-import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from mmsearch.catalog import parts, photos, sentences
+from mmsearch.catalog import parts, photos, regions, sentences
 from mmsearch.catalog.catalog import Catalog
-from mmsearch.errors import CollectionError
+from mmsearch.index import snapshot_files
 from mmsearch.index.part_ids import photo_of, place_of
+from mmsearch.index.regions import ROW_BYTES
 from mmsearch.index.source import Stamp
 from mmsearch.runtime.iteration import chunks
 
 if TYPE_CHECKING:
     from mmsearch.models.scorer import Scorer
 
-logger = logging.getLogger(__name__)
+Kind = Literal["photos", "sentences"]
 SENTENCES_A_COMMIT = 256
 VIDEO_HANDICAP = 0.002  # times the logarithm of its number of moments
 
 
-class PhotoSource:
-    def __init__(self, catalog: Catalog, dimension: int) -> None:
-        self._catalog, self._dimension = catalog, dimension
+class Changes:
+    def __init__(self, catalog: Catalog, kind: Kind) -> None:
+        self._catalog, self._kind = catalog, kind
+
+    @property
+    def folder(self) -> Path:
+        return self._catalog.folder / "snapshots" / self._kind
 
     def stamp(self) -> Stamp:
-        return _stamp(self._catalog)
+        revision = self._catalog.revision()
+        return Stamp(revision.uuid, revision.number, revision.token)
+
+    def changed_ids(self, since: Stamp) -> np.ndarray | None:
+        return self._catalog.changed(self._kind, since.revision, since.token)
+
+
+def erase_from_snapshots(
+    catalog: Catalog, numbers: Sequence[int] | np.ndarray, kind: Kind = "photos"
+) -> None:
+    """After the commit that removed or replaced these. It needs no model."""
+    if len(numbers):
+        changes = Changes(catalog, kind)
+        snapshot_files.erase(changes.folder, changes, np.asarray(numbers, np.int64))
+
+
+class PhotoSource(Changes):
+    def __init__(self, catalog: Catalog, dimension: int) -> None:
+        super().__init__(catalog, "photos")
+        self._dimension = dimension
 
     def ids(self) -> np.ndarray:
         database = self._catalog.database
         return np.concatenate([photos.present_numbers(database), parts.further_ids(database)])
-
-    def changed_ids(self, since: Stamp) -> np.ndarray | None:
-        return self._catalog.changed("photos", since.revision, since.token)
 
     def vectors(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         database, is_further = self._catalog.database, place_of(ids) > 0
@@ -43,6 +64,12 @@ class PhotoSource:
         further, theirs = parts.further_vectors(database, ids[is_further], self._dimension)
         return np.concatenate([found, further]), np.concatenate([vectors, theirs])
 
+    def regions(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found, rows = regions.of_ids(self._catalog.database, ids)
+        if rows.size != len(found) * ROW_BYTES:
+            raise self._catalog.database.damaged("a photo's regions have the wrong length")
+        return found, rows.reshape(-1, ROW_BYTES)
+
     def handicap(self, ids: np.ndarray) -> np.ndarray | float:
         """The best of many moments is higher by chance alone."""
         numbers = photo_of(ids).tolist()
@@ -51,21 +78,22 @@ class PhotoSource:
         return VIDEO_HANDICAP * np.log([counts.get(number, 1) for number in numbers])
 
 
-class SentenceSource:
-    """A sentence is its reconstruction, then its bias. A new model's are made when first needed."""
+class SentenceSource(Changes):
+    """A sentence is its reconstruction, then its bias. A new model's are made when first needed.
 
-    def __init__(self, catalog: Catalog, scorer: "Scorer") -> None:
-        self._catalog, self._scorer = catalog, scorer
+    Only a writer's source `saves` those in the catalogue, since a search never writes to it.
+    """
+
+    def __init__(self, catalog: Catalog, scorer: "Scorer", *, saves: bool) -> None:
+        super().__init__(catalog, "sentences")
+        self._scorer, self._saves = scorer, saves
         self.dimension = scorer.encoder.dimension + 1
-
-    def stamp(self) -> Stamp:
-        return _stamp(self._catalog)
 
     def ids(self) -> np.ndarray:
         return sentences.all_numbers(self._catalog.database)
 
-    def changed_ids(self, since: Stamp) -> np.ndarray | None:
-        return self._catalog.changed("sentences", since.revision, since.token)
+    def regions(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return ids[:0], np.zeros((0, ROW_BYTES), np.uint8)
 
     def vectors(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         database, model = self._catalog.database, self._scorer.id
@@ -74,10 +102,8 @@ class SentenceSource:
         for numbers in chunks(texts.keys() - set(pieces[0][0].tolist()), SENTENCES_A_COMMIT):
             vectors = sentence_vectors(self._scorer, [texts[number] for number in numbers])
             pieces.append((np.array(numbers, np.int64), vectors))
-            try:
+            if self._saves:
                 sentences.cache_vectors(database, model, numbers, vectors)
-            except CollectionError as error:  # a read-only collection can still be searched
-                logger.info("The sentences' vectors were not saved: %s", error)
         found, vectors = zip(*pieces, strict=True)
         return np.concatenate(found), np.concatenate(vectors)
 
@@ -85,8 +111,3 @@ class SentenceSource:
 def sentence_vectors(scorer: "Scorer", texts: Sequence[str]) -> np.ndarray:
     reconstruction = scorer.reconstruct(texts)
     return np.column_stack([reconstruction.vectors, reconstruction.bias]).astype(np.float32)
-
-
-def _stamp(catalog: Catalog) -> Stamp:
-    revision = catalog.revision()
-    return Stamp(revision.uuid, revision.number, revision.token)

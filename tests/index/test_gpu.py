@@ -8,7 +8,7 @@ import torch
 
 import mmsearch
 from mmsearch.index import faiss_pass, gpu, segment
-from mmsearch.index.projection import extend_queries
+from mmsearch.index.nearest import extend_queries
 from mmsearch.index.rows import Rows
 
 FACTORIES = [None, "Flat", "IVF64,Flat", "IVF64,SQ8", "IVF64,PQ56"]
@@ -33,7 +33,7 @@ def on_gpu(searcher):
 def test_shards_number_their_rows_as_one_index(shelf, monkeypatch):
     monkeypatch.setattr(gpu, "SHARD_ROWS", 3000)
     vectors = np.array(list(shelf.put(range(20_000)).stored.values()))
-    rows = Rows(shelf.ids(), vectors, shelf.scoring.bias(vectors))
+    rows = Rows(shelf.ids(), vectors, shelf.scoring.bias(vectors), None, None)
     index = gpu.replicas([gpu.sharded(rows, [lambda: faiss.IndexFlatIP(56)] * n) for n in (1, 3)])
     found = gpu.GpuCopy(index).search(extend_queries(shelf.queries, biased=True), 5)
     assert np.array_equal(found, np.argsort(-(shelf.queries @ vectors.T + rows.biases))[:, :5])

@@ -7,9 +7,9 @@ import torch
 
 from mmsearch import MMSearchError
 from mmsearch.index import faiss_pass, view
-from mmsearch.index.first_pass import check_factory
-from mmsearch.index.projection import extend_queries, principal_axes
-from mmsearch.index.quantised import product_codes
+from mmsearch.index.faiss_pass import product_codes
+from mmsearch.index.first_pass import check_factory, principal_axes
+from mmsearch.index.nearest import extend_queries
 from mmsearch.index.searcher import FIRST_TIER
 from mmsearch.index.segment import Tier
 
@@ -24,9 +24,9 @@ KINDS = {
 }
 
 
-def stored_index(shelf):
-    [path] = shelf.folder.glob("*/*/index.faiss")
-    return faiss.deserialize_index(np.fromfile(path, np.uint8))
+def stored_index(shelf, factory):
+    assert len(shelf.snapshots()) == 1
+    return shelf.searcher(factory=factory).segments()[0].first_pass.index
 
 
 def test_an_empty_catalogue_gives_no_hits_and_writes_nothing(shelf):
@@ -47,7 +47,7 @@ def test_every_kind_of_index_finds_filters_and_removes(large, factory, capfd):
     searcher = large.searcher(factory=factory)
     least = 0.9 if factory else 0.99
     assert large.recall(searcher) >= least
-    assert isinstance(stored_index(large), KINDS[factory])
+    assert isinstance(stored_index(large, factory), KINDS[factory])
     assert large.recall(searcher, biased=False) >= least
     assert large.recall(searcher, allowed=large.ids()[::3]) >= least
     assert large.recall(searcher, allowed=large.ids()[::800], k=50) == 1

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-FILES = ["stamp.json", "vectors.f32", "rows.safetensors", "index.faiss"]
+FILES = ["stamp.json", "vectors.f32", "rows.safetensors", "index.faiss", "codes.u8", "biases.f32"]
 
 
 def truncate(path):

@@ -23,7 +23,7 @@ def test_a_large_collection_never_loads_faiss(tmp_path, pytestconfig):
     subprocess.run(
         [sys.executable, "-c", ON_MACOS, tmp_path], cwd=pytestconfig.rootpath, check=True
     )
-    assert list(tmp_path.glob("snapshots/photos/*/*/index.*"))
+    assert list(tmp_path.glob("snapshots/photos/*/*/codes.*"))
 
 
 def test_it_finds_the_same_and_shares_a_folder_with_faiss(large, monkeypatch):
