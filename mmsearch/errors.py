@@ -69,7 +69,7 @@ class MissingExtraError(MMSearchError, ImportError):
     """An optional dependency is not installed.
 
     >>> try:
-    ...     photos.browse()
+    ...     import mmsearch.display.plots
     ... except mmsearch.MissingExtraError as error:
     ...     print(error)
     """

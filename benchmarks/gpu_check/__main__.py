@@ -9,9 +9,8 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # the hub's client reads it when it is imported
 
@@ -19,9 +18,9 @@ import torch
 
 import mmsearch
 from benchmarks.gpu_check import checks
-from benchmarks.gpu_check.stand_ins import random_siglip, write_photos
+from benchmarks.gpu_check.stand_ins import use_random_encoder, write_photos
 from benchmarks.stopwatch import cpu_name
-from mmsearch.encoders.siglip import SHA256, Siglip, model_file
+from mmsearch.encoders.siglip import SHA256, model_file
 from mmsearch.errors import ModelError
 from mmsearch.papers.recipes import RECIPES
 from mmsearch.runtime.devices import choose_device, choose_precision
@@ -33,6 +32,8 @@ CHECKS: dict[str, Callable[[checks.Bench], str]] = {
     "Captions": checks.captions,
     **{f"Training {name}": partial(checks.training, name) for name in ("default", *RECIPES)},
     "Deep effort": checks.deep,
+    "Fork": checks.fork,
+    "Service": checks.service,
     "Large index": checks.large_index,
     "GPU tests": checks.tests,
 }
@@ -45,8 +46,8 @@ def prepare(folder: Path, device: str, photos: int, vectors: int, layers: int) -
         real = all(map(model_file, SHA256))
     except ModelError:
         gaps.append("The real encoder: it is not cached, so seeded random weights stood in.")
-        real, config = False, random_siglip(folder, layers=layers)
-        patch("mmsearch.encoders.loading._default", cache(partial(Siglip, config=config))).start()
+        real = False
+        use_random_encoder(folder, layers)
     models = (mmsearch.load_model(device=each) for each in (device, "cpu"))
     paths = write_photos(folder / "photos", photos)
     return checks.Bench(device, folder, paths, vectors, *models, real, gaps)

@@ -1,5 +1,6 @@
 """Each check uses mmsearch on the device, compares with the CPU, and says what it measured."""
 
+import multiprocessing
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -16,11 +17,13 @@ import mmsearch
 from benchmarks.gpu_check.stand_ins import random_captioner
 from benchmarks.scale import derived_collections as derived
 from benchmarks.scale.derived_vectors import RESIDUAL_NEIGHBOURS, derive
+from benchmarks.speed.service import load, serving, upload
 from benchmarks.stopwatch import seconds
 from mmsearch.errors import ModelError
 from mmsearch.index.projection import extend_queries
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, load_captioner
 from mmsearch.models.model import scorer_of
+from mmsearch.runtime.forks import FORKED_AFTER_CUDA
 
 SUBJECTS = ("a cat", "an astronaut", "a cup of coffee", "a rocket", "a red motorcycle", "a flag")
 SETTINGS = ("at night", "on a table", "seen from very near", "in a garage", "against the sky")
@@ -134,6 +137,43 @@ def deep(bench: Bench) -> str:
         gap = _largest_gap(ours, cpu, "deep")
     took = seconds(lambda: models[0].caption(bench.photos[0], effort="deep"))
     return f"scores within {gap:.4f} of the CPU's; {took:.1f} s a caption"
+
+
+def fork(bench: Bench) -> str:
+    """After CUDA has started, a child is told what to do. On a CPU it just works."""
+    if "fork" not in multiprocessing.get_all_start_methods():
+        raise NotChecked("this system does not fork")
+    bench.model.reconstruct(SENTENCES[0])
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+
+    def work() -> None:
+        try:
+            theirs.send(f"the child encodes {len(bench.model.reconstruct('a dog'))} sentence")
+        except Exception as error:
+            theirs.send(str(error))
+
+    (child := context.Process(target=work)).start()
+    said = ours.recv() if ours.poll(60) else "the child hangs or has died"
+    child.kill()
+    child.join()
+    on_cuda = bench.device.startswith("cuda")
+    assert said == (FORKED_AFTER_CUDA if on_cuda else "the child encodes 1 sentence"), said
+    return said
+
+
+def service(bench: Bench) -> str:
+    """The example, with the options of gunicorn that it documents. It chooses its own device."""
+    _need("fastapi", "gunicorn", "uvicorn_worker")
+    random = f"benchmarks.gpu_check.stand_ins:service({str(bench.folder / 'random')!r})"
+    app = "examples.service:app" if bench.real_encoder else random
+    # A worker that had lost the GPU would go on with the CPU, and only warn.
+    strict = {"PYTHONWARNINGS": "error:Using the CPU"}
+    with serving(bench.folder / "service", 2, app, **strict) as port:
+        assert upload(port) == 200
+        statuses, searches, _, took = load(port, clients=4, seconds=min(5, len(bench.photos) / 50))
+    assert set(statuses) == {200}, f"it answered with {set(statuses)}"
+    return f"{searches / took:.0f} searches a second from two forked workers"
 
 
 def tests(bench: Bench) -> str:

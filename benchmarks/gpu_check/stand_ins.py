@@ -4,10 +4,14 @@ They cost what the real ones do, and must give the same on a CPU and a GPU. They
 """
 
 import io
+import os
 import string
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -16,7 +20,7 @@ from safetensors.torch import save_file
 from sentencepiece import SentencePieceTrainer
 
 from mmsearch.encoders.quantise import sample_pictures
-from mmsearch.encoders.siglip import DEFAULT, SiglipConfig
+from mmsearch.encoders.siglip import DEFAULT, Siglip, SiglipConfig
 
 PIECES, PATCH = 128, 16
 
@@ -57,6 +61,19 @@ def random_siglip(folder: Path, *, layers: int = 12, width: int = 768) -> Siglip
     sizes = {"layers": layers, "heads": width // 64}
     vision, text = replace(DEFAULT.vision, **sizes), replace(DEFAULT.text, **sizes)
     return replace(DEFAULT, dimension=width, vision=vision, text=text, file=folder.joinpath)
+
+
+def use_random_encoder(folder: Path, layers: int) -> None:
+    folder.mkdir(exist_ok=True)
+    config = random_siglip(folder, layers=layers)
+    patch("mmsearch.encoders.loading._default", cache(partial(Siglip, config=config))).start()
+
+
+def service(folder: str) -> object:
+    """examples/service.py on a random encoder, for gunicorn."""
+    os.environ["MMSEARCH_CACHE"] = folder
+    use_random_encoder(Path(folder), layers=1)
+    return import_module("examples.service").app
 
 
 def random_captioner(folder: Path) -> Path:

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 import mmsearch
-from mmsearch.datasets.captions import UNSPLIT
 from mmsearch.datasets.dataset import Dataset, sentences_by_image
 from mmsearch.datasets.loading import find_splits
+from mmsearch.datasets.tables import UNSPLIT
 from mmsearch.models.model import scorer_of
 from mmsearch.papers.scorer import PaperScorer
 from mmsearch.training.splits import training_splits

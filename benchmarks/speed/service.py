@@ -38,11 +38,13 @@ class Load(NamedTuple):
 
 
 @contextmanager
-def serving(folder: Path, workers: int, **environment: str) -> Iterator[int]:
+def serving(
+    folder: Path, workers: int, app: str = "examples.service:app", **environment: str
+) -> Iterator[int]:
     """Gives the port. Requests wait in its queue until the service has started."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [sys.executable, "-m", "gunicorn", "examples.service:app", "--preload"]
-        command += ["-w", str(workers), "-k", "uvicorn_worker.UvicornWorker", "-t", "300"]
+        command = [sys.executable, "-m", "gunicorn", app, "--preload"]
+        command += ["-w", str(workers), "-k", "uvicorn_worker.UvicornWorker"]
         command += ["-b", f"fd://{listener.fileno()}", "--log-level", "warning"]
         environment = os.environ | environment | {"MMSEARCH_COLLECTION": str(folder)}
         port, shared = listener.getsockname()[1], [listener.fileno()]

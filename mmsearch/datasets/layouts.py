@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from mmsearch.datasets.captions import (
+from mmsearch.datasets.tables import (
     UNSPLIT,
     Caption,
     Split,
@@ -15,8 +15,8 @@ from mmsearch.datasets.captions import (
     group_by_split,
     read_json,
     read_lines,
+    read_table,
 )
-from mmsearch.datasets.tables import read_table
 from mmsearch.errors import DatasetError
 
 FLICKR8K_PHANTOM = "2258277193_586949ec62.jpg.1"  # has captions, but was never distributed

@@ -12,17 +12,18 @@ import pandas as pd
 
 from mmsearch.arguments import as_list
 from mmsearch.datasets import layouts
-from mmsearch.datasets.captions import (
+from mmsearch.datasets.dataset import Dataset, check_dataset
+from mmsearch.datasets.tables import (
     UNSPLIT,
     Caption,
     Split,
     folders_near,
     group_by_split,
+    read_frame,
     read_json,
+    read_table,
     split_name,
 )
-from mmsearch.datasets.dataset import Dataset, check_dataset
-from mmsearch.datasets.tables import read_frame, read_table
 from mmsearch.errors import DatasetError, InputError
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame

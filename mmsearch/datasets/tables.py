@@ -1,24 +1,23 @@
-"""A user's own CSV, TSV, JSON Lines or DataFrame of image and caption."""
+"""Captions from CSV, TSV, JSON, JSON Lines or a DataFrame, before their photos are looked up."""
 
 import csv
+import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mmsearch.datasets.captions import (
-    UNSPLIT,
-    Caption,
-    folders_near,
-    parse_json,
-    read_json,
-    read_lines,
-)
+from bs4 import UnicodeDammit
+
+from mmsearch.arguments import warn
 from mmsearch.errors import DatasetError
 from mmsearch.photos.formats import PHOTOS
 
+UNSPLIT = ""
+_SPLIT_SPELLINGS = {"dev": "val", "valid": "val", "validation": "val"}
+_SPLIT_SPELLINGS |= {"training": "train", "testing": "test"}
 SEPARATORS = ("\t", ",", ";", "|")
 IMAGE_HEADER = re.compile(r"(image|img|photo|picture)s?(file)?(name|path)?|file(name|path)?s?|path")
 IMAGE_ID_HEADER = re.compile(r"(image|img|photo)id")
@@ -31,12 +30,76 @@ IMAGE_FILE = re.compile(rf".+\.({_SUFFIXES})(\.1)?(#\d+)?", re.IGNORECASE)
 _EXPECTED = "Name one column 'image' and one 'caption'."
 
 
+@dataclass(frozen=True, slots=True)
+class Caption:
+    image: str  # as the file names it
+    text: str
+    where: str  # the file and line, for messages
+
+
+@dataclass(frozen=True)
+class Split:
+    read: Callable[[], Iterable[Caption]]  # only the split asked for is parsed
+    image_folders: Sequence[Path]
+
+
 @dataclass(frozen=True)
 class Columns:
     image: int
     captions: Sequence[int]
     split: int | None
     count: int
+
+
+def split_name(spelling: str) -> str:
+    name = spelling.strip().lower()
+    return _SPLIT_SPELLINGS.get(name, name)
+
+
+def group_by_split(
+    captions: Iterable[tuple[str, Caption]], image_folders: Sequence[Path]
+) -> dict[str, Split]:
+    groups: dict[str, list[Caption]] = {}
+    for split, caption in captions:
+        groups.setdefault(split_name(split), []).append(caption)
+    return {name: Split(group.copy, image_folders) for name, group in groups.items()}
+
+
+def read_lines(path: Path) -> list[str]:
+    """Lines as an editor numbers them, whatever the encoding and the line ends."""
+    read = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
+    text, encoding = read.unicode_markup or "", str(read.original_encoding)
+    if "\0" in text or not encoding.startswith(("utf", "cp1252")):
+        raise DatasetError(f"{path} is not text in a common encoding. Save it as UTF-8.")
+    if encoding == "cp1252":
+        warn(f"{path} is read as Windows-1252. Unless it is Western European, save it as UTF-8.")
+    return re.split(r"\r*\n|\r", text.lstrip("\ufeff").rstrip("\x1a"))
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise DatasetError(
+            f"{path}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}). "
+            "Mend that line, or download the file again."
+        ) from error
+
+
+def read_json(path: Path) -> Any:
+    return parse_json("\n".join(read_lines(path)), path)
+
+
+def folders_near(folder: Path) -> list[Path]:
+    """Where photos may lie: the folder, and its subfolders that are named for images."""
+    named = re.compile(r"image|photo|img|pic|_dataset", re.IGNORECASE)
+
+    def within(parent: Path) -> list[Path]:
+        return sorted(p for p in parent.iterdir() if named.search(p.stem) and p.is_dir())
+
+    # Archives often unpack into a folder of their own name, one level further down.
+    children = within(folder)
+    return [folder, *children, *(inner for child in children for inner in within(child))]
 
 
 def read_table(path: Path) -> Iterator[tuple[str, Caption]]:
@@ -72,7 +135,7 @@ def read_frame(frame: Any) -> Iterator[tuple[str, Caption]]:
 
 
 def _find_columns(header: Sequence[str], where: str) -> Columns | None:
-    names = [re.sub(r"\(.*\)|[\W_]", "", name).casefold() for name in header]
+    names = [_plain(name) for name in header]
 
     def matching(pattern: re.Pattern[str]) -> dict[int, re.Match[str]]:
         return {n: match for n, name in enumerate(names) if (match := pattern.fullmatch(name))}
@@ -126,16 +189,33 @@ def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, Columns]:
     first_row = None  # a row that starts with a photo is never a title, however malformed
     for number, line in enumerate(lines[:100]):
         for separator in SEPARATORS:
-            cells = next(
-                csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []
-            )
+            cells = _cells(line, separator)
             if cells and names_photo(cells[0].strip()) and cells[0].strip() != path.name:
                 first_row = number if first_row is None else first_row
                 if len(cells) > 1:
+                    _refuse_other_tables(lines[:first_row], cells, separator, path)
                     return first_row, separator, Columns(0, [1], None, 2)  # no header at all
             elif columns := _find_columns(cells, f"{path}, line {number + 1}"):
                 return number + 1, separator, columns
     raise DatasetError(f"{path}, line 1: found no header from here on. {_EXPECTED}")
+
+
+def _refuse_other_tables(above: Sequence[str], row: list[str], separator: str, path: Path) -> None:
+    """Without a column named for captions, the second is read: unless it shows itself another."""
+    for number, line in enumerate(above, 1):
+        names = [name for cell in _cells(line, separator) if (name := _plain(cell))]
+        if len(names) > 1 and IMAGE_HEADER.fullmatch(names[0].removesuffix("id")):
+            raise DatasetError(f"{path}, line {number}: no column holds captions. {_EXPECTED}")
+    if split_name(row[1]) in ("train", "val", "test"):
+        raise DatasetError(f"{path} lists splits, as in {row[1]!r}, and no captions. {_EXPECTED}")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"\(.*\)|[\W_]", "", heading).casefold()
 
 
 def _from_delimited(lines: Sequence[str], path: Path) -> Iterator[tuple[str, Caption]]:

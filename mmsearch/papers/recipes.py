@@ -8,9 +8,8 @@ from torch import Tensor
 
 from mmsearch.arguments import check_choice
 from mmsearch.errors import InputError
-from mmsearch.papers.networks.bi_lstm import BiLstm, BiLstmConfig
+from mmsearch.papers.networks.bi_lstm import BiLstm, BiLstmConfig, every_log_likelihood
 from mmsearch.papers.networks.generation import lstm_captions, rnn_captions
-from mmsearch.papers.networks.prefix_tree import every_log_likelihood
 from mmsearch.papers.networks.visual_memory import VisualMemory, VisualMemoryConfig
 from mmsearch.papers.settings import CHEN_PRESETS, WANG_PRESETS, PaperSettings, checked
 

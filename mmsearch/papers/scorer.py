@@ -1,10 +1,12 @@
-"""The papers' networks behind the interface that everything ranks through."""
+"""The papers' networks behind the interface that ranks, and to and from their checkpoints."""
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,18 +14,21 @@ from torch import Tensor
 
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import InputError
+from mmsearch.models.checkpoint import Checkpoint, write_checkpoint
 from mmsearch.models.scorer import Direction, Likelihoods, Pairs, Reconstruction, Scorer, WordGains
+from mmsearch.papers.cnn import Cnn, load_any_encoder
 from mmsearch.papers.networks.generation import Usage
 from mmsearch.papers.networks.network import PaperNetwork
 from mmsearch.papers.networks.reconstruction import LinearReconstruction
 from mmsearch.papers.networks.visual_memory import VisualMemory
 from mmsearch.papers.networks.vocabulary import PaperVocabulary, Steps
-from mmsearch.papers.recipes import Network, Paper, Recipe
+from mmsearch.papers.recipes import RECIPES, Network, Paper, Recipe
 from mmsearch.runtime.devices import choose_dtype
 
 TILE_PHOTOS, TILE_PAIRS = 256, 1024
 HALF_PRECISION_FROM = 20_000  # pairs: a search stays exact, a whole test set is faster
 SENTENCES_AT_ONCE, BEAMS_AT_ONCE = 1024, 256
+LINEAR = "head"  # what the stored tensors of a LinearReconstruction are named
 
 
 class PaperScorer(Scorer):
@@ -143,6 +148,47 @@ class PaperScorer(Scorer):
         for v in self.standardise(vectors).split(max(1, BEAMS_AT_ONCE // (beam_size or 1))):
             written += self.recipe.paper.write(self.network, v, directions, usage)
         return [self.vocabulary.decode(words) for words in written]
+
+
+def paper_scorer(checkpoint: Checkpoint, encoder: ImageEncoder) -> PaperScorer:
+    config, linear = checkpoint.config, None
+    recipe = RECIPES[config["recipe"]]
+    with torch.device("meta"):  # nothing is drawn from the caller's random numbers
+        network = recipe.paper.network(recipe.paper.config(**config["network"]))
+        if not recipe.reconstructs:
+            linear = LinearReconstruction(network.config.words, network.config.features)
+    network.load_state_dict(checkpoint.part("network"), assign=True)
+    if linear is not None:
+        linear.load_state_dict(checkpoint.part(LINEAR), assign=True)
+    vocabulary, usage = PaperVocabulary(**config["vocabulary"]), Usage(**config["usage"])
+    return PaperScorer(checkpoint.id, recipe, encoder, vocabulary, network, linear, usage)
+
+
+def paper_encoder(checkpoint: Checkpoint, device: torch.device) -> ImageEncoder:
+    """The CNN that was fine-tuned with this checkpoint, or else the encoder that it names."""
+    name, weights = checkpoint.config["encoder"], checkpoint.part("encoder")
+    return Cnn(name, device, weights) if weights else load_any_encoder(name, device)
+
+
+def save_scorer(scorer: PaperScorer, folder: Path, record: Mapping[str, Any]) -> None:
+    """`record` says how it was trained."""
+    encoder = scorer.encoder
+    parts = {
+        "network": scorer.network.state_dict(),
+        LINEAR: {} if scorer.linear is None else scorer.linear.state_dict(),
+        "encoder": isinstance(encoder, Cnn) and encoder.tuned or {},
+    }
+    config = {
+        "recipe": scorer.recipe.name,
+        "encoder": encoder.architecture if isinstance(encoder, Cnn) else encoder.name,
+        "encoder_identity": encoder.identity,
+        "training": record,
+        "network": asdict(scorer.network.config),
+        "usage": asdict(scorer.usage),
+        "vocabulary": asdict(scorer.vocabulary),
+    }
+    tensors = {f"{part}.{k}": v for part, weights in parts.items() for k, v in weights.items()}
+    write_checkpoint(folder, config, tensors)
 
 
 def _score(

@@ -17,8 +17,8 @@ from mmsearch.models.default.scorer import DefaultScorer
 from mmsearch.models.encoder_only import EncoderScorer
 from mmsearch.models.model import Model, scorer_of
 from mmsearch.models.scorer import Scorer
-from mmsearch.papers.loading import paper_encoder, paper_scorer
 from mmsearch.papers.recipes import RECIPES
+from mmsearch.papers.scorer import paper_encoder, paper_scorer
 from mmsearch.runtime import forks
 from mmsearch.runtime.devices import blaming_gpu, choose_device
 

@@ -18,7 +18,7 @@ from mmsearch.errors import InputError
 from mmsearch.models.captioner import DEFAULT_CAPTIONER
 from mmsearch.models.model import Model, scorer_of
 from mmsearch.papers.recipes import RECIPES, choose_settings
-from mmsearch.papers.training.trainer import train_paper_recipe
+from mmsearch.papers.trainer import train_paper_recipe
 from mmsearch.registry.loading import load_model
 from mmsearch.runtime.devices import choose_device
 from mmsearch.training.default.recipe import train_default

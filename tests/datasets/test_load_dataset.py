@@ -40,7 +40,7 @@ def separated(separator):
         ("captions.csv", CLEAN),
         ("captions.csv", CLEAN.encode("utf-8-sig")),
         ("captions.csv", CLEAN.encode("utf-16")),
-        ("captions.csv", CLEAN.encode("utf-16-be")),
+        ("captions.csv", ("\ufeff" + CLEAN).encode("utf-16-be")),
         ("captions.csv", CLEAN.encode("utf-32")),
         ("captions.csv", CLEAN.encode("cp1252")),
         ("captions.csv", "captions.csv, from example.com\n" + BODY),
@@ -75,6 +75,9 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, content):
         ("c.csv", 'image,caption\na.jpg,"a dog\nb.jpg,a cat\n', "line 2: a quote"),
         ("c.csv", "image,caption\na.jpg,\n", "line 2: the caption is empty"),
         ("c.csv", "image,text,description\na.jpg,x,y\n", "line 1: cannot tell which"),
+        ("c.csv", "image,split\na.jpg,train\nb.jpg,test\n", "line 1: no column holds captions"),
+        ("c.csv", "Shop\nFile name;price\na.jpg;3\n", "line 2: no column holds captions"),
+        ("c.csv", "image_id\tfold\n\na.jpg\tfirst\n", "line 1: no column holds captions"),
         ("c.csv", "name,price\nx,3\n", "line 1: found no header"),
         ("c.jsonl", '{"image": "a.jpg", "caption": "x"}\n{"image"', "line 2: not valid JSON"),
         ("c.jsonl", '{"image": "a.jpg", "caption": 3}', "line 1: the image and its captions"),
@@ -83,6 +86,13 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, content):
 def test_a_bad_table_names_the_file_and_line(tmp_path, name, content, message):
     write(tmp_path, {name: content, **photos("images")})
     with pytest.raises(MMSearchError, match=f"{name}, {message}"):
+        load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("header", ["", "Bild,Teil\n"])
+def test_a_list_of_splits_holds_no_captions(tmp_path, header):
+    write(tmp_path, {"c.csv": f"{header}a.jpg,Train\nb.jpg,dev\n", **photos("images")})
+    with pytest.raises(MMSearchError, match="lists splits"):
         load_dataset(tmp_path)
 
 
@@ -100,6 +110,8 @@ def test_a_code_page_is_named_and_other_bytes_are_refused(tmp_path):
         load_dataset(tmp_path / "a.csv")
     with pytest.raises(MMSearchError, match="b.csv is not text"):
         load_dataset(tmp_path / "b.csv")
+    with pytest.raises(MMSearchError, match="Save it as UTF-8"):  # no byte-order mark
+        load_dataset(write(tmp_path, {"c.csv": CLEAN.encode("utf-16-be")}) / "c.csv")
 
 
 @pytest.mark.parametrize("first", ["c.jfif", "c.NEF", "scan 7", "c.ppm", "photo"])

@@ -6,6 +6,7 @@ An example may use the files that `template` writes and the names that `names` g
 import ast
 import doctest
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from PIL import Image
 
 import mmsearch
 from mmsearch.display import plots
-from mmsearch.encoders.cache import cache_folder
+from mmsearch.runtime.cache_folder import cache_folder
 
 PACKAGE = Path(mmsearch.__file__).parent
 DOCUMENTED = ast.Module | ast.ClassDef | ast.FunctionDef
@@ -92,7 +93,12 @@ def names(home, template, model, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:Java does not run")
 @pytest.mark.parametrize("source", list(examples()))
-def test_an_example_runs(source, names, request):
+def test_an_example_runs(source, names, request, monkeypatch, capsys):
+    if "MissingExtraError" in source:
+        monkeypatch.delitem(sys.modules, plots.__name__)
+        monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     if "runs/" in source:
         Path("runs").symlink_to(request.getfixturevalue("runs"))
     exec(source, names)
+    if "except mmsearch." in source:
+        assert capsys.readouterr().out.strip(), "the example raised nothing"

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 from mmsearch.cli.main import commands
 
 PROJECT = Path(__file__).parents[2]
+PATTERNS = ("*.md", "docs/*.md", "benchmarks/*.md", "indexes/*.md", "mmsearch/**/*.md")
+PAGES = sorted(page for pattern in PATTERNS for page in PROJECT.glob(pattern))
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
@@ -34,10 +37,29 @@ def test_the_command_line_page_names_every_command_and_option():
     assert {name for name in names if not re.search(rf"[` ]{name}\b", page)} == set()
 
 
-@pytest.mark.parametrize(
-    "page", [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))], ids=lambda page: page.name
-)
-def test_links_lead_somewhere(page):
+def anchors(page):
+    """As GitHub makes them: a heading that repeats gets a number."""
+    prose = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S)
+    headings = re.findall(r"^#+ +(.*?) *$", prose, re.M)
+    counts = Counter(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)
+    return {f"{name}-{n}" if n else name for name, count in counts.items() for n in range(count)}
+
+
+def broken_links(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.S)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)", prose):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield link
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(PROJECT).as_posix())
+def test_links_lead_somewhere(page):
+    assert list(broken_links(page)) == []
+
+
+def test_a_link_to_a_missing_heading_is_broken(tmp_path):
+    links = "[a](#what-add-does) [b](a.md#what-add-does-1) [c](#gone) [d](a.md#gone) [e](b.md)"
+    (tmp_path / "a.md").write_text("# What `add` does?\n" * 2 + links)
+    assert list(broken_links(tmp_path / "a.md")) == ["#gone", "a.md#gone", "b.md"]

@@ -10,5 +10,5 @@ def test_the_whole_gpu_check_runs_on_a_cpu_without_any_model_file(tmp_path, pyte
     environment = os.environ | {"HF_HUB_CACHE": str(tmp_path), "MMSEARCH_ENCODER": ""}
     subprocess.run(command, cwd=pytestconfig.rootpath, env=environment, check=True)
     passed, not_checked = report.read_text().split("## Not checked")
-    assert passed.count("| passed |") == 14
+    assert passed.count("| passed |") == 16
     assert "random weights" in not_checked and "Any GPU" in not_checked

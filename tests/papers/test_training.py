@@ -10,8 +10,8 @@ from mmsearch import MMSearchError
 from mmsearch.models.model import scorer_of
 from mmsearch.papers.cnn import load_any_encoder
 from mmsearch.papers.recipes import choose_settings
-from mmsearch.papers.training.augmentation import VARIANTS, Variant
-from mmsearch.papers.training.trainer import build_network
+from mmsearch.papers.trainer import build_network
+from mmsearch.papers.visual_input import VARIANTS, Variant
 from mmsearch.training import epochs
 from mmsearch.training.splits import training_splits
 

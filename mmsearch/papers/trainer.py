@@ -1,5 +1,6 @@
 """Training the six paper recipes."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -8,23 +9,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmsearch.datasets.dataset import Dataset, digest
+from mmsearch.datasets.dataset import Dataset, digest, first_sentences
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import InputError
+from mmsearch.models.scorer import Pairs
 from mmsearch.papers.cnn import Cnn, load_any_encoder
-from mmsearch.papers.loading import save_scorer
 from mmsearch.papers.networks.bi_lstm import BiLstm
 from mmsearch.papers.networks.generation import Usage
+from mmsearch.papers.networks.reconstruction import fit_reconstruction
 from mmsearch.papers.networks.vocabulary import PaperVocabulary
 from mmsearch.papers.recipes import RECIPES, Network, Paper
-from mmsearch.papers.scorer import PaperScorer
+from mmsearch.papers.scorer import PaperScorer, save_scorer
 from mmsearch.papers.settings import PaperSettings
-from mmsearch.papers.training.calibration import fit_reconstruction, fit_text_weight
-from mmsearch.papers.training.visual_input import VisualInput
+from mmsearch.papers.visual_input import VisualInput
 from mmsearch.training.epochs import Epoch, Schedule, run_epochs, seeded
 from mmsearch.training.run_folder import claim_folder
 
 LITTLE_DATA = 1000  # sentences: below it, dropping rare words would leave hardly any
+WEIGHT_PHOTOS = 160  # that T's weight is fitted on
 FREE_TO_CHANGE = ("epochs", "patience", "beam_size", "choice")  # between a run and its resume
 
 
@@ -57,7 +59,7 @@ def train_paper_recipe(
         lengths = np.bincount([len(each) for each in sentences if each]).tolist()
         usage = Usage(1.0, settings.beam_size, settings.choice, lengths)
         scorer = PaperScorer(recipe, RECIPES[recipe], encoder, vocabulary, network, linear, usage)
-        scorer.usage = replace(usage, text_weight=fit_text_weight(scorer, validation))
+        scorer.usage = replace(usage, text_weight=_fit_text_weight(scorer, validation))
         history = {stage: list(map(asdict, epochs)) for stage, epochs in trainer.history.items()}
         save_scorer(scorer, out, {"seed": seed, **asdict(settings), "history": history})
 
@@ -130,11 +132,11 @@ class _Trainer:
         self, stage: str, network: Network, encoder: ImageEncoder, cnn: nn.Module | None = None
     ) -> Network:
         settings, augment = self.settings, self.settings.augment and stage != "rnn"
-        training = _Batches(self.training, self.vocabulary, encoder, cnn, augment=augment)
-        validation = _Batches(self.validation, self.vocabulary, encoder, cnn, augment=False)
+        training = self.batches(self.training, encoder, cnn, augment)
+        validation = self.batches(self.validation, encoder, cnn, False)
 
         def loss_of(numbers: np.ndarray) -> Tensor:
-            sentences, vectors = training[numbers]
+            sentences, vectors = training(numbers)
             v = network.train().standardise(vectors)
             # A blank photo now and then teaches the network the sentence's prior.
             kept = torch.rand(len(v), 1, device=v.device) >= settings.blank_rate
@@ -142,12 +144,12 @@ class _Trainer:
 
         def validate() -> float:
             """The logarithm of the perplexity."""
-            total, count = 0.0, len(validation.sentences)
+            total, words, count = 0.0, 0, len(self.validation.sentences)
             for start in range(0, count, size := max(settings.batch_size, 128)):
-                sentences, vectors = validation[np.arange(start, min(start + size, count))]
+                sentences, vectors = validation(np.arange(start, min(start + size, count)))
                 v = network.eval().standardise(vectors)
                 total += network.negative_log_likelihood(sentences, v).sum().item()
-            words = count + sum(map(len, validation.sentences))
+                words += len(sentences) + sum(map(len, sentences))
             return total / words / len(network.directions)
 
         schedule = Schedule(
@@ -158,36 +160,23 @@ class _Trainer:
             settings.averaging,
             self.seed,
         )
-        optimizer, state_file = _optimizer(network, cnn, settings), f"{stage}.safetensors"
-        self.history[stage] = run_epochs(
-            optimizer,
-            len(training.sentences),
-            loss_of,
-            validate,
-            schedule,
-            self.state_folder / state_file,
-        )
+        optimizer, examples = _optimizer(network, cnn, settings), len(self.training.sentences)
+        state = self.state_folder / f"{stage}.safetensors"
+        self.history[stage] = run_epochs(optimizer, examples, loss_of, validate, schedule, state)
         return network.eval()
 
+    def batches(
+        self, data: Dataset, encoder: ImageEncoder, cnn: nn.Module | None, augment: bool
+    ) -> Callable[[np.ndarray], tuple[list[list[int]], Tensor]]:
+        """From sentences' numbers to their words, the longest first, and their photos' vectors."""
+        sentences = [self.vocabulary.encode(sentence) for sentence in data.sentences]
+        photos = VisualInput(encoder, data.images, cnn, augment)
 
-class _Batches:
-    def __init__(
-        self,
-        data: Dataset,
-        vocabulary: PaperVocabulary,
-        encoder: ImageEncoder,
-        cnn: nn.Module | None,
-        *,
-        augment: bool,
-    ) -> None:
-        self.sentences = [vocabulary.encode(sentence) for sentence in data.sentences]
-        self.image_index = data.image_index
-        self.photos = VisualInput(encoder, data.images, cnn=cnn, augment=augment)
+        def batch(numbers: np.ndarray) -> tuple[list[list[int]], Tensor]:
+            ordered = sorted(numbers, key=lambda number: -len(sentences[number]))
+            return [sentences[n] for n in ordered], photos(data.image_index[ordered])
 
-    def __getitem__(self, numbers: np.ndarray) -> tuple[list[list[int]], Tensor]:
-        """Those sentences, the longest first, and their photos' vectors."""
-        ordered = sorted(numbers, key=lambda number: -len(self.sentences[number]))
-        return [self.sentences[n] for n in ordered], self.photos(self.image_index[ordered])
+        return batch
 
 
 def _optimizer(
@@ -207,3 +196,21 @@ def _optimizer(
     return torch.optim.AdamW(
         groups, rate, (settings.momentum, 0.99), weight_decay=decay, fused=True
     )
+
+
+def _fit_text_weight(scorer: PaperScorer, validation: Dataset) -> float:
+    """The w for which a softmax over I + w T, at its best temperature, best finds the matches."""
+    sentences = [validation.sentences[n] for n in first_sentences(validation)[:WEIGHT_PHOTOS]]
+    vectors = scorer.encoder.cached_images(validation.images[:WEIGHT_PHOTOS])
+    visual = torch.from_numpy(scorer.visual_scores(vectors, scorer.reconstruct(sentences)))
+    text = torch.from_numpy(scorer.likelihoods(Pairs.every(vectors, sentences)).text_score)
+    if len(vectors) < 20 or not text.any():  # too little to fit, or a network that sees no photo
+        return 1.0
+
+    def loss(weight: float) -> float:
+        scores = visual + weight * text.view_as(visual)
+        logits = scores / scores.std() * torch.logspace(-0.5, 1.3, 19)[:, None, None]
+        matches = (logits.log_softmax(1) + logits.log_softmax(2)).diagonal(dim1=1, dim2=2)
+        return -matches.mean(1).max().item()
+
+    return min(np.logspace(-2, 2, 41).tolist(), key=loss)

@@ -1,33 +1,56 @@
 """Where a training step gets its visual vectors: the cache, or pixels through the encoder."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor, nn
 
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.papers.cnn import normalise
-from mmsearch.papers.training.augmentation import VARIANTS
 from mmsearch.photos.decoding.decode import load_image
 from mmsearch.runtime.iteration import read_ahead
 
+CANVAS = 256
+CORNERS_AND_CENTRE = ((0, 0), (1, 0), (0, 1), (1, 1), (0.5, 0.5))
+SCALES = (1, 0.925, 0.875, 0.85)
 
+
+@dataclass(frozen=True)
+class Variant:
+    """Wang et al., section 3.4: five crops, four scales and a vertical mirror make 40."""
+
+    position: tuple[float, float]  # of the crop, as a share of the room left and above
+    scale: float
+    mirrored: bool
+
+    def __call__(self, image: Image.Image, side: int) -> np.ndarray:
+        """uint8 [side, side, 3]."""
+        canvas = image.resize((CANVAS, CANVAS), Image.Resampling.BILINEAR)
+        size = round(CANVAS * self.scale)
+        left, top = (round(share * (CANVAS - size)) for share in self.position)
+        crop = canvas.crop((left, top, left + size, top + size))
+        pixels = np.asarray(crop.resize((side, side), Image.Resampling.BILINEAR))
+        return pixels[::-1] if self.mirrored else pixels
+
+
+VARIANTS = [Variant(*each) for each in product(CORNERS_AND_CENTRE, SCALES, (False, True))]
+
+
+@dataclass
 class VisualInput:
     """With `cnn`, gradients flow into it; with `augment`, every use draws a new variant."""
 
-    def __init__(
-        self,
-        encoder: ImageEncoder,
-        paths: Sequence[Path],
-        *,
-        cnn: nn.Module | None = None,
-        augment: bool = False,
-    ) -> None:
-        self.encoder, self.paths, self.cnn, self.augment = encoder, paths, cnn, augment
+    encoder: ImageEncoder
+    paths: Sequence[Path]
+    cnn: nn.Module | None = None
+    augment: bool = False
 
     @cached_property
     def cached(self) -> Tensor:
