@@ -1,11 +1,11 @@
-"""Kill `add` at seeded moments: python -m benchmarks.faults.kills [--kills N] [--full-disks N]
+"""Kill writes at seeded moments: python -m benchmarks.faults.kills [--kills N] [--full-disks N]
 
 Each round changes a library (new files, edits, moves, a swap, a copy, a deletion), forks a process
 that adds it, and ends that with SIGKILL or SIGINT, or limits its files to a size as a full disk
 does. The encoder is a tiny one and commits are small, so that most kills land in the storage and
 not in the network. Some rounds start from stored format 1, so that kills also land in its migration
-and in the reading of metadata that follows. MMSEARCH_TEST_DATABASE names a PostgreSQL server to
-use in place of SQLite.
+and in the reading of metadata that follows. Others kill `remove`, and after the next write look in
+every file for what it removed. MMSEARCH_TEST_DATABASE names a PostgreSQL server to use.
 """
 
 import os
@@ -33,6 +33,7 @@ from sqlalchemy import Engine, event
 import mmsearch
 from benchmarks.cheap_model import cheap_model, picture, write_photo
 from benchmarks.faults.format_1 import copy_as_format_1, stored_format
+from benchmarks.faults.leftovers import traces, written_bytes
 from benchmarks.stopwatch import cpu_name
 from mmsearch.ingest import batches, refresh
 from mmsearch.ingest.apply import apply
@@ -41,9 +42,16 @@ from mmsearch.models.model import scorer_of
 
 NEW_FILES, ROUNDS_A_LIBRARY = 40, 5
 FINISHED, REFUSED, CRASHED = 0, 3, 4
-MIGRATION = "SIGKILL in the migration"
+MIGRATION, REMOVAL = "SIGKILL in the migration", "SIGKILL in remove"
 DATABASE = os.environ.get("MMSEARCH_TEST_DATABASE") or None
-FAULTS = ("lost", "doubled", "not opened cleanly", "encoded twice", "wrong in the end")
+FAULTS = (
+    "lost",
+    "doubled",
+    "not opened cleanly",
+    "encoded twice",
+    "wrong in the end",
+    "not erased",
+)
 
 
 class Library:
@@ -167,6 +175,49 @@ def check(library: Library, fresh: set[Path], committed: set[Path]) -> Counter[s
     return faults
 
 
+def kill_removal(library: Library, moment: float) -> Counter[str]:
+    """Remove ten marked photos, two at a time, in a process that is killed after `moment`."""
+    faults = check(library, library.change(), set())
+    shown = Counter(library.seeds.values())  # a copy rightly keeps the vector
+    single = [path for path, seed in library.seeds.items() if shown[seed] == 1]
+    notes = {path: uuid.uuid4().hex for path in library.chance.sample(single, 10)}
+    paths = list(notes)
+    with library.open() as photos:
+        photos.update([{"note": note} for note in notes.values()], paths=paths)
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            photos = library.open()
+            for start in range(0, len(paths), 2):
+                os.write(writing, b".")
+                photos.remove(paths=paths[start : start + 2])
+            os.write(writing, b".")
+        finally:
+            os._exit(FINISHED)
+    os.close(writing)
+    with open(reading, "rb", buffering=0) as told:
+        told.read(1)
+        time.sleep(moment)
+        os.kill(child, signal.SIGKILL)
+        returned = 2 * len(told.read())
+    faults["faults"] = int(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != FINISHED)
+    faults["part-way"] = int(faults["faults"] and returned > 0)
+    with library.open() as photos:
+        gone = [path for path in paths if not photos.get(paths=path)]
+        photos.update({"seen": True}, paths=next(p for p in single if p not in notes))
+    faults["wrong in the end"] += gone not in (paths[:returned], paths[: returned + 2])
+    faults["wrong in the end"] += not faults["faults"] and gone != paths
+    written = written_bytes(library.folder)
+    for path in gone:
+        [vector] = library.model.encode_images(picture(library.seeds.pop(path)))
+        marks = [notes[path].encode(), *traces(vector)]
+        faults["not erased"] += any(mark in written for mark in marks)
+        path.unlink()
+        del library.ids[path]
+    faults.update(check(library, set(), set()))
+    return faults
+
+
 def _everything(photos: mmsearch.Collection) -> list:
     return list(photos.search("anything", k=100_000, effort="fast"))
 
@@ -175,13 +226,17 @@ def run(kills: int, full_disks: int, seed: int, scratch: Path) -> dict[str, Coun
     batches.COMMIT_SECONDS = 0
     chance, seconds = random.Random(seed), 0.0
     wanted = {"no fault": 2, "SIGKILL": kills, "SIGINT": kills // 4, "full disk": full_disks}
-    wanted[MIGRATION] = kills // 4
+    wanted |= {MIGRATION: kills // 4, REMOVAL: kills // 2}
     results: dict[str, Counter[str]] = {fault: Counter() for fault in wanted}
     rounds = itertools.count()
     for fault, count in wanted.items():
         while results[fault]["faults"] < count:
             if (number := next(rounds)) % ROUNDS_A_LIBRARY == 0:
                 library = Library(scratch / uuid.uuid4().hex, chance)
+            if fault == REMOVAL:
+                results[fault].update(faults := kill_removal(library, chance.uniform(0, seconds)))
+                seconds *= 1.1 if faults["faults"] else 0.7
+                continue
             if library.ids and (fault == MIGRATION or (fault == "SIGKILL" and number % 4 == 0)):
                 library.go_back_to_format_1()
             elif fault == MIGRATION:  # there is nothing to migrate yet

@@ -8,8 +8,9 @@ import numpy as np
 from sqlalchemy import Select, bindparam, exists, func, select, text
 
 from mmsearch.catalog.database import AMONG, Database, gather
+from mmsearch.catalog.keys import NO_DATE, TEXT, text_key
 from mmsearch.catalog.records import Photo, State
-from mmsearch.catalog.tables import photos, texts, words
+from mmsearch.catalog.tables import fields, photos, texts, words
 from mmsearch.catalog.words import READ_FIELD
 from mmsearch.runtime.iteration import chunks
 
@@ -40,6 +41,13 @@ def known_words(database: Database, tokens: Iterable[str]) -> set[str]:
         )
         found.update(token.decode() for (token,) in database.rows(statement, **values))
     return found
+
+
+def distinct_texts(database: Database, name: str) -> set[str]:
+    """The texts that a field has, if it is none of COLUMN_FIELDS."""
+    rows = fields.c.name == text_key(name), fields.c.value >= TEXT, fields.c.value < NO_DATE
+    values = database.rows(select(fields.c.value).where(*rows).distinct())
+    return {value[1:].decode(errors="replace") for (value,) in values}
 
 
 @cache  # making a statement takes longer than running this one

@@ -1,6 +1,7 @@
 """A collection's model, and a Collection that outlives its catalogue or its process."""
 
 import json
+import multiprocessing
 import pickle
 import shutil
 from pathlib import Path
@@ -12,6 +13,7 @@ from benchmarks.cheap_model import cheap_model, picture, random_vectors
 from mmsearch.errors import CollectionError, MissingExtraError, ModelError
 from mmsearch.models.checkpoint import SHIPPED
 from mmsearch.registry import loading
+from tests.collection.conftest import PASSWORD
 from tests.collection.looking import everything, ids
 
 FORMAT_1 = Path(__file__).parent / "format_1" / "collection" / "catalog.sqlite"
@@ -54,6 +56,17 @@ def test_a_collection_remembers_its_checkpoint(folder, checkpoint, model, loaded
         assert used(mmsearch.Collection(folder)) == model.id
 
 
+def test_an_existing_collection_remembers_a_model_when_told_to(folder, checkpoint, model):
+    mmsearch.Collection(folder, model=model).add_vectors([[1] * 768])
+    tuned = mmsearch.Collection(folder, model=checkpoint)
+    tuned.add_vectors([[2] * 768])
+    assert mmsearch.Collection(folder).info().model == "default"
+    tuned.remember_model()
+    assert used(mmsearch.Collection(folder)) == used(tuned) != model.id
+    mmsearch.Collection(folder, model="default").remember_model()
+    assert mmsearch.Collection(folder).info().model == "default"
+
+
 def test_the_shipped_model_is_recorded_as_the_default(folder, model):
     mmsearch.Collection(folder, model=model).add_vectors([[1] * 768])
     assert mmsearch.Collection(folder).info().model == "default"
@@ -77,6 +90,14 @@ def test_a_collection_and_its_errors_pickle(photos):
         assert everything(copy) == pickle.loads(pickle.dumps(hits)) == hits
     error = MissingExtraError("This", "raw")
     assert str(pickle.loads(pickle.dumps(error))) == str(error)
+
+
+def test_a_pickle_has_no_password_but_a_worker_gets_it(postgres, cheap, folder):
+    mmsearch.Collection(folder, model=cheap, database=postgres).add_vectors(random_vectors(3))
+    photos = mmsearch.Collection(folder, database=f"{postgres}?password={PASSWORD}")
+    assert PASSWORD.encode() not in pickle.dumps(photos)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.map(len, [photos]) == [3]
 
 
 def delete(photos, folder, database):

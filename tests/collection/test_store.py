@@ -105,8 +105,6 @@ DOUBTFUL = [
     ({"Brnad": "acme"}, "Did you mean 'brand'"),
     ({"prise": None}, "Did you mean 'price'"),
     ({"colour": {"!=": "red"}}, "No photo has the field 'colour'. They have brand"),
-    ({"price": {"<": "30"}}, "holds numbers"),
-    ({"price": {">": 1, "<": "30"}}, "holds numbers"),
     ({"price": {"not in": ["30"]}}, "holds numbers"),
     ([{"price": 5}, {"brand": 7}], "holds text"),
 ]
@@ -118,6 +116,10 @@ def test_a_doubtful_condition_warns_and_removes_nothing(shop):
             shop.search("a dog", where=where)
         with pytest.raises(InputError, match=message):
             shop.remove(where=where)
+    for where in ({"price": {"<": "30"}}, {"price": {">": 1, "<": "30"}}):
+        for use in (shop.get, shop.remove):
+            with pytest.raises(InputError, match="holds numbers"):
+                use(where=where)
     for where in ({}, [], [{}], [{"price": 5}, {}], {"new field": None}):
         with pytest.raises(InputError):
             shop.remove(where=where)
@@ -171,8 +173,10 @@ def test_a_relative_folder_is_looked_for_in_every_root(photos, tmp_path):
         write_photo(tmp_path / name, seed)
     for root in ("one", "one/part", "two/x/inner", "two"):
         photos.add(tmp_path / root)
-    for folder, expected in [("x", "abc"), (["x2", "part"], "bd"), ("inner", "c"), ("z", "")]:
+    for folder, expected in [("x", "abc"), (["x2", "part"], "bd"), ("inner", "c")]:
         assert "".join(sorted(hit.path.stem for hit in photos.get(folder=folder))) == expected
+    with pytest.warns(UserWarning, match="no photo in the folder 'z'"):
+        assert photos.get(folder="z") == []
 
 
 NO_MODEL = """
