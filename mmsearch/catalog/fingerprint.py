@@ -2,13 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple, Protocol, TypeVar
 
+from mmsearch.errors import PhotoError
 from mmsearch.photos.formats import is_video
 from mmsearch.photos.source import ImageSource, blaming, open_file, open_source
 
+Hash = TypeVar("Hash")
 SAMPLE_BYTES = 4096
 VIDEO_SAMPLES, VIDEO_SAMPLE_BYTES = 64, 65_536
 SIZE_SHIFT, SIZE_MODULUS = 32, 2**31  # so that the hash fits a signed 64-bit column
@@ -18,6 +20,11 @@ DIGEST_BYTES = 32
 class Fingerprint(NamedTuple):
     quick_hash: int  # the size, above 32 bits of a hash of the start, the middle and the end
     digest: bytes  # SHA-256 of every byte, or of a video's samples; then a sidecar's turn, if any
+
+    @property
+    def size(self) -> int:
+        """Modulo SIZE_MODULUS."""
+        return self.quick_hash >> SIZE_SHIFT
 
     def turned(self, turn: int | None) -> "Fingerprint":
         """The same bytes have another vector when they are shown another way up."""
@@ -63,6 +70,14 @@ def fingerprint(source: ImageSource) -> Fingerprint:
     with blaming(source), open_source(source) as file:
         digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
         return Fingerprint(_quick_hash(file), digest)
+
+
+def or_none(read: Callable[[Path], Hash], key: bytes) -> Hash | None:
+    """None for a file that cannot be read. Decoding it will say why."""
+    try:
+        return read(Path(os.fsdecode(key)))
+    except PhotoError:
+        return None
 
 
 def _quick_hash(file: BinaryIO) -> int:

@@ -22,7 +22,8 @@ from mmsearch.catalog.tables import locations, roots
 # folder: added whole. Offline when it is absent or empty.
 # drive:  likewise, and seen to be on another drive than the folder around it.
 # inner:  added whole, and then seen to be a plain folder in another root. Offline only if absent.
-# part:   added when it already lay inside a root, or a link that was followed. Never offline.
+# part:   added when it already lay inside a root, a link that was followed, or an empty
+#         folder that has choices. Never offline.
 # files:  holds files that were added one by one.
 Kind = Literal["folder", "drive", "inner", "part", "files"]
 WHOLE = ("folder", "drive")  # the kinds that record all the files beneath them
@@ -70,6 +71,23 @@ def folders_above(key: bytes) -> Iterator[bytes]:
     end = len(key)
     while (end := key.rfind(b"/", 0, end)) >= 0:
         yield key[: end + 1]
+
+
+def real_key(key: bytes) -> bytes:
+    """The path without links. A folder's ends in / as it did."""
+    real = as_path(os.path.realpath(key))
+    return folder_key(real) if key.endswith(b"/") else file_key(real)
+
+
+def resolver() -> Callable[[bytes], bytes]:
+    """`real_key` for many files, which looks at each folder once."""
+    real_folder = cache(real_key)
+
+    def resolve(key: bytes) -> bytes:
+        folder = parent_of(key)
+        return real_key(key) if os.path.islink(key) else real_folder(folder) + key[len(folder) :]
+
+    return resolve
 
 
 def is_online(folder: bytes) -> bool:

@@ -1,76 +1,62 @@
-"""Locate: keep the roots true. Folders are added, nest, move, and turn up under new host names."""
+"""Keep the roots true: folders are added, nest, are drives, and turn up under new host names."""
 
 import os
-from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from mmsearch.arguments import DUPLICATE_SIMILARITY
 from mmsearch.catalog import parts, photos
 from mmsearch.catalog.catalog import Catalog
-from mmsearch.catalog.fingerprint import quick_hash
-from mmsearch.catalog.records import Photo, StoredFile
-from mmsearch.catalog.roots import (
-    WHOLE,
-    Root,
-    Roots,
-    as_path,
-    folders_above,
-    is_online,
-    name_of,
-    read_roots,
-)
+from mmsearch.catalog.records import Photo
+from mmsearch.catalog.roots import WHOLE, as_path, folders_above, is_online, parent_of, read_roots
 from mmsearch.errors import PhotoError
-from mmsearch.ingest.destination import Destination
-from mmsearch.ingest.links import with_one_path_each
-from mmsearch.ingest.nesting import RootChange, roots_to_register
-from mmsearch.ingest.scan import Scan, read_rows
+from mmsearch.ingest.destination import Destination, RootChange, save_roots
+from mmsearch.ingest.moves import (
+    OPENED,
+    Sample,
+    folders_left,
+    lying_in,
+    sample_of,
+)
+from mmsearch.ingest.read_texts import forget_other_languages
+from mmsearch.ingest.scan import Scan, scan
+from mmsearch.ingest.targets import read_choices, save_choices
 from mmsearch.photos.source import as_shown
 
-SAMPLED, OPENED = 32, 3  # files that are looked for, and looked into, to recognise a library
 
-Sample = list[tuple[Photo, StoredFile]]
-
-
-def locate(destination: Destination, found: Scan) -> Scan:
-    """Save where each root lies now. Returns the scan with those roots, and their rows."""
-    catalog = destination.catalog
-    if adopted := _adopted(destination, found):
-        found = _with_roots(catalog, found, adopted)
-    found = with_one_path_each(catalog.database, found)
-    new = found.files.keys() - found.rows.at.keys()
-    moves, retimed = _moves(catalog, found, new)
-    if moves:
-        relocated = _photos_of(catalog, [found.roots[number] for number, _, _ in moves if number])
-        found = replace(found, relocated=relocated, retimed=_photos_of(catalog, retimed))
-        found = _with_roots(catalog, found, moves)
-        new = found.files.keys() - found.rows.at.keys()
-    return replace(found, roots=_saved(catalog, found.roots, roots_to_register(found, new)))
-
-
-def _adopted(destination: Destination, found: Scan) -> list[RootChange]:
-    """The roots that lie here just where they lay under another host name."""
-    adopted: list[RootChange] = []
+def adopt_roots(destination: Destination, found: Scan) -> Scan:
+    """Take on the roots that lie here just where they lay under another host name."""
+    catalog, adopted = destination.catalog, list[RootChange]()
     proven: set[bytes] = set()  # what lies inside these needs no proof of its own
     for root in sorted((each for each in found.roots if not each.here), key=lambda r: r.path):
         if proven.isdisjoint(folders_above(root.path)):
             if not is_online(root.path):
                 continue
-            if sample := _sample(destination.catalog, root):
+            if sample := sample_of(catalog, root):
                 if not _is_same_library(destination, found, root.path, sample):
                     continue
                 proven.add(root.path)
         adopted.append((root.number, root.kind, root.path))
-    return adopted
+    save_roots(catalog, adopted)
+    return scan(catalog, found.targets, found) if adopted else found
+
+
+def register_roots(catalog: Catalog, found: Scan) -> Scan:
+    """Each folder that was added becomes a root, and remembers its choices."""
+    save_roots(catalog, _roots_to_register(found))
+    stored = read_choices(catalog, read_roots(catalog.database).here())
+    forget_other_languages(catalog, found, stored)
+    save_choices(catalog, stored, found.targets.applied_to(stored))
+    return replace(found, roots=read_roots(catalog.database))
 
 
 def _is_same_library(destination: Destination, found: Scan, folder: bytes, sample: Sample) -> bool:
     """Two machines may keep different photos at one path, and under the same names."""
-    if _lying_in(folder, sample):
+    if lying_in(folder, sample):
         return True
-    within = [(key, file) for key, file in found.files.items() if key.startswith(folder)]
-    stamps = {(file.size, file.mtime_ns) for _, file in within}
+    stamps = {(f.size, f.mtime_ns) for key, f in found.files.items() if key.startswith(folder)}
     if 2 * sum((file.size, file.mtime_ns) in stamps for _, file in sample) > len(sample):
         return True  # its files were renamed
     return _look_the_same(destination, found, folder, sample)
@@ -89,7 +75,7 @@ def _look_the_same(destination: Destination, found: Scan, folder: bytes, sample:
     def looks_as_before(photo: Photo, key: bytes) -> bool:
         if row := found.rows.at.get(key):
             now = stored(row.number)
-        elif found.files.keys() <= found.rows.at.keys():
+        elif not found.new():
             return False  # an `add` that finds nothing new loads no model
         else:
             seconds = parts.times(database, [photo]).get(photo.number, {}).get(0)
@@ -104,100 +90,50 @@ def _look_the_same(destination: Destination, found: Scan, folder: bytes, sample:
     return 2 * sum(looks_as_before(*each) for each in opened) > len(opened)
 
 
-def _moves(catalog: Catalog, found: Scan, new: set[bytes]) -> tuple[list[RootChange], list[Root]]:
-    """Where the roots that are offline, or not on this machine, have turned up.
+def _roots_to_register(found: Scan) -> list[RootChange]:
+    """Each new file must lie in a root. `catalog/roots.py` explains their kinds."""
+    own = {root.path: root for root in found.roots if root.here}
+    kinds = {path: root.kind for path, root in own.items()}
+    filled, device, new = found.listing.filled_folders, cache(_device), found.new()
 
-    Also returns those of them whose files did not keep their times.
-    """
-    if not new:
-        return [], []
-    away = [r for r in found.roots if not r.here or found.is_offline(r) or not is_online(r.path)]
-    by_name = defaultdict(list)
-    for key in sorted(new) if away else ():
-        by_name[name_of(key), found.files[key].size].append(key)
-    moves: dict[int, RootChange] = {}
-    retimed: set[int] = set()
-    above = [each for folder in found.targets.folders for each in folders_above(folder)]
-    for root in sorted(away, key=lambda root: root.path):
-        if root.number in moves or root.kind in ("part", "files"):
-            continue
-        sample = _sample(catalog, root)
-        votes = Counter(
-            key.removesuffix(file.path)
-            for _, file in sample
-            for key in by_name[name_of(file.path), file.size]
-            if key.endswith(b"/" + file.path)
-        )
-        for folder in dict.fromkeys([*(each for each, _ in votes.most_common(3)), *above]):
-            lying = _lying_in(folder, sample)
-            if (
-                2 * len(lying) > len(sample)
-                and all(folder != path for _, _, path in moves.values())
-                and _is_free(catalog, found.roots.here(), root, folder)
-                and _same_bytes(catalog, folder, lying)
-            ):
-                for inner in away:
-                    path = folder + inner.path.removeprefix(root.path)
-                    if inner.path.startswith(root.path) and os.path.isdir(path):
-                        moves[inner.number] = (inner.number, inner.kind, path)
-                moves[root.number] = (root.number, "folder", folder)
-                times = [os.stat(folder + f.path).st_mtime_ns == f.mtime_ns for _, f in lying]
-                if 2 * sum(times) < len(times):
-                    retimed.update(moves)
-                break
-    return list(moves.values()), [found.roots[number] for number in retimed]
+    def owner(folder: bytes) -> bytes | None:
+        return next((each for each in folders_above(folder) if kinds.get(each) in WHOLE), None)
+
+    # An empty folder may be a mount point, and must not hide the root that belongs there.
+    for folder in sorted(found.targets.folders & filled):
+        if owner(folder) is None:
+            kinds[folder] = "folder"
+        elif kinds.get(folder, "files") == "files":
+            kinds[folder] = "part"
+    for folder in sorted({parent_of(key) for key in new}):
+        if (holder := owner(folder)) is None:
+            kinds.setdefault(folder, "files")
+        elif device(folder) not in (None, device(holder)):
+            # Another drive, mounted or linked inside the folder, can be unplugged on its own.
+            inside = [each for each in folders_above(folder) if len(each) > len(holder)]
+            kinds[[each for each in inside if device(each) == device(folder)][-1]] = "drive"
+    for link in found.listing.links:
+        if link.endswith(b"/") and owner(link):  # a later `add` may name where it leads
+            kinds.setdefault(link, "part")
+    left = cache(lambda: folders_left(found))
+    for folder in [path for path, kind in kinds.items() if kind in ("folder", "inner")]:
+        holder = owner(folder[:-1])
+        if folder in filled:
+            if device(folder) != device(holder or parent_of(folder) or folder):
+                kinds[folder] = "drive"
+            elif holder:
+                kinds[folder] = "inner"
+        elif holder in filled and new and folder in left():
+            kinds[folder] = "part"  # it was emptied by hand, and not unplugged
+    return [
+        (own[path].number if path in own else None, kind, path)
+        for path, kind in kinds.items()
+        if path not in own or own[path].kind != kind
+    ]
 
 
-def _photos_of(catalog: Catalog, roots: list[Root]) -> frozenset[int]:
-    numbers = photos.numbers_beneath(catalog.database, Roots(roots), [each.path for each in roots])
-    return frozenset(numbers.tolist())
-
-
-def _with_roots(catalog: Catalog, found: Scan, changes: list[RootChange]) -> Scan:
-    roots = _saved(catalog, found.roots, changes)
-    return replace(found, roots=roots, rows=read_rows(catalog.database, roots, found.scope))
-
-
-def _saved(catalog: Catalog, roots: Roots, changes: list[RootChange]) -> Roots:
-    if not changes:
-        return roots
-    with catalog.write() as writer:
-        for change in changes:
-            writer.save_root(*change)
-    return read_roots(catalog.database)
-
-
-def _sample(catalog: Catalog, root: Root) -> Sample:
-    sample = photos.sample(catalog.database, root, SAMPLED)
-    return [(photo, photo.file) for photo in sample if photo.file]
-
-
-def _lying_in(folder: bytes, sample: Sample) -> Sample:
-    """Those that have a file of their name and size there."""
-    return [(photo, file) for photo, file in sample if _size(folder + file.path) == file.size]
-
-
-def _same_bytes(catalog: Catalog, folder: bytes, lying: Sample) -> bool:
-    opened = lying[:OPENED]
-    known = photos.fingerprints(catalog.database, [photo.content for photo, _ in opened])
+def _device(folder: bytes) -> int | None:
     try:
-        return all(
-            quick_hash(as_path(folder + file.path)) == known[photo.content].quick_hash
-            for photo, file in opened
-        )
-    except PhotoError:
-        return False
-
-
-def _is_free(catalog: Catalog, roots: Roots, moving: Root, folder: bytes) -> bool:
-    """Inside or around another root's photos, files move one by one instead."""
-    others = Roots(root for root in roots if not root.path.startswith(moving.path))
-    inside = any(root.kind in WHOLE for root in others.above(folder[:-1]))
-    return not inside and not len(photos.numbers_beneath(catalog.database, others, [folder]))
-
-
-def _size(key: bytes) -> int | None:
-    try:
-        return os.stat(key).st_size
+        return os.stat(folder).st_dev
     except OSError:
         return None

@@ -3,36 +3,46 @@
 A photo follows its content when that leaves one path for another. Otherwise it stays with its path.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import TypeVar
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from mmsearch.catalog import photos
 from mmsearch.catalog.database import Database
-from mmsearch.catalog.fingerprint import SIZE_MODULUS, Fingerprint, fingerprint, quick_hash
+from mmsearch.catalog.fingerprint import SIZE_MODULUS, Fingerprint, fingerprint, or_none, quick_hash
 from mmsearch.catalog.records import Photo, State
-from mmsearch.catalog.roots import Root, as_path, gone_test, name_of
-from mmsearch.errors import PhotoError
-from mmsearch.ingest import links
-from mmsearch.ingest.changes import Batch, Change, Departures
-from mmsearch.ingest.diff import Differences
+from mmsearch.catalog.roots import gone_test, real_key, resolver
+from mmsearch.ingest import moves
+from mmsearch.ingest.diff import Change, Differences
 from mmsearch.ingest.report import Tally
 from mmsearch.ingest.scan import Scan
 from mmsearch.runtime.iteration import chunks
 from mmsearch.runtime.progress import progress_bar
 
-Result = TypeVar("Result")
 FILES_A_LOOKUP, READERS = 64, 4
 
+Known = tuple[Change, Fingerprint]  # a file whose content the catalogue has
+Own = dict[int | None, Fingerprint]  # the contents that photos have now
 
-def match(database: Database, found: Scan, differences: Differences) -> Iterator[Batch]:
-    """Each change, with its photo and, if the catalogue has its content, its fingerprint."""
-    yield [differences.tally]
-    matcher = _Matcher(database, found, differences)
+
+class Matches(NamedTuple):
+    """Files with the photos that they are. All of this must be committed together."""
+
+    known: Sequence[Known]
+    strangers: Sequence[Change] = ()  # whose content is new
+    states: Mapping[int, State] = {}  # for the photos that no file stands for any more
+    stale_skips: Sequence[bytes] = ()
+
+
+def match(
+    database: Database, found: Scan, differences: Differences, retimed: frozenset[int], tally: Tally
+) -> Iterator[Matches]:
+    """`retimed` photos have moved and lost their times, so a quick hash is proof enough."""
+    matcher = _Matcher(database, found, differences, retimed, tally)
     candidates = matcher.of_known_size(differences.unknown)
     total = len(differences.intact) + len(candidates)
     with (
@@ -45,28 +55,36 @@ def match(database: Database, found: Scan, differences: Differences) -> Iterator
         for changes in chunks(candidates, FILES_A_LOOKUP):
             yield matcher.settled(changes, pool)
             bar.update(len(changes))
-    # One batch, or a kill in the middle of a swap would leave two photos on one path.
-    yield matcher.moves()
+    # In one piece, or a kill in the middle of a swap would leave two photos on one path.
+    yield matcher.rest()
 
 
 class _Matcher:
     """It reads the catalogue while earlier batches are committed, and does not depend on when."""
 
-    def __init__(self, database: Database, found: Scan, differences: Differences) -> None:
+    def __init__(
+        self,
+        database: Database,
+        found: Scan,
+        differences: Differences,
+        retimed: frozenset[int],
+        tally: Tally,
+    ) -> None:
         self._database, self._found, self._differences = database, found, differences
-        self._own_roots = found.roots.here()
-        self._is_gone, self._real_key = gone_test(), links.resolver()
-        self._may_lose_photos = cache(self._root_may_lose_photos)
+        self._retimed, self._tally, self._own_roots = retimed, tally, found.roots.here()
+        self._is_gone, self._real_key = gone_test(), resolver()
+        sizes = [change.file.size for change in differences.unknown]
+        self._may_lose = cache(partial(moves.may_lose_photos, database, found, new_sizes=sizes))
         changes = differences.intact + differences.unknown
         self._staying = {change.photo for change in differences.intact}
         self._staying.update(number for change in changes for number in change.merged)
         # Photos whose path now has something else, for all that is known so far.
         self._replaced = {change.photo for change in differences.unknown if change.photo}
         self._looked_up: set[int] = set()  # contents
-        self._displaced: dict[Fingerprint | None, list[Photo]] = defaultdict(list)
+        self._displaced: dict[Fingerprint, list[tuple[Photo, moves.Place]]] = defaultdict(list)
         self._times: set[tuple[Fingerprint, int]] = set()  # of those, with their files' times
         self._elsewhere: dict[bytes, list[Photo]] = defaultdict(list)  # not scanned; by real path
-        self._undecided: list[Change] = []
+        self._undecided: list[Known] = []
         self._strangers: list[Change] = []
 
     def of_known_size(self, changes: list[Change]) -> list[Change]:
@@ -79,64 +97,73 @@ class _Matcher:
         self._strangers += [change for change, is_known in pairs if not is_known]
         return [change for change, is_known in pairs if is_known]
 
-    def intact(self, changes: list[Change]) -> Batch:
+    def intact(self, changes: list[Change]) -> Matches:
         own = self._own_fingerprints(changes)
         self._look_up(photos.contents_like(self._database, {f.quick_hash for f in own.values()}))
-        return [
-            self._with_other_names(change._replace(fingerprint=own.get(change.photo)))
-            for change in changes
-        ]
+        self._strangers += [each for each in changes if each.photo not in own]  # removed meanwhile
+        return Matches([(self._joined(c), own[c.photo]) for c in changes if c.photo in own])
 
-    def settled(self, changes: list[Change], pool: ThreadPoolExecutor) -> Batch:
-        """Those whose fate depends on no other file's. The rest are kept for `moves`."""
-        own, batch = self._own_fingerprints(changes), Batch()
+    def settled(self, changes: list[Change], pool: ThreadPoolExecutor) -> Matches:
+        """Those whose fate depends on no other file's. The others are kept for `rest`."""
+        own, known = self._own_fingerprints(changes), []
         for change, content in zip(changes, self._contents(changes, own, pool), strict=True):
-            change = change._replace(fingerprint=content)
             if content is None:
                 self._strangers.append(change)
             elif content == own.get(change.photo):
                 self._replaced.discard(change.photo)
                 self._staying.add(change.photo)
-                batch.append(self._with_other_names(change))
+                known.append((self._joined(change), content))
             elif change.photo is None and self._other_names(change):
-                batch.append(self._with_other_names(change))
+                joined = self._joined(change)
+                if joined.photo and real_key(change.file.path) != change.file.path:
+                    self._tally.counts["unchanged"] += 1  # it stays under the other link
+                else:
+                    known.append((joined, content))
             elif change.photo or content in self._displaced:
-                self._undecided.append(change)
+                self._undecided.append((change, content))
             else:  # a copy
-                batch.append(change)
-        return batch
+                known.append((change, content))
+        return Matches(known)
 
-    def moves(self) -> Batch:
+    def rest(self) -> Matches:
         """The files that remain, each with the photo that moved there, and the photos left over."""
-        differences, claims = self._differences, self._claims()
-        claimed = set(claims.values())
-        changes = [
-            each._replace(
-                photo=claims.get(each.file.path) or (None if each.photo in claimed else each.photo)
-            )
-            for each in self._undecided + sorted(self._strangers)
+        differences, ousted = self._differences, {c.photo for c, _ in self._undecided if c.photo}
+        left = [
+            place
+            for content in {content for _, content in self._undecided}
+            for photo, place in self._displaced.get(content, ())
+            if self._is_leaving(photo, place.key)
         ]
-        kept = {change.photo for change in changes} | self._staying
-        ousted = {change.photo for change in self._undecided if change.photo}
-        departures = Departures(
-            missing=(differences.newly_gone | ousted) - kept,
-            twinned=differences.twinned - kept,
-            not_photos=differences.not_photos,
-            stale_skips=differences.stale_skips,
-        )
-        missing = Tally(Counter({"missing": len((differences.gone | ousted) - kept)}))
-        return [*changes, departures, missing]
+        arrived = [
+            moves.Place(change.file.path, change.photo, content, change.file.mtime_ns)
+            for change, content in self._undecided
+        ]
+        claims = moves.claims(left, arrived, overwritten=self._replaced - ousted)
+        claimed = set(claims.values())
 
-    def _own_fingerprints(self, changes: list[Change]) -> dict[int | None, Fingerprint]:
+        def decided(change: Change) -> Change:
+            photo = claims.get(change.file.path, None if change.photo in claimed else change.photo)
+            return change if photo == change.photo else change._replace(photo=photo)
+
+        known = [(decided(change), content) for change, content in self._undecided]
+        strangers = list(map(decided, sorted(self._strangers)))
+        kept = self._staying.union((c.photo for c, _ in known), (c.photo for c in strangers))
+        states = differences.states | dict.fromkeys(ousted, State.MISSING)
+        self._tally.counts["missing"] += len((differences.gone | ousted) - kept)
+        states = {number: state for number, state in states.items() if number not in kept}
+        return Matches(known, strangers, states, differences.stale_skips)
+
+    def _own_fingerprints(self, changes: list[Change]) -> Own:
         held = photos.by_number(self._database, [each.photo for each in changes if each.photo])
         known = photos.fingerprints(self._database, {photo.content for photo in held.values()})
         return {n: known[p.content].turned(None) for n, p in held.items() if p.content in known}
 
     def _contents(
-        self, changes: list[Change], own: dict[int | None, Fingerprint], pool: ThreadPoolExecutor
+        self, changes: list[Change], own: Own, pool: ThreadPoolExecutor
     ) -> list[Fingerprint | None]:
         """Each file's fingerprint, if the catalogue has it."""
-        hashes = list(pool.map(_or_none(quick_hash), changes))
+        paths = [change.file.path for change in changes]
+        hashes = list(pool.map(partial(or_none, quick_hash), paths))
         known = photos.contents_like(self._database, filter(None, hashes))
         self._look_up(known)
         by_hash: dict[int | None, set[Fingerprint]] = defaultdict(set)
@@ -145,17 +172,15 @@ class _Matcher:
         alike = [by_hash[each] for each in hashes]
         contents = [self._trusted(*pair, own) for pair in zip(changes, alike, strict=True)]
         doubtful = [place for place, each in enumerate(contents) if alike[place] and not each]
-        read = pool.map(_or_none(fingerprint), [changes[place] for place in doubtful])
+        read = pool.map(partial(or_none, fingerprint), [paths[place] for place in doubtful])
         for place, content in zip(doubtful, read, strict=True):
             contents[place] = content if content in alike[place] else None
         return contents
 
-    def _trusted(
-        self, change: Change, alike: set[Fingerprint], own: dict[int | None, Fingerprint]
-    ) -> Fingerprint | None:
+    def _trusted(self, change: Change, alike: set[Fingerprint], own: Own) -> Fingerprint | None:
         """The content of a file that has only moved, told by its quick hash alone."""
         if change.photo:
-            is_retimed = change.photo in self._found.retimed
+            is_retimed = change.photo in self._retimed
             return own[change.photo] if is_retimed and own.get(change.photo) in alike else None
         if len(alike) != 1:
             return None
@@ -165,33 +190,29 @@ class _Matcher:
 
     def _look_up(self, contents: dict[int, Fingerprint]) -> None:
         """Note which photos of these contents have left, and which were not scanned."""
-        new = contents.keys() - self._looked_up
+        new, roots = contents.keys() - self._looked_up, self._found.roots
         self._looked_up |= new
         for photo in photos.by_content(self._database, new):
             if photo.file is None or photo.number in self._staying:
                 continue
-            key, content = (
-                self._found.roots.key_of(photo.file),
-                contents[photo.content].turned(None),
-            )
+            key, content = roots.key_of(photo.file), contents[photo.content].turned(None)
             if self._is_leaving(photo, key):
-                self._displaced[content].append(photo)
-                self._times.add((content, photo.file.mtime_ns))
-            elif key not in self._found.rows.at and self._found.roots[photo.file.root].here:
+                place = moves.Place(key, photo.number, content, photo.file.mtime_ns)
+                self._displaced[content].append((photo, place))
+                self._times.add((content, place.mtime_ns))
+            elif key not in self._found.rows.at and roots[photo.file.root].here:
                 self._elsewhere[self._real_key(key)].append(photo)
 
     def _other_names(self, change: Change) -> list[Photo]:
         """The photos that have this very file, through a link in a place that was not scanned."""
         return self._elsewhere.get(self._real_key(change.file.path), []) if self._elsewhere else []
 
-    def _with_other_names(self, change: Change) -> Change | Tally:
-        others = [photo.number for photo in self._other_names(change) if not photo.state]
+    def _joined(self, change: Change) -> Change:
+        others = [p.number for p in self._other_names(change) if p.state == State.PRESENT]
         if not others:
             return change
-        if change.photo is None and links.is_linked(change.file.path):
-            return Tally(Counter({"unchanged": 1}))  # it stays under the other link
         photo, *merged = [change.photo, *others] if change.photo else others
-        return change._replace(photo=photo, merged=(*change.merged, *merged))
+        return Change(change.file, photo, (*change.merged, *merged))
 
     def _is_leaving(self, photo: Photo, key: bytes) -> bool:
         if photo.file is None or photo.number in self._staying:
@@ -200,66 +221,5 @@ class _Matcher:
             return True
         if photo.number in self._differences.gone:
             return True
-        is_here = self._found.roots[photo.file.root].here
-        return is_here and self._is_gone(key) and self._may_lose_photos(self._own_roots.owner(key))
-
-    def _root_may_lose_photos(self, root: Root) -> bool:
-        """A few photos of an offline root are copies from a drive. Most of them are a move."""
-        if not self._found.is_offline(root):
-            return True
-        sizes = photos.sizes_in(self._database, root)
-        new = [change.file.size for change in self._differences.unknown]
-        return 2 * min(len(new), int(np.isin(sizes, new).sum())) > len(sizes)
-
-    def _claims(self) -> dict[bytes, int]:
-        """The photo that has moved to each path, on the best evidence first."""
-        leaving = {
-            photo.number: (content, key, photo.file.mtime_ns)
-            for content in {change.fingerprint for change in self._undecided}
-            for photo in self._displaced.get(content, ())
-            if photo.file and self._is_leaving(photo, key := self._found.roots.key_of(photo.file))
-        }
-        # An edit beside a fresh backup is no move: there, the old path has a stranger.
-        overwritten = self._replaced - {change.photo for change in self._undecided}
-        claims: dict[bytes, int] = {}
-        for clue in (_name_and_time, _time, _path, _nothing):
-            claimed, waiting = set(claims.values()), defaultdict(list)
-            for number, (content, key, mtime_ns) in sorted(leaving.items(), reverse=True):
-                if number not in claimed and not (clue is _nothing and number in overwritten):
-                    waiting[content, clue(key, mtime_ns)].append(number)
-            for change in self._undecided:
-                file = change.file
-                vacant = clue is not _nothing or change.photo is None or change.photo in leaving
-                numbers = waiting[change.fingerprint, clue(file.path, file.mtime_ns)]
-                if numbers and vacant and file.path not in claims:
-                    claims[file.path] = numbers.pop()
-        return claims
-
-
-# What a file and a photo may have in common beside their content.
-def _name_and_time(key: bytes, mtime_ns: int) -> Hashable:
-    return name_of(key), mtime_ns
-
-
-def _time(key: bytes, mtime_ns: int) -> Hashable:
-    return mtime_ns
-
-
-def _path(key: bytes, mtime_ns: int) -> Hashable:
-    return key
-
-
-def _nothing(key: bytes, mtime_ns: int) -> Hashable:
-    return None
-
-
-def _or_none(read: Callable[..., Result]) -> Callable[[Change], Result | None]:
-    """A file that cannot be read is left to the encoding step, which says why."""
-
-    def attempt(change: Change) -> Result | None:
-        try:
-            return read(as_path(change.file.path))
-        except PhotoError:
-            return None
-
-    return attempt
+        is_here = photo.file.root in self._own_roots
+        return is_here and self._is_gone(key) and self._may_lose(self._own_roots.owner(key))

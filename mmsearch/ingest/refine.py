@@ -46,11 +46,10 @@ def refine(
             f"Refining these photos takes {needed / 1e9:.1f} GB, so the earliest will be dropped "
             "again. Raise MMSEARCH_REFINED_GB, or refine fewer with a filter."
         )
-    waiting: dict[bytes | None, Task] = {}  # copies are looked at once
+    waiting: dict[object, Task] = {}  # by content, so that copies are looked at once
     for chunk in chunks(ids, CHUNK):
-        waiting |= {
-            task[0].content: task for task in _tasks(lookers, subjects_of(view, chunk), store)
-        }
+        for task in _tasks(lookers, subjects_of(view, chunk), store):
+            waiting[task[0].owner, task[0].content] = task
     tasks = [task for task in waiting.values() if task[0].source is not None]
     with (
         progress_bar("Refining", total=len(tasks), unit="photo") as bar,
@@ -108,10 +107,8 @@ def _results(
     else:
         from mmsearch.ingest.cluster import map_on_cluster
 
-        work, own = partial(look_on_worker, scorer.captioner().name), scorer.encoder
-        yield from map_on_cluster(
-            work, tasks, encoder=own.name, identity=own.identity, address=cluster
-        )
+        work = partial(look_on_worker, scorer.captioner().name)
+        yield from map_on_cluster(work, tasks, scorer.encoder, cluster)
 
 
 def _look(lookers: list[Looker], tasks: list[Task]) -> Iterator[Looks]:

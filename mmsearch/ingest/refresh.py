@@ -1,27 +1,23 @@
 """`add`: make the catalogue agree with folders and files, reading as little as that allows."""
 
-import logging
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmsearch.catalog.roots import Roots, read_roots
 from mmsearch.ingest.apply import apply
-from mmsearch.ingest.choices import read_choice
 from mmsearch.ingest.destination import Destination
 from mmsearch.ingest.diff import diff
-from mmsearch.ingest.encode import encode
-from mmsearch.ingest.locate import locate
+from mmsearch.ingest.encode import encode, encode_soundly
+from mmsearch.ingest.locate import adopt_roots, register_roots
 from mmsearch.ingest.match import match
+from mmsearch.ingest.mend import announce_regions, fill_regions, mend
+from mmsearch.ingest.moves import follow_moves
 from mmsearch.ingest.read_texts import read_texts
 from mmsearch.ingest.report import Tally
-from mmsearch.ingest.scan import check_targets, scan
-from mmsearch.ingest.vectors import encode_soundly, find_unsound
-
-logger = logging.getLogger(__name__)
+from mmsearch.ingest.scan import scan
+from mmsearch.ingest.targets import check_targets
 
 
 def refresh(
@@ -34,32 +30,25 @@ def refresh(
     videos: Any = None,
     ocr: Any = None,
 ) -> None:
-    catalog, database = destination.catalog, destination.catalog.database
-    roots = read_roots(database) if catalog.exists() else Roots([])
-    videos, ocr = read_choice(catalog, "videos", videos), read_choice(catalog, "ocr", ocr)
-    targets = check_targets(paths, exclude, videos, roots, catalog.folder)
+    catalog = destination.catalog
+    targets = check_targets(catalog, paths, exclude, videos, ocr)
     _open(destination, cluster)
     # This shuts out only another `add`. Other writers get in between its commits.
     with catalog.refresh_lock():
-        unsound = find_unsound(catalog)
-        found = scan(catalog, targets, unsound)
-        found = locate(destination, found)
-        if found.relocated and videos.given is None and videos.may_be_on:
-            # A library that has moved brings its choice along, which the scan did not know.
-            again = locate(destination, scan(catalog, targets, unsound))
-            found = replace(again, relocated=found.relocated, retimed=found.retimed)
-        for choice in (videos, ocr):
-            choice.remember(catalog, found.roots, targets.walked)
-        differences = diff(database, found)
-        matched = match(database, found, differences)
-        with closing(encode(destination, matched, unsound, cluster)) as batches:
+        stale = mend(catalog, tally)
+        found = scan(catalog, targets.with_files(stale.files))
+        found = adopt_roots(destination, found)
+        found, moved = follow_moves(catalog, found)
+        found = register_roots(catalog, found)
+        announce_regions(found, stale)
+        differences = diff(catalog.database, found, moved.photos, tally)
+        matched = match(catalog.database, found, differences, moved.retimed, tally)
+        with closing(encode(destination, matched, cluster)) as batches:
             for batch in batches:
-                tally.count(apply(catalog, found, batch))
-        if ocr.may_be_on:
-            read_texts(destination, found, ocr, cluster)
+                apply(catalog, found.roots, batch, moved.photos, tally)
+        read_texts(destination, found, cluster)
+        fill_regions(destination, found, stale, cluster)
     tally.skipped[:] = sorted(set(tally.skipped), key=lambda each: (Path(each[0]), each[1]))
-    for folder in tally.offline:
-        logger.info("%s is absent or empty, so its photos are kept as offline.", folder)
 
 
 def _open(destination: Destination, cluster: str | None) -> None:
@@ -70,5 +59,5 @@ def _open(destination: Destination, cluster: str | None) -> None:
         check_cluster(cluster)
     elif not destination.catalog.exists():
         encoder = destination.load_encoder()
-        encode_soundly(encoder, np.zeros((1, encoder.side, encoder.side, 3), np.uint8))
+        encode_soundly(encoder, [np.zeros((encoder.side, encoder.side, 3), np.uint8)])
     destination.open()

@@ -26,7 +26,7 @@ class AddReport:
     skipped: list[tuple[Any, str]] = field(default_factory=list)  # (path, id or position, reason)
     offline: list[Path] = field(default_factory=list)  # known folders that are absent or empty
     ids: list[str | None] = field(default_factory=list)  # of each image or vector; None if skipped
-    passed_over: dict[str, int] = field(default_factory=dict)  # videos and unread pictures, by kind
+    passed_over: dict[str, int] = field(default_factory=dict)  # by kind, or by why they are hidden
 
     def __repr__(self) -> str:
         offline = f", {len(self.offline)} offline" if self.offline else ""
@@ -63,12 +63,6 @@ class Tally:
     ids: list[str | None] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
 
-    def count(self, other: "Tally") -> None:
-        self.counts += other.counts
-        self.skipped += other.skipped
-        self.offline += other.offline
-        self.passed_over += other.passed_over
-
     def report(self) -> AddReport:
         counts: dict[str, Any] = {str(name): count for name, count in self.counts.items()}
         lists: dict[str, Any] = {"skipped": self.skipped, "offline": self.offline, "ids": self.ids}
@@ -82,33 +76,3 @@ def tallying() -> Iterator[Tally]:
         yield tally
     except KeyboardInterrupt as interrupt:
         raise Interrupted(tally.report()).with_traceback(interrupt.__traceback__) from None
-
-
-@dataclass(frozen=True)
-class Folder:
-    """A folder that was added.
-
-    >>> [folder.path for folder in photos.info().folders if not folder.online]
-    """
-
-    path: Path
-    photos: int
-    online: bool
-
-
-@dataclass(frozen=True)
-class Summary:
-    """What a collection holds.
-
-    >>> photos.info().missing
-    """
-
-    path: Path
-    database: str  # the catalogue's file, or its server without the password
-    photos: int
-    missing: int
-    skipped: int
-    sentences: int
-    encoder: str
-    folders: list[Folder]
-    model: str = "default"  # that it was created with: or a checkpoint's folder, or an encoder

@@ -1,61 +1,55 @@
-"""Scan: list the photos in the places that were added, on disk and in the catalogue."""
+"""Scan: list the photos in the places that were added, on disk and in the catalogue.
 
+Symbolic links give one file several paths, and a collection holds it under one of them.
+"""
+
+import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
-from mmsearch.arguments import as_list, as_user_path
 from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import Catalog
-from mmsearch.catalog.database import Database
-from mmsearch.catalog.records import FileRow, State
+from mmsearch.catalog.database import CHUNK, Database
+from mmsearch.catalog.records import FileRow, Photo, State
 from mmsearch.catalog.roots import (
     Root,
     Roots,
     as_path,
-    file_key,
-    folder_key,
     folders_above,
     folders_of,
     is_online,
     name_of,
     parent_of,
     read_roots,
+    real_key,
+    resolver,
 )
-from mmsearch.errors import InputError, PhotoError
-from mmsearch.ingest.choices import Choice
-from mmsearch.ingest.vectors import Unsound
-from mmsearch.photos.finding.exclusions import Exclusions
-from mmsearch.photos.finding.files import PhotoFile, Walk, WantsVideos
+from mmsearch.ingest.targets import Choices, Targets, read_choices
+from mmsearch.photos.finding.files import PhotoFile, Walk
 from mmsearch.photos.finding.walk import find_files, walk
 from mmsearch.photos.metadata.merge import METADATA_VERSION
-from mmsearch.photos.source import refuse_url
-from mmsearch.runtime import forks
+from mmsearch.runtime.iteration import chunks
+
+logger = logging.getLogger(__name__)
+Walks = list[tuple[bytes, Walk]]  # each with the folder that its paths start from
 
 
 @dataclass(frozen=True)
-class Places:
-    """Folders, outermost first, and single files, by their absolute paths."""
+class Listing:
+    """What is on disk, by absolute paths."""
 
-    folders: list[bytes]
-    files: list[bytes]
-
-
-@dataclass(frozen=True)
-class Targets(Places):
-    """What `add` was given."""
-
-    exclude: list[Any]
-    videos: Choice
-
-    @forks.cached_property
-    def walked(self) -> frozenset[bytes]:
-        return frozenset(self.folders)
+    files: dict[bytes, PhotoFile]
+    named: list[bytes]  # the files that were named outright, and their twins
+    hidden: set[bytes]  # the files that another program has trashed, hidden or locked
+    links: set[bytes]  # the symbolic links that were followed; a folder's path ends in /
+    filled_folders: set[bytes]  # those with a photo beneath them, be it hidden or excluded
+    unreadable: list[tuple[bytes, str]]
+    passed_over: Counter[str]
 
 
 @dataclass(frozen=True)
@@ -65,136 +59,140 @@ class Rows:
     at: dict[bytes, FileRow] = field(default_factory=dict)
     shadowed: list[tuple[bytes, FileRow]] = field(default_factory=list)  # another has their path
 
+    def read(
+        self, database: Database, roots: Roots, folders: Iterable[bytes], files: Iterable[bytes]
+    ) -> None:
+        at = self.at
+        for root, listed in chain(
+            photos.list_beneath(database, roots, folders), photos.list_at(database, roots, files)
+        ):
+            folder = root.path
+            for row in listed:
+                other = at.setdefault(key := folder + row.path, row)
+                if other is not row and other != row:
+                    older, at[key] = sorted((other, row), key=_claim_on_path)
+                    self.shadowed.append((key, older))
+
+    def state(self, key: bytes) -> int | None:
+        return self.at[key].state if key in self.at else None
+
 
 @dataclass(frozen=True)
 class Scan:
     targets: Targets
-    unsound: Unsound
+    choices: Choices
     roots: Roots
-    files: dict[bytes, PhotoFile]  # by absolute path
-    filled_folders: set[bytes]  # those with a photo beneath them
-    unreadable: list[tuple[bytes, str]]
-    passed_over: Counter[str]
-    links: set[bytes]  # the symbolic links that were followed; a folder's path ends in /
-    scope: Places  # the targets, and later their other names through links
-    rows: Rows  # of the scope
-    # `locate` fills in the rest.
-    linked: dict[bytes, bytes] = field(default_factory=dict)  # from real paths to those of `files`
-    relocated: frozenset[int] = frozenset()  # photos whose whole library has moved
-    retimed: frozenset[int] = frozenset()  # those whose files lost their times in that move
+    listing: Listing
+    rows: Rows  # of the targets, and of their other names through links
+    files: dict[bytes, PhotoFile]  # those of the listing, with one path for each
+    linked: dict[bytes, bytes]  # from real paths to those of `files`
+
+    def new(self) -> set[bytes]:
+        return self.files.keys() - self.rows.at.keys()
 
     def is_offline(self, root: Root) -> bool:
         """Whether its files are only out of reach, as those of an unplugged drive are."""
         if root.kind in ("part", "inner"):
             return root.kind == "inner" and not os.path.isdir(root.path)
-        if self.targets.walked.isdisjoint(folders_above(root.path)):
+        if not self.targets.covers(root.path) or self.choices.excludes(root.path):
             return not is_online(root.path)
-        is_guarded = root.kind != "files" or root.path in self.targets.walked
-        return is_guarded and root.path not in self.filled_folders
+        is_guarded = root.kind != "files" or root.path in self.targets.folders
+        return is_guarded and root.path not in self.listing.filled_folders
+
+    def among(self, database: Database, numbers: list[int]) -> Iterator[tuple[bytes, Photo]]:
+        """Those of these photos whose files were found, with their paths."""
+        for chunk in chunks(numbers, CHUNK):
+            for _, photo in sorted(photos.by_number(database, chunk).items()):
+                file = photo.file if photo.file and photo.file.root in self.roots else None
+                if file and (key := self.roots.key_of(file)) in self.files:
+                    yield key, photo
 
 
-def check_targets(
-    paths: Any, exclude: Any, videos: Choice, roots: Roots, own_folder: Path
-) -> Targets:
-    folders, files = set(), set()
-    own = Path(os.path.realpath(own_folder))
-    for given in as_list(paths):
-        path = roots.canonical(as_user_path(given, "A folder or file to add"))
-        if path == own:
-            raise InputError(
-                f"{path} is the collection's own folder. Keep the collection elsewhere, as in "
-                "Collection('indexes/holiday').add('~/Pictures')."
-            )
-        if os.path.isdir(path) or _may_be_offline(folder_key(path), roots):
-            folders.add(folder_key(path))
-        elif os.path.lexists(path):
-            files.add(file_key(path))
+def scan(catalog: Catalog, targets: Targets, earlier: Scan | None = None) -> Scan:
+    """After an `earlier` scan, the disk is listed again only if the folders' choices differ."""
+    database, roots, rows = catalog.database, read_roots(catalog.database), Rows()
+    choices, own = Choices(targets, read_choices(catalog, roots)), roots.here()
+    rows.read(database, own, targets.folders, targets.files)
+    if earlier and earlier.choices.by_folder == choices.by_folder:
+        listing = earlier.listing
+    else:
+        listing = _list(catalog, targets, choices, rows)
+
+    given = {*targets.folders, *map(parent_of, targets.files)}
+    followed = listing.links.union(key for key in given if real_key(key) != key)
+    folders = {key for key in followed if key.endswith(b"/")} - (given - targets.folders)
+    named = [*(listing.links - folders), *targets.files, *listing.named] if followed else []
+    beyond = _other_names(targets, folders, own), [*listing.named, *map(resolver(), named)]
+    rows.read(database, own, *beyond)
+    files, linked = _one_path_each(listing, choices, rows) if followed else (listing.files, {})
+    return Scan(targets, choices, roots, listing, rows, files, linked)
+
+
+def _list(catalog: Catalog, targets: Targets, choices: Choices, rows: Rows) -> Listing:
+    walks = Walks()
+    for folder in filter(os.path.isdir, sorted(targets.folders)):
+        if choices.excludes(folder):
+            logger.warning("%s is left out by the exclude= of a folder above it.", as_path(folder))
         else:
-            try:
-                refuse_url(os.fsdecode(given))
-            except PhotoError as error:
-                raise InputError(f"Cannot add {given}: {error.reason}") from None
-            raise InputError(f"{path} does not exist. Check the path, and plug in its drive.")
-    patterns = [] if exclude is None else as_list(exclude)
-    Exclusions(patterns, own)  # refuses a bad pattern
-    return Targets(sorted(folders), sorted(files), patterns, videos)
-
-
-def scan(catalog: Catalog, targets: Targets, unsound: Unsound) -> Scan:
-    database, roots = catalog.database, read_roots(catalog.database)
-    rows = read_rows(database, roots, targets)
-    exclude, skip = targets.exclude, [catalog.folder]
-    wants_videos = cache(partial(targets.videos.is_on, roots))
-    walks = [
-        (
-            folder,
-            walk(as_path(folder), exclude=exclude, skip=skip, **_hints(rows, wants_videos, folder)),
-        )
-        for folder in targets.folders
-        if os.path.isdir(folder)
-    ]
-    named = find_named(targets.files, exclude, rows, wants_videos)
-    named += find_named(unsound.files, [], rows, wants_videos)
-    paired = [  # naming a JPEG or a RAW file names both
-        folder + path
-        for folder, found in named
-        for file in found.files
-        for path in filter(None, (file.path, file.raw_twin))
-    ]
-    read_rows(database, roots, Places([], paired), rows)
+            hints = _hints(choices, rows, folder)
+            walks.append((folder, walk(as_path(folder), skip=[catalog.folder], **hints)))
+    named = _find_named(targets.files, choices, rows)
     walks += named
-    files = by_path(walks)
-    return Scan(
-        targets=targets,
-        unsound=unsound,
-        roots=roots,
+    passed_over, counted = Counter[str](), set[bytes]()
+    for folder, found in walks:
+        if counted.isdisjoint(folders_above(folder)):  # or it was counted with a folder around it
+            passed_over += found.passed_over
+            counted |= targets.folders & {folder}
+    files = _by_path(walks)
+    hidden = {folder + path for folder, found in walks for path in found.hidden}
+    excluded = (folder + path for folder, found in walks for path in found.excluded)
+    return Listing(
         files=files,
-        filled_folders=folders_of(files),
-        unreadable=[(key + path, why) for key, found in walks for path, why in found.unreadable],
-        passed_over=_passed_over(walks, targets.walked),
+        named=[
+            folder + path
+            for folder, found in named
+            for file in found.files
+            for path in filter(None, (file.path, file.raw_twin))
+        ],
+        hidden=hidden,
         links={folder + path for folder, found in walks for path in found.links},
-        scope=Places(targets.folders, targets.files + paired),
-        rows=rows,
+        filled_folders=folders_of(chain(files, hidden, excluded)),
+        unreadable=[(key + path, why) for key, found in walks for path, why in found.unreadable],
+        passed_over=passed_over,
     )
 
 
-def read_rows(database: Database, roots: Roots, places: Places, rows: Rows | None = None) -> Rows:
-    """Those of this machine's roots, added to `rows` if that is given."""
-    rows, roots = rows or Rows(), roots.here()
-    at = rows.at
-    for root, listed in chain(
-        photos.list_beneath(database, roots, places.folders),
-        photos.list_at(database, roots, places.files),
-    ):
-        folder = root.path
-        for row in listed:
-            if (other := at.setdefault(key := folder + row.path, row)) is not row and other != row:
-                older, at[key] = sorted((other, row), key=_claim_on_path)
-                rows.shadowed.append((key, older))
-    return rows
-
-
-def find_named(
-    keys: Iterable[bytes], exclude: list[Any], rows: Rows, wants_videos: WantsVideos
-) -> list[tuple[bytes, Walk]]:
-    """A search of each of their folders, for these files alone."""
+def _find_named(keys: Iterable[bytes], choices: Choices, rows: Rows, **hints: Any) -> Walks:
     names = defaultdict(list)
     for key in keys:
         names[parent_of(key)].append(name_of(key))
     return [
-        (
-            folder,
-            find_files(
-                as_path(folder), within, exclude=exclude, **_hints(rows, wants_videos, folder)
-            ),
-        )
+        (folder, find_files(as_path(folder), within, **_hints(choices, rows, folder) | hints))
         for folder, within in names.items()
     ]
 
 
-def by_path(walks: list[tuple[bytes, Walk]]) -> dict[bytes, PhotoFile]:
+def _by_path(walks: Walks) -> dict[bytes, PhotoFile]:
     """Where walks overlap, the outermost has seen most of what belongs with a file."""
     return {folder + file.path: file for folder, found in walks[::-1] for file in found.files}
+
+
+def _hints(choices: Choices, rows: Rows, folder: bytes) -> dict[str, Any]:
+    """What a walk of `folder` asks about the paths within it."""
+
+    def known(path: bytes) -> FileRow | None:
+        row = rows.at.get(folder + path)
+        if row is None or (row.state == State.PRESENT and row.metadata_version >= METADATA_VERSION):
+            return row
+        # It is a photo, but the walk must look again at its twins and at whether it is hidden.
+        is_photo = row.state in (State.PRESENT, State.HIDDEN)
+        return row._replace(size=-1, sidecar="") if is_photo else None
+
+    return {
+        "known": known,
+        "wants_videos": cache(lambda inner: bool(choices.switch("videos", folder + inner))),
+        "excludes": (lambda path: choices.excludes(folder + path)) if choices.lists else None,
+    }
 
 
 def _claim_on_path(row: FileRow) -> tuple[bool, bool, int]:
@@ -202,30 +200,42 @@ def _claim_on_path(row: FileRow) -> tuple[bool, bool, int]:
     return row.state == State.PRESENT, row.state != State.MISSING, row.number
 
 
-def _hints(rows: Rows, wants_videos: WantsVideos, folder: bytes) -> dict[str, Any]:
-    """What a walk of `folder` asks about its paths. An older reader's pairing is not trusted."""
-
-    def current(path: bytes) -> FileRow | None:
-        row = rows.at.get(folder + path)
-        is_current = row and row.state == State.PRESENT and row.metadata_version >= METADATA_VERSION
-        return row if is_current else None
-
-    return {"known": current, "wants_videos": lambda inner: wants_videos(folder + inner)}
-
-
-def _passed_over(walks: list[tuple[bytes, Walk]], walked: frozenset[bytes]) -> Counter[str]:
-    """A place inside a folder that was walked has been counted with it."""
-    total: Counter[str] = Counter()
-    counted: set[bytes] = set()
-    for folder, found in walks:
-        if counted.isdisjoint(folders_above(folder)):
-            total += found.passed_over
-            counted |= walked & {folder}
-    return total
+def _other_names(targets: Targets, followed: set[bytes], roots: Roots) -> list[bytes]:
+    """Where the links that were followed lead, and the known links into the same places."""
+    reals = {*map(real_key, followed), *targets.folders} - followed
+    names = set(reals)
+    for root in roots:
+        if reals and (real := real_key(root.path)) != root.path:
+            if not reals.isdisjoint(folders_above(real)):
+                names.add(root.path)
+            names.update(root.path + each[len(real) :] for each in reals if each.startswith(real))
+    return sorted(name for name in names if not targets.covers(name))
 
 
-def _may_be_offline(key: bytes, roots: Roots) -> bool:
-    if os.path.exists(key[:-1]):
-        return False
-    related = (root for root, _ in roots.spans([key]) if root.kind != "part")
-    return any(not is_online(root.path) for root in related)
+def _one_path_each(
+    listing: Listing, choices: Choices, rows: Rows
+) -> tuple[dict[bytes, PhotoFile], dict[bytes, bytes]]:
+    """A file goes by its real path if that was added, or else by the link that is already held."""
+
+    def is_held(key: bytes) -> bool:
+        return rows.state(key) == State.PRESENT
+
+    real_folder, names = cache(real_key), defaultdict(list)
+    for key in listing.files:
+        if key in listing.links:
+            names[real_key(key)].append(key)
+        elif (real := real_folder(folder := parent_of(key))) != folder:
+            names[real + key[len(folder) :]].append(key)
+    files, linked, resolve = dict(listing.files), {}, resolver()
+    unseen = {resolve(key): key for key in sorted(rows.at.keys() - files) if is_held(key)}
+    for real, keys in names.items():
+        was_hidden = rows.state(real) == State.HIDDEN and real not in files
+        if real in files or is_held(real):
+            linked[real] = real
+        elif not (was_hidden or real in listing.hidden or choices.excludes(real)):
+            keys.sort(key=lambda key: (key in listing.links, key))
+            linked[real] = next(filter(is_held, keys), unseen.get(real, keys[0]))
+        for key in set(keys) - {linked.get(real)}:
+            del files[key]
+    beyond = set(linked.values()).difference(files, listing.hidden)
+    return files | _by_path(_find_named(beyond, choices, rows, wants_videos=lambda _: True)), linked

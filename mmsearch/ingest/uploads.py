@@ -1,42 +1,51 @@
-"""Add photos that have no file behind them: images and vectors."""
+"""Add what has no file behind it: images, vectors, and sentences for photos to search."""
 
-from collections.abc import Callable, Iterable, Iterator, Sized
+import re
+from collections.abc import Callable, Iterator, Sized
 from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from mmsearch.catalog import photos
+from mmsearch.catalog import photos, regions, sentences
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.fingerprint import Fingerprint, fingerprint
 from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.roots import Roots
+from mmsearch.catalog.values import check_metadata, check_rows, is_one_row
 from mmsearch.display.thumbnails import thumbnail_jpeg
 from mmsearch.encoders.given_vectors import check_vectors
 from mmsearch.errors import InputError, PhotoError
-from mmsearch.ingest.batches import COMMIT_PHOTOS, commit_batches
-from mmsearch.ingest.destination import Destination
+from mmsearch.index.regions import has_regions
+from mmsearch.ingest.destination import COMMIT_PHOTOS, Destination, commit_batches
+from mmsearch.ingest.encode import Picture, are_sound, encode_soundly, read_in_batches
 from mmsearch.ingest.report import Tally
-from mmsearch.ingest.upload_arguments import Label, check_labels
-from mmsearch.ingest.vectors import are_sound, encode_soundly
 from mmsearch.photos.given import as_images, is_lazy, lasting_copy
 from mmsearch.photos.metadata.merge import read_metadata
 from mmsearch.photos.source import ImageSource, Turned, VideoFrame, as_image, read_photo
-from mmsearch.runtime.iteration import chunks, read_ahead
+from mmsearch.ranking.sources import SENTENCES_A_COMMIT, sentence_vectors
+from mmsearch.results.ids import check_new_ids
+from mmsearch.runtime.iteration import chunks
 from mmsearch.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
     from mmsearch.encoders.base import ImageEncoder
+    from mmsearch.models.scorer import Scorer
 
 _NO_MORE = object()
+
+
+class Label(NamedTuple):
+    id: str | None
+    fields: dict[str, Any] | None  # None keeps those of a known id
 
 
 class Upload(NamedTuple):
     label: Label
     file_metadata: dict[str, Any]
-    vector: np.ndarray | None = None
+    picture: Picture | None = None
     fingerprint: Fingerprint | None = None  # of its bytes, if it came as bytes
     thumbnail: bytes | None = None
     problem: str | None = None  # why it cannot be read
@@ -56,18 +65,15 @@ def add_images(
     # A generator is read as it goes, so that a million images need not fit in memory.
     lazy, catalog = is_lazy(images), destination.catalog
     images = images if lazy else as_images(images)
-    labels, count = check_labels(
+    labels, count = _check_labels(
         catalog, ids, metadata, len(images) if isinstance(images, Sized) else None
     )
     remaining, encoder = iter(images), destination.load_encoder()
     taken = map(partial(_take, lazy), labels, islice(remaining, count))
-    read = read_ahead(
-        partial(_read, catalog, encoder, thumbnails, bool(refine)),
-        taken,
-        ahead=2 * encoder.batch_size,
-    )
+    read = partial(_read, catalog, encoder, thumbnails, bool(refine))
+    encoded = (_encoded(encoder, each) for each in read_in_batches(encoder, read, taken))
     with progress_bar("Adding", total=count, unit="photo") as bar:
-        for batch in commit_batches(_encoded(encoder, read)):
+        for batch in commit_batches(encoded):
             _save(destination, batch, tally)
             if refine:
                 saved = zip(tally.ids[len(tally.ids) - len(batch) :], batch, strict=True)
@@ -88,14 +94,32 @@ def add_vectors(
     destination: Destination, given: Any, ids: Any, metadata: Any, tally: Tally
 ) -> None:
     vectors, lengths = check_vectors(given, destination.load_encoder().dimension)
-    labels, _ = check_labels(destination.catalog, ids, metadata, len(vectors))
+    labels, _ = _check_labels(destination.catalog, ids, metadata, len(vectors))
     with progress_bar("Adding", total=len(vectors), unit="vector") as bar:
         for start in range(0, len(vectors), COMMIT_PHOTOS):
             rows = slice(start, start + COMMIT_PHOTOS)
             unit = (vectors[rows] / lengths[rows, None]).astype(np.float32, copy=False)
-            pairs = zip(unit, labels, strict=False)
-            _save(destination, [Upload(label, {}, vector) for vector, label in pairs], tally)
+            pairs = zip(map(Picture, unit), labels, strict=False)
+            _save(destination, [Upload(label, {}, picture) for picture, label in pairs], tally)
             bar.update(len(unit))
+
+
+def add_sentences(destination: Destination, scorer: "Scorer", texts: list[str]) -> int:
+    catalog = destination.catalog
+    held = sentences.numbers_of(catalog.database, texts) if catalog.exists() else {}
+    new = [text for text in dict.fromkeys(texts) if text not in held]
+    added = 0
+    with progress_bar("Adding", total=len(new), unit="sentence") as bar:
+        for batch in chunks(new, SENTENCES_A_COMMIT):
+            vectors = sentence_vectors(scorer, batch)
+            destination.open()
+            with catalog.write() as writer:
+                held = sentences.numbers_of(catalog.database, batch)  # by another writer, meanwhile
+                places = [place for place, text in enumerate(batch) if text not in held]
+                writer.add_sentences([batch[p] for p in places], scorer.id, vectors[places])
+            added += len(places)
+            bar.update(len(batch))
+    return added
 
 
 def _take(lazy: bool, label: Label, image: Any) -> tuple[Upload, ImageSource]:
@@ -122,34 +146,30 @@ def _read(
     try:
         has_bytes = not isinstance(source, Image.Image | Turned | VideoFrame)
         content = fingerprint(source) if has_bytes else None
-        vector = _stored_vector(catalog, upload.label.id, content)
-        pixels = encoder.prepare(source) if vector is None else None
+        picture = _stored(catalog, upload.label.id, content)
+        pixels = encoder.prepare(source) if picture is None else None
         thumbnail = thumbnail_jpeg(source) if thumbnails else None
     except PhotoError as error:
         return upload._replace(problem=error.reason), None
     upload = upload._replace(source=source if keep else None)
-    return upload._replace(vector=vector, fingerprint=content, thumbnail=thumbnail), pixels
+    return upload._replace(picture=picture, fingerprint=content, thumbnail=thumbnail), pixels
 
 
-def _stored_vector(
-    catalog: Catalog, name: str | None, content: Fingerprint | None
-) -> np.ndarray | None:
+def _stored(catalog: Catalog, name: str | None, content: Fingerprint | None) -> Picture | None:
+    """What the id has of these bytes, if nothing of it is damaged or lacking."""
     if name is None or content is None or not catalog.exists():
         return None
-    vectors = photos.vector_if_same(catalog.database, name, content, catalog.revision().dimension)
-    return next(iter(vectors[are_sound(vectors)]), None)
+    database, revision = catalog.database, catalog.revision()
+    vectors = photos.vector_if_same(database, name, content, revision.dimension)
+    numbers = np.array([*photos.numbers_of(database, [name]).values()], np.int64)
+    if has_regions(revision.encoder_identity) and not len(regions.of_ids(database, numbers)[0]):
+        return None
+    return next(map(Picture, vectors[are_sound(vectors)]), None)
 
 
-def _encoded(
-    encoder: "ImageEncoder", read: Iterable[tuple[Upload, np.ndarray | None]]
-) -> Iterator[list[Upload]]:
-    for batch in chunks(read, encoder.batch_size):
-        images = [pixels for _, pixels in batch if pixels is not None]
-        vectors = iter(encode_soundly(encoder, np.stack(images)) if images else ())
-        yield [
-            upload if pixels is None else upload._replace(vector=next(vectors))
-            for upload, pixels in batch
-        ]
+def _encoded(encoder: "ImageEncoder", read: list[tuple[Upload, np.ndarray | None]]) -> list[Upload]:
+    made = iter(encode_soundly(encoder, [pixels for _, pixels in read if pixels is not None]))
+    return [each if pixels is None else each._replace(picture=next(made)) for each, pixels in read]
 
 
 def _save(destination: Destination, batch: list[Upload], tally: Tally) -> None:
@@ -168,15 +188,19 @@ def _commit(catalog: Catalog, uploads: list[Upload], tally: Tally) -> list[str]:
     with catalog.write() as writer:
         held = photos.by_id(catalog.database, filter(None, (each.label.id for each in uploads)))
         olds = [held.get(each.label.id or "") for each in uploads]
-        known = photos.fingerprints(catalog.database, [old.content for old in held.values()])
+        numbers, dimension = [old.number for old in held.values()], writer.revision.dimension
+        present, stored = photos.vectors(catalog.database, numbers, dimension)
+        sound = set(present[are_sound(stored)].tolist())
+        contents = [old.content for old in held.values() if old.number in sound]
+        known = photos.fingerprints(catalog.database, contents)
         kept = [
             old.content if old and known.get(old.content, ()) == upload.fingerprint else None
             for upload, old in zip(uploads, olds, strict=True)
         ]
         new = [upload for upload, content in zip(uploads, kept, strict=True) if content is None]
-        vectors: list[Any] = [each.vector for each in new]
+        vectors: list[Any] = [each.picture and each.picture.vector for each in new]
         added = iter(writer.add_contents(vectors, [each.fingerprint for each in new]))
-        saved, thumbnails = [], {}
+        saved, thumbnails, rows = [], {}, {}
         for upload, old, same in zip(uploads, olds, kept, strict=True):
             number, content = old.number if old else writer.new_number(), same or next(added)
             name, fields = upload.label
@@ -192,12 +216,47 @@ def _commit(catalog: Catalog, uploads: list[Upload], tally: Tally) -> list[str]:
             )
             if upload.thumbnail:
                 thumbnails[content] = upload.thumbnail
+            if upload.picture and upload.picture.regions:
+                rows[content, 0] = upload.picture.regions
         changed = [photo for photo, old in zip(saved, olds, strict=True) if photo != old]
         writer.save_photos(changed, Roots([]))
         writer.save_thumbnails(thumbnails)
-        writer.drop_unused_contents([old.content for old in held.values()])
+        writer.save_regions(rows)
     unchanged = len(saved) - len(changed)
     tally.counts.update(
         {"added": len(saved) - len(held), "updated": len(held) - unchanged, "unchanged": unchanged}
     )
     return [photo.id for photo in saved]
+
+
+def _check_labels(
+    catalog: Catalog, ids: Any, metadata: Any, count: int | None
+) -> tuple[Iterator[Label], int | None]:
+    """Each photo's id and fields. And how many photos there must be, if anything says so."""
+    lists: dict[str, list[Any]] = {}
+    shared = check_metadata(metadata) if is_one_row(metadata) else None
+    if ids is not None:
+        lists["ids"] = check_new_ids(ids)
+    if metadata is not None and shared is None:
+        lists["metadata"] = check_rows(metadata)
+    for name, items in lists.items():
+        count = len(items) if count is None else count
+        if len(items) != count:
+            raise InputError(f"{name}= has {len(items)} items for {count} photos. Give one each.")
+    if ids is not None and catalog.exists():
+        _check_not_reserved(catalog, lists["ids"])
+    each_id = lists.get("ids", repeat(None))
+    return map(Label, each_id, lists.get("metadata", repeat(shared))), count
+
+
+def _check_not_reserved(catalog: Catalog, ids: list[str]) -> None:
+    """An id that the collection generates may be given only to replace an image or vector."""
+    form = re.compile(re.escape(catalog.revision().id_prefix) + r"\d+(-[0-9a-f]{8})?")
+    generated = list(filter(form.fullmatch, ids))
+    held = photos.by_id(catalog.database, generated)
+    for each in generated:
+        if each not in held or held[each].file is not None:
+            raise InputError(
+                f"The id {each!r} is one that the collection keeps for a file or for a later "
+                "photo. Choose another id; a file is refreshed by add()."
+            )

@@ -3,6 +3,7 @@ import shutil
 import signal
 import socket
 import time
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
@@ -13,7 +14,7 @@ from benchmarks.generated_videos import held, write_video
 from mmsearch import MMSearchError
 from mmsearch.errors import ModelError
 from mmsearch.ingest.cluster import Actors, check_cluster, map_on_cluster, plan_actors
-from mmsearch.ingest.encode import encode_on_worker
+from mmsearch.ingest.encode import encode_files
 from mmsearch.models.model import scorer_of
 
 
@@ -40,7 +41,7 @@ def test_adding_on_two_nodes_with_a_killed_worker_equals_adding_here(
         for _ in range(1200):
             if len(list(notes.glob("node-*"))) < 2:
                 time.sleep(0.1)
-        results = encode_on_worker(encoder, changes)
+        results = list(encode_files(encoder, changes))
         names = [os.path.basename(os.fsdecode(change.file.path)) for change in changes]
         assert "added before.jpg" not in names
         if "coffee-0.jpg" in names and not (notes / "killed").exists():
@@ -48,8 +49,9 @@ def test_adding_on_two_nodes_with_a_killed_worker_equals_adding_here(
             os.kill(os.getpid(), signal.SIGKILL)
         return results
 
-    monkeypatch.setattr("mmsearch.ingest.encode.encode_on_worker", work)
-    expected, report = here.add(folder), there.add(folder, cluster=cluster)
+    expected = here.add(folder)
+    monkeypatch.setattr("mmsearch.ingest.encode.encode_files", work)
+    report = there.add(folder, cluster=cluster)
     assert (notes / "killed").exists()
     assert len(list(notes.glob("node-*"))) == 2
     assert (report.added, report.unchanged, report.skipped) == (9, 1, expected.skipped)
@@ -91,8 +93,9 @@ def test_a_workers_error_keeps_its_message(cluster, model):
 
     same = scorer_of(model).encoder.identity
     for identity, message in ((same, "No weights here. Download them.$"), ("", "other weights")):
+        encoder = SimpleNamespace(name="siglip2", identity=identity)
         with pytest.raises(MMSearchError, match=message):
-            list(map_on_cluster(work, [1], encoder="siglip2", identity=identity, address=cluster))
+            list(map_on_cluster(work, [1], encoder, cluster))
 
 
 @pytest.mark.parametrize("address", ["", "local", "ray://127.0.0.1:10001", "127.0.0.1:x", True])

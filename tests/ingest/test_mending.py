@@ -12,7 +12,7 @@ from mmsearch import __version__
 from mmsearch.catalog import photos as rows
 from mmsearch.catalog import tables
 from mmsearch.errors import ModelError, PhotoError
-from mmsearch.ingest import batches, encode, match
+from mmsearch.ingest import destination, encode, match
 from mmsearch.photos.finding import pairing
 from tests.collection.looking import by_path, counts, ids_by_path
 from tests.ingest.sidecars import UPSIDE_DOWN, write_xmp
@@ -135,7 +135,7 @@ def test_an_unsound_vector_is_never_stored(photos, folder, library, encoder, val
 def test_unsound_vectors_are_found_once_and_mended(
     reopen, library, tmp_path, encoder, as_released, monkeypatch, value
 ):
-    monkeypatch.setattr(batches, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(destination, "COMMIT_SECONDS", 0)
     drive = write_photo(tmp_path / "drive" / "f.bmp", 50).parent
     shutil.copy(library / "a.bmp", library / "copy.bmp")
     with reopen() as photos:

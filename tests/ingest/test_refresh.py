@@ -8,7 +8,7 @@ import mmsearch
 from benchmarks.cheap_model import picture, random_vectors, touch, write_photo
 from mmsearch.catalog import database as databases
 from mmsearch.errors import CollectionError, PhotoError
-from mmsearch.ingest import batches, encode
+from mmsearch.ingest import destination, encode
 from tests.collection.looking import by_path, counts, ids_by_path
 from tests.ingest.sidecars import write_xmp
 
@@ -141,7 +141,7 @@ def test_only_what_was_walked_goes_missing(photos, library, before):
     assert counts(photos.add(library / "2019")) == {"unchanged": 2}
     assert counts(photos.add(library / "b.bmp")) == {"unchanged": 1}
     assert counts(photos.add(library, exclude="2024")) == {"unchanged": 3, "missing": 1}
-    assert len(photos) == 5
+    assert (len(photos), photos.info().missing) == (3, 1)
 
 
 def test_remove_touches_no_file(photos, library, before):
@@ -277,7 +277,7 @@ def test_other_writers_get_in_while_an_add_encodes(
                 pool.submit(meanwhile).result()
         return encode_pixels(pixels)
 
-    monkeypatch.setattr(batches, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(destination, "COMMIT_SECONDS", 0)
     monkeypatch.setattr(databases, "WAIT_SECONDS", 0.3)
     monkeypatch.setattr(encoder, "encode_pixels", slow)
     assert counts(photos.add(library)) == {"added": 11, "updated": 1, "unchanged": 4}

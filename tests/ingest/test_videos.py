@@ -82,8 +82,10 @@ def test_a_video_is_no_copy_of_its_frame_or_of_a_video_that_shares_one(photos, t
 
 def test_a_live_photo_is_one_hit_and_a_long_namesake_is_another(photos, library):
     for name, seconds in {"IMG_1": 3, "IMG_2": 20}.items():
-        write_photo(library / f"{name}.JPG", seconds)
-        film(library / f"{name}.MOV", seconds, seconds=seconds)
+        (exif := Image.Exif()).get_ifd(0x8769)[0x9003] = "2021:07:04 14:00:00"  # taken
+        write_photo(library / f"{name}.JPG", seconds, exif=exif)
+        filmed = {"creation_time": "2021-07-04T12:00:00Z"}
+        film(library / f"{name}.MOV", seconds, seconds=seconds, tags=filmed)
     photos.add(library, videos=True)
     names = {path.name for path in by_path(photos) if path.name.startswith("IMG")}
     assert names == {"IMG_1.JPG", "IMG_2.JPG", "IMG_2.MOV"}
