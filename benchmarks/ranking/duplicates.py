@@ -11,7 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageEnhance, ImageFont
+import numpy as np
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
 import mmsearch
 
@@ -42,16 +43,51 @@ def next_shot(image: Image.Image) -> Image.Image:
     return image.resize(image.size, box=(step, 0, image.width, image.height - step))
 
 
+def burst(image: Image.Image, seed: int) -> list[Image.Image]:
+    """Four shots that differ in framing, exposure and noise. Only the first is sharp."""
+    chance, shots = np.random.default_rng(seed), []
+    for flaw in ("none", "focus", "shake", "focus"):
+        left, top = chance.integers(0, image.width // 50, 2).tolist()
+        spare = image.width // 50
+        shot = image.crop((left, top, image.width - spare + left, image.height - spare + top))
+        if flaw == "focus":
+            shot = shot.filter(ImageFilter.GaussianBlur(chance.uniform(0.6, 1.5)))
+        levels = np.asarray(shot, np.float32)
+        if flaw == "shake":
+            axis, length = chance.integers(2), chance.integers(3, 6)
+            levels = np.mean([np.roll(levels, step, axis) for step in range(length)], axis=0)
+        levels = levels * chance.uniform(0.85, 1.15) + chance.normal(
+            0, chance.uniform(1, 4), levels.shape
+        )
+        shots.append(Image.fromarray(levels.clip(0, 255).astype(np.uint8)))
+    return shots
+
+
+def sharpest_first(images: list[Image.Image]) -> str:
+    """A burst whose sharp shot joins no group counts as a miss."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (library := Path(scratch) / "library").mkdir()
+        for number, image in enumerate(images):
+            for place, shot in enumerate(burst(image, number)):
+                shot.save(library / f"{number}-{(number + place) % 4}.jpg", quality=90)
+        with mmsearch.Collection(Path(scratch) / "index") as photos:
+            photos.add(library)
+            leaders = {group[0].path.stem for group in photos.duplicates(bursts=True)}
+    led = sum(f"{number}-{number % 4}" in leaders for number in range(len(images)))
+    return f"The sharpest shot leads a group in {led} of {len(images)} bursts."
+
+
 CHANGES = {
     "saved again at JPEG quality 60": lambda image: (image, 60),
     "resized to two thirds": lambda image: (scaled(image, 2 / 3), 85),
+    "resized to a half, at JPEG quality 60": lambda image: (scaled(image, 1 / 2), 60),
     "10% brighter": lambda image: (ImageEnhance.Brightness(image).enhance(1.1), 90),
     "not a copy: the next shot of a burst": lambda image: (next_shot(image), 90),
 }
 
 
 def shares_joined(pairs: list[tuple[Image.Image, Image.Image, int]]) -> str:
-    """Of the pairs, by their vectors alone and then with their pixels."""
+    """Of the pairs, those in one group with bursts, and without."""
     with tempfile.TemporaryDirectory() as scratch:
         (library := Path(scratch) / "library").mkdir()
         for number, (first, second, quality) in enumerate(pairs):
@@ -70,7 +106,7 @@ def main(folder: Path) -> None:
     paths = mmsearch.load_dataset(folder / "coco", split="val").images
     images = [Image.open(path).convert("RGB") for path in sorted(paths)[-PHOTOS:]]
     model = mmsearch.load_model()  # held, so that it loads once
-    print(f"{model.id}\n\n| pair | joined by vectors | and confirmed by pixels |\n|---|---|---|")
+    print(f"{model.id}\n\n| pair | grouped with bursts=True | confirmed as copies |\n|---|---|---|")
     for name, change in CHANGES.items():
         print(f"| A photo, {name} | {shares_joined([(i, *change(i)) for i in images])} |")
     pages = {
@@ -81,6 +117,7 @@ def main(folder: Path) -> None:
     for name, other in pages.items():
         pairs = [(bill(number), other(number), 85) for number in range(PAGES)]
         print(f"| A bill, {name} | {shares_joined(pairs)} |")
+    print(f"\n{sharpest_first(images)}")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 import mmsearch
-from mmsearch.cli.manage import add, info, prune, refine, remove, update
+from mmsearch.cli.manage import add, clone, info, prune, refine, remember_model, remove, update
 from mmsearch.cli.models import caption, evaluate, train
 from mmsearch.cli.output import note
 from mmsearch.cli.search import duplicates, list_photos, search
@@ -21,7 +21,7 @@ FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 @click.group(
     commands=[
         *(add, search, list_photos, caption, info),
-        *(refine, update, remove, prune, duplicates, train, evaluate),
+        *(refine, update, remove, prune, duplicates, clone, remember_model, train, evaluate),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

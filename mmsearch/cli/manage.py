@@ -1,4 +1,4 @@
-"""The commands that look after a collection: add, refine, update, remove, prune, clone and info."""
+"""The commands that look after a collection: add, update, remove, clone and the like."""
 
 import os
 from dataclasses import asdict
@@ -8,6 +8,7 @@ import click
 
 from mmsearch.cli.options import (
     assignment,
+    chosen_model,
     device_option,
     encoder_option,
     expand_wildcards,
@@ -177,3 +178,39 @@ def prune(photos: "Collection") -> None:
     with if_interrupted():
         kind = "missing or hidden photo" if photos.info().hidden else "missing photo"
         row(f"Forgot {counted(photos.prune(), kind)}")
+
+
+@click.command()
+@click.argument("folder", type=click.Path())
+@click.option("--to-model", metavar="FOLDER", help="The copy's checkpoint.")
+@click.option("--to-encoder", metavar="NAME", help="Encode the photos again with this encoder.")
+@click.option(
+    "--to-database",
+    metavar="URL",
+    envvar="MMSEARCH_TO_DATABASE",
+    show_envvar=True,
+    help="A PostgreSQL server for the copy.",
+)
+@device_option
+@with_collection
+def clone(
+    photos: "Collection",
+    folder: str,
+    to_model: str | None,
+    to_encoder: str | None,
+    to_database: str | None,
+) -> None:
+    """Copy the collection to a new folder. Others may write to it meanwhile."""
+    model = chosen_model(to_model, to_encoder)
+    with if_interrupted(), photos.clone(folder, model=model, database=to_database) as copy:
+        row(f"Cloned {counted(len(copy), 'photo')} to {folder}")
+
+
+@click.command("remember-model")
+@model_option
+@encoder_option
+@with_collection
+def remember_model(photos: "Collection") -> None:
+    """Make --model the collection's own from now on."""
+    photos.remember_model()
+    row(f"The collection's model is now {photos.info().model}")

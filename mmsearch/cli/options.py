@@ -150,6 +150,14 @@ def assignment(text: str, example: str = "album=Rome") -> tuple[str, Any]:
     return name, typed(value)
 
 
+def chosen_model(source: str | None, encoder: str | None) -> "mmsearch.Model | str | None":
+    """A checkpoint stays a name, so that it loads only if it is needed."""
+    if encoder is None:
+        return source
+    device = click.get_current_context().params.get("device")
+    return mmsearch.load_model(source, encoder=encoder, device=device)
+
+
 def with_collection(command: Command) -> Command:
     """Add --collection and --database, and pass the open collection as the first argument."""
 
@@ -176,10 +184,8 @@ def with_collection(command: Command) -> Command:
         context = click.get_current_context()
         if context.get_parameter_source("collection") is not ParameterSource.COMMANDLINE:
             collection = context.find_root().params["collection"] or collection
-        settings = {name: options.pop(name, None) for name in ("model", "device", "index")}
-        if (encoder := options.pop("encoder", None)) is not None:
-            source, device = settings["model"], settings["device"]
-            settings["model"] = mmsearch.load_model(source, encoder=encoder, device=device)
+        settings = {name: options.pop(name, None) for name in ("device", "index")}
+        settings["model"] = chosen_model(options.pop("model", None), options.pop("encoder", None))
         with mmsearch.Collection(collection, database=database, **settings) as photos:
             command(photos, **options)
 

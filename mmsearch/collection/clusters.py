@@ -17,10 +17,16 @@ ROUNDING = 1e-5  # an exact copy's cosine can fall this far short of 1
 PRODUCTS_FOR_A_PAIR = 64  # a matrix product does this many in the time of one picked pair
 
 Vectors = Callable[[np.ndarray], np.ndarray]
+Needed = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def cluster(count: int, vectors_at: Vectors, similarity: float) -> np.ndarray:
-    """For each of `count` unit vectors, the first one to which a chain of near ones leads."""
+def cluster(
+    count: int, vectors_at: Vectors, similarity: float, needed: Needed | None = None
+) -> np.ndarray:
+    """For each of `count` unit vectors, the first one to which a chain of near ones leads.
+
+    `needed` gives the cosine that each pair must reach, where that is more than `similarity`.
+    """
     labels, least = np.arange(count), similarity - ROUNDING
     points = _project(count, vectors_at)
     # One product of [p, -|p|²/2, 1] and [q, 1, -|q|²/2] gives -|p - q|²/2, at least cosine - 1.
@@ -37,7 +43,8 @@ def cluster(count: int, vectors_at: Vectors, similarity: float) -> np.ndarray:
                 for part in np.split(rows, [FIRST_ROWS]):
                     a, b = _close_and_apart(labels, points, part, columns, across, least)
                     if len(a):
-                        near = _cosines(own, a - top, vectors_at, b) >= least
+                        enough = needed(a, b) - ROUNDING if needed else least
+                        near = _cosines(own, a - top, vectors_at, b) >= enough
                         labels = _join(labels, a[near], b[near])
     return labels
 
@@ -62,8 +69,11 @@ def _close_and_apart(
 def _project(count: int, vectors_at: Vectors) -> np.ndarray:
     sample = vectors_at(np.arange(0, count, max(1, count // SAMPLE)))
     centre = sample.mean(axis=0)
-    spread = (sample - centre).astype(np.float64)
-    directions = np.linalg.eigh(spread.T @ spread)[1][:, -DIRECTIONS:].astype(np.float32)
+    if count <= DIRECTIONS:  # too few to repay the search for directions
+        directions = np.eye(len(centre), dtype=np.float32)
+    else:
+        spread = (sample - centre).astype(np.float64)
+        directions = np.linalg.eigh(spread.T @ spread)[1][:, -DIRECTIONS:].astype(np.float32)
     points = np.ones((count, directions.shape[1] + 2), np.float32)
     for start in range(0, count, ROWS):
         rows = np.arange(start, min(start + ROWS, count))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -70,7 +70,7 @@ class Collection:
         database: str | None = None,
         index: str | None = None,
     ) -> None:
-        self._catalog, self._database = Catalog(_as_folder(path), database), database
+        self._catalog = Catalog(_as_folder(path), database)
         self._catalog.exists()  # refuses one that is damaged or too new
         self._model = ModelChoice(self._catalog, model, device)
         self._indexes = Indexes(self._catalog, self._model, index)
@@ -82,9 +82,9 @@ class Collection:
         return f"<mmsearch.Collection {str(self._catalog.folder)!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy opens the same collection, with the same options."""
+        """A copy opens the same collection, with the same options. It holds no password."""
         options = {"model": self._model.wanted, "device": self._model.device}
-        options |= {"database": self._database, "index": self._indexes.factory}
+        options |= {"database": self._catalog.address, "index": self._indexes.factory}
         return partial(type(self), self._catalog.folder, **options), ()
 
     def __len__(self) -> int:
@@ -474,6 +474,34 @@ class Collection:
         self._model.scorer().warm_up()
         if self._catalog.exists():
             self.search("a photo of a dog")
+
+    def clone(
+        self,
+        path: PathName,
+        *,
+        model: "Model | PathName | None" = None,
+        database: str | None = None,
+    ) -> "Collection":
+        """A whole copy in the new folder `path`, which is safe to make while others write.
+
+        With a `model` of another encoder, the photos are encoded again and keep their ids and
+        fields. `database` is the PostgreSQL address of the copy, which is otherwise in SQLite.
+
+        >>> backup = photos.clone("indexes/backup")
+        """
+        from mmsearch.collection.cloning import clone
+
+        with closing(Catalog(_as_folder(path), database)) as target:
+            clone(self._catalog, target, model, self._model.device)
+        model = self._model.wanted if model is None else model
+        return Collection(path, model=model, device=self._model.device, database=database)
+
+    def remember_model(self) -> None:
+        """Make the `model=` that it was opened with the model of all who open it without one.
+
+        >>> mmsearch.Collection("indexes/holiday", model=model).remember_model()
+        """
+        self._model.remember()
 
     def close(self) -> None:
         """Let go of files, connections and the model. Using the collection opens them again.

@@ -18,7 +18,7 @@ from mmsearch.catalog import photos
 from mmsearch.catalog.database import CHUNK
 from mmsearch.catalog.records import Photo
 from mmsearch.catalog.view import CatalogView
-from mmsearch.collection.clusters import ROUNDING, cluster
+from mmsearch.collection.clusters import ROUNDING, Needed, cluster
 from mmsearch.collection.listing import as_hits, read_present
 from mmsearch.errors import InputError, PhotoError
 from mmsearch.filters.sets import every_photo
@@ -31,10 +31,12 @@ from mmsearch.runtime.progress import progress_bar
 Kind = Literal["exact", "copy", "unconfirmed", "similar"]
 COMPARED = 4  # of the pictures whose sketches are nearest to one's own
 PICTURES_KEPT = 32
+RESIZED_SIMILARITY = 0.85  # enough for two photos of one shape and different sizes
+CAMERA_FIELDS = ("camera", "latitude", "taken")  # which a copy that was saved again tends to lose
 
 
 class Duplicates(Hits[Hit]):
-    """A group of hits, the largest image first. A score is the cosine to that one.
+    """A group of hits, the best first. A score is the cosine to that one.
 
     `kind` is "exact" for the same bytes, "copy" for the same picture resized or saved again,
     "unconfirmed" if one has no file to compare, and "similar" for other shots, as of a burst.
@@ -71,6 +73,7 @@ class _Group:
     members: list[Photo]
     kind: Kind
     source: ImageSource | None = None  # the first one's file
+    sharpness: float = -1.0  # of that file, where it was measured
 
 
 def find_duplicates(
@@ -80,15 +83,15 @@ def find_duplicates(
         raise InputError(f"similarity must be above 0 and at most 1, not {similarity!r:.80}.")
     similarity = float(similarity)
     bursts = similarity < DUPLICATE_SIMILARITY if bursts is None else bursts
-    proposed = _near(view, every_photo(view) if allowed is None else allowed, similarity)
+    numbers = every_photo(view) if allowed is None else allowed
+    proposed = _near(view, numbers, similarity, widely=similarity <= DUPLICATE_SIMILARITY)
     found = []
     with progress_bar("Confirming", total=sum(map(len, proposed)), unit="photo") as bar:
-        for numbers in proposed:
-            members = _largest_first(read_present(view, np.array(numbers)))
+        for alike in proposed:
+            members = sorted(read_present(view, np.array(alike)), key=_original_first)
             stills = [photo for photo in members if not photo.is_video]
-            groups = _confirmed(view, stills, similarity, bar.update)
-            if bursts and len(groups) > 1:
-                groups = [_Group(stills, "similar")]
+            groups = _confirmed(view, stills, similarity, bursts, bar.update)
+            groups = _with_bursts(view, groups, similarity) if bursts else groups
             groups += _same_videos(view, [photo for photo in members if photo.is_video])
             bar.update(len(members) - len(stills))
             found += [group for group in groups if len(group.members) > 1]
@@ -96,8 +99,10 @@ def find_duplicates(
     return _Groups(_scored(view, group) for group in found)
 
 
-def _near(view: CatalogView, numbers: np.ndarray, similarity: float) -> list[list[int]]:
-    """Sets of two or more photos that are joined by near vectors."""
+def _near(
+    view: CatalogView, numbers: np.ndarray, similarity: float, *, widely: bool = False
+) -> list[list[int]]:
+    """Sets of two or more photos that are joined by near vectors, or `widely` by resized ones."""
     same = defaultdict(list)  # equal vectors are compared once
     for chunk in chunks(numbers.tolist(), CHUNK):
         vectors = _vectors(view, chunk)
@@ -107,21 +112,46 @@ def _near(view: CatalogView, numbers: np.ndarray, similarity: float) -> list[lis
     if not same:
         return []
     firsts = np.array([each[0] for each in same.values()])
-    labels = cluster(len(firsts), lambda at: _vectors(view, firsts[at].tolist()), similarity)
+    needed = _needed(view, firsts, similarity) if widely else None
+    least = min(similarity, RESIZED_SIMILARITY) if needed else similarity
+    labels = cluster(len(firsts), lambda at: _vectors(view, firsts[at].tolist()), least, needed)
     joined: dict[int, list[int]] = defaultdict(list)
     for label, each in zip(labels.tolist(), same.values(), strict=True):
         joined[label] += each
     return [each for each in joined.values() if len(each) > 1]
 
 
+def _needed(view: CatalogView, numbers: np.ndarray, similarity: float) -> Needed | None:
+    """A smaller copy's vector strays further. Only the pixels of files can confirm such a pair."""
+    sides = np.full((len(numbers), 2), np.nan)
+    for chunk in chunks(enumerate(numbers.tolist()), CHUNK):
+        held = photos.by_number(view.database, [number for _, number in chunk])
+        for place, number in chunk:
+            if (photo := held.get(number)) and photo.file and not photo.is_video:
+                sides[place] = [
+                    photo.file_metadata.get(side) or np.nan for side in ("width", "height")
+                ]
+    widths, shapes = np.log(sides[:, 0]), np.log(sides[:, 0] / sides[:, 1])
+
+    def needed(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        is_resized = (abs(shapes[a] - shapes[b]) < 0.02) & (abs(widths[a] - widths[b]) > 0.1)
+        return np.where(is_resized, min(similarity, RESIZED_SIMILARITY), similarity)
+
+    return None if np.isnan(widths).all() else needed
+
+
 def _confirmed(
-    view: CatalogView, members: list[Photo], similarity: float, count: Callable[[int], object]
+    view: CatalogView,
+    members: list[Photo],
+    similarity: float,
+    bursts: bool,
+    count: Callable[[int], object],
 ) -> list[_Group]:
     """Look-alikes, split into groups that are each one picture."""
     files, absent = _same_bytes(view, members)
     count(len(absent))
     if len(files) > 1:
-        pictures = _Pictures(len(files))
+        pictures = _Pictures(len(files), bursts)
         for group in files:
             try:
                 pictures.add(group)
@@ -167,8 +197,9 @@ def _same_videos(view: CatalogView, videos: list[Photo]) -> list[_Group]:
 class _Pictures:
     """Each file is compared with a group's first, so that no blurred copy links two pictures."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, measures_sharpness: bool) -> None:
         self.groups: list[_Group] = []
+        self._measures_sharpness = measures_sharpness
         self._sketches = np.empty((most, likeness.SKETCH_SIDE**2), np.float32)
         self._squares = np.empty(most, np.float32)
         self._read: Callable[..., likeness.Picture]
@@ -186,6 +217,8 @@ class _Pictures:
                 group.members += new.members
                 group.kind = "copy"
                 return
+        if self._measures_sharpness:
+            new.sharpness = picture.sharpness()
         self.groups.append(new)
 
 
@@ -193,11 +226,11 @@ def _with_absent(
     view: CatalogView, groups: list[_Group], absent: list[Photo], similarity: float
 ) -> list[_Group]:
     """Each set of photos without files joins the one group that is nearest, and never links two."""
-    if not groups:
-        return [_Group(absent, "unconfirmed")]
     by_number = {photo.number: photo for photo in absent}
     sets = _near(view, np.array(list(by_number)), similarity)
     sets += [[number] for number in by_number.keys() - {n for each in sets for n in each}]
+    if not groups:
+        return [_Group([by_number[n] for n in numbers], "unconfirmed") for numbers in sets]
     owners = [group for group in groups for _ in group.members]
     known = _vectors(view, [photo.number for group in groups for photo in group.members])
     apart = []
@@ -212,14 +245,46 @@ def _with_absent(
     return groups + apart
 
 
+def _with_bursts(view: CatalogView, groups: list[_Group], similarity: float) -> list[_Group]:
+    """Pictures that are as similar become one group, the sharpest first."""
+    if len(groups) < 2:
+        return groups
+    place_of = {photo.number: n for n, group in enumerate(groups) for photo in group.members}
+    labels = np.arange(len(groups))
+    for numbers in _near(view, np.array(list(place_of)), similarity):
+        joined = labels[[place_of[number] for number in numbers]]
+        labels[np.isin(labels, joined)] = joined[0]
+    bursts = defaultdict(list)
+    for label, group in sorted(zip(labels, groups, strict=True), key=lambda p: -p[1].sharpness):
+        bursts[label].append(group)
+    return [
+        _Group([p for shot in shots for p in sorted(shot.members, key=_original_first)], "similar")
+        if len(shots) > 1
+        else shots[0]
+        for shots in bursts.values()
+    ]
+
+
 def _scored(view: CatalogView, group: _Group) -> Duplicates:
-    members = _largest_first(group.members)
+    members = (
+        group.members if group.kind == "similar" else sorted(group.members, key=_original_first)
+    )
     vectors = _vectors(view, [photo.number for photo in members])
     return Duplicates(as_hits(view, members, (vectors @ vectors[0]).tolist()), group.kind)
 
 
-def _largest_first(members: Iterable[Photo]) -> list[Photo]:
-    return sorted(members, key=lambda photo: (-photo.file_metadata.get("width", 0), photo.number))
+def _original_first(photo: Photo) -> tuple[int, ...]:
+    """By its pixels, what the camera recorded, its bytes, and a name without "copy" or "(2)"."""
+    known, file = photo.file_metadata, photo.file
+    size, name = (file.size, os.path.basename(file.path)) if file else (0, b"")
+    recorded = sum(field in known for field in CAMERA_FIELDS)
+    return (
+        -known.get("width", 0) * known.get("height", 0),
+        -recorded,
+        -size,
+        len(name),
+        photo.number,
+    )
 
 
 def _vectors(view: CatalogView, numbers: list[int]) -> np.ndarray:

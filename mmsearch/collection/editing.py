@@ -28,9 +28,7 @@ def update(catalog: Catalog, fields: Any, paths: Any, ids: Any, narrowing: Filte
     with catalog.writer_lock():
         view = catalog.view()
         named = find_named(view, paths, ids)
-        chosen = _chosen(
-            view, named if paths is not None or ids is not None else None, narrowing, "updated"
-        )
+        chosen = _chosen(view, None if paths is ids is None else named, narrowing, "updated")
         if unknown := [each.name for each in named if not each.numbers]:
             raise InputError(
                 f"The collection has no photo for {unknown[0]!r}, so nothing was updated. "
@@ -60,9 +58,12 @@ def remove(catalog: Catalog, paths: Any, ids: Any, narrowing: Filter) -> int:
     with catalog.writer_lock():
         view = catalog.view()
         named = None if paths is None and ids is None else find_named(view, paths, ids)
-        if numbers := _chosen(view, named, narrowing, "removed"):
+        numbers = _chosen(view, named, narrowing, "removed")
+        is_whole = not (narrowing.taken or narrowing.where or narrowing.folders is not None)
+        places = [each.path for each in named or () if each.path and is_whole]
+        if numbers or places:
             with catalog.write() as writer:
-                writer.remove_photos(numbers)
+                writer.forget(numbers, view.roots, places)
     return len(numbers)
 
 
@@ -95,7 +96,6 @@ def _chosen(
 
 
 def prune(catalog: Catalog) -> int:
-    catalog.require()
     with catalog.writer_lock():
         roots, online = read_roots(catalog.database), cache(is_online)
         is_gone = gone_test()
@@ -111,13 +111,11 @@ def prune(catalog: Catalog) -> int:
         lost = filter(is_lost, photos.missing(catalog.database))
         numbers = [p.number for p in (*lost, *photos.missing(catalog.database, State.HIDDEN))]
         with catalog.write() as writer:
-            writer.remove_photos(numbers)
-            writer.drop_unused_contents()
+            writer.forget(numbers, roots)
     return len(numbers)
 
 
 def remove_sentences(catalog: Catalog, texts: list[str]) -> int:
-    catalog.require()
     with catalog.write() as writer:
         numbers = list(sentences.numbers_of(catalog.database, texts).values())
         writer.remove_sentences(numbers)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from itertools import repeat
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ KEYS_FOR_A_PHOTO = 50  # reading a photo's row takes as long as passing this man
 class Named(NamedTuple):
     name: str
     numbers: list[int]  # none for an unknown name, and many for a folder
+    path: Path | None = None  # as the catalogue would spell it
 
 
 def get(
@@ -127,7 +129,7 @@ def _at_paths(view: CatalogView, paths: Any) -> list[Named]:
             )
             if found:
                 break
-        named.append(Named(str(choices[0]), found))
+        named.append(Named(str(choices[0]), found, path if found else choices[0]))
     return named
 
 

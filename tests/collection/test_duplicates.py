@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from benchmarks.cheap_model import random_vectors, unit
-from benchmarks.ranking.duplicates import bill, next_shot, scaled
-from mmsearch.collection import clusters
+from benchmarks.ranking.duplicates import bill, burst, next_shot, scaled
+from mmsearch.collection import clusters, duplicates
 from tests.collection.looking import ids
 
 
@@ -17,7 +17,8 @@ def database():
 
 def groups(photos, **options):
     found = photos.duplicates(**options)
-    return {" ".join(h.path.stem if h.path else h.id for h in each): each.kind for each in found}
+    names = [[hit.path.stem if hit.path else hit.id for hit in each] for each in found]
+    return {" ".join(sorted(each)): group.kind for each, group in zip(names, found, strict=True)}
 
 
 @pytest.fixture
@@ -66,6 +67,48 @@ def test_a_photo_without_a_readable_file_is_unconfirmed_and_links_nothing(photos
     photos.remove(paths=bills / "b2.png")
     photos.add_images(bill(1), ids="upload")
     assert groups(photos) == {"b upload": "unconfirmed", "c c2": "exact"}
+
+
+def test_the_original_comes_first_and_filters_narrow_the_groups(photos, sample_photos, tmp_path):
+    (folder := tmp_path / "shots/sent").mkdir(parents=True)
+    cat, exif = Image.open(sample_photos["cat"]).convert("RGB"), Image.Exif()
+    exif[0x0110] = "A camera"
+    cat.save(folder.parent / "original.jpg", quality=85, exif=exif)
+    shutil.copy(folder.parent / "original.jpg", folder.parent / "original (2).jpg")
+    for name, (factor, quality) in {"a": (0.5, 95), "b": (1, 60), "c": (1, 100)}.items():
+        scaled(cat, factor).save(folder / f"{name}.jpg", quality=quality)
+    photos.add([folder, folder.parent])
+    [group] = photos.duplicates()
+    assert [hit.path.stem for hit in group] == ["original", "original (2)", "c", "b", "a"]
+    assert groups(photos, folder="sent") == {"a b c": "copy"}
+    assert groups(photos, where={"camera": "A camera"}) == {"original original (2)": "exact"}
+    assert groups(photos, ids=group[:1]) == groups(photos, ids=[]) == {}
+
+
+def test_the_sharpest_of_a_burst_comes_first(photos, sample_photos, tmp_path):
+    (folder := tmp_path / "shots").mkdir()
+    for name, shot in zip(
+        "cadb", burst(Image.open(sample_photos["cat"]).convert("RGB"), 0), strict=True
+    ):
+        shot.save(folder / f"{name}.jpg", quality=90)
+    photos.add(folder)
+    [group] = photos.duplicates(similarity=0.8)
+    assert (group.kind, len(group), group[0].path.stem) == ("similar", 4, "c")
+
+
+def test_a_smaller_copy_may_be_less_similar(photos, sample_photos, tmp_path, monkeypatch):
+    (folder := tmp_path / "shots").mkdir()
+    cat = Image.open(sample_photos["cat"]).convert("RGB")
+    cat.save(folder / "a.png")
+    scaled(cat, 0.5).save(folder / "small.jpg", quality=50)
+    scaled(next_shot(cat), 0.7).save(folder / "other.png")
+    photos.add(folder)
+    vectors = photos.get().vectors()
+    strict = float(np.triu(vectors @ vectors.T, 1).max() + 1) / 2  # which no pair reaches
+    assert groups(photos, similarity=strict) == {}
+    monkeypatch.setattr(duplicates, "DUPLICATE_SIMILARITY", strict)
+    for bursts in (False, True):
+        assert groups(photos, similarity=strict, bursts=bursts) == {"a small": "copy"}
 
 
 def test_a_link_is_no_copy_of_its_file(photos, bills):
