@@ -256,9 +256,6 @@ class Writer:
         self._changed_sentences += numbers
         self._erased += numbers
 
-    def set_index_factory(self, factory: str | None) -> None:
-        self._connection.execute(update(tables.head).values(index_factory=factory))
-
     def set_unsound_contents(self, numbers: bytes) -> None:
         self._connection.execute(update(tables.head).values(unsound_contents=numbers))
 

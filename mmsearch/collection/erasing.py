@@ -8,8 +8,11 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import numpy as np
+
 from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import CLONING, Catalog
+from mmsearch.errors import CollectionError
 from mmsearch.ranking.look_store import FILE_NAME, LookStore
 from mmsearch.ranking.subjects import new_keys
 
@@ -23,8 +26,14 @@ def finishing(catalog: Catalog) -> Iterator[None]:
     if catalog.exists():
         catalog.drop_replaced()
         catalog.vacuum_once()
-        with catalog.database.explaining():
+        try:
             _erase_from_folder(catalog)
+        except OSError as error:
+            raise CollectionError(
+                f"The change is saved, but what was removed could not yet be erased from the files "
+                f"of {catalog.folder} ({error}). The next write by a user who may change that file "
+                "does it. Or delete the folder 'snapshots' there, which is made again."
+            ) from error
 
 
 def _erase_from_folder(catalog: Catalog) -> None:
@@ -33,15 +42,17 @@ def _erase_from_folder(catalog: Catalog) -> None:
     with suppress(FileNotFoundError, ValueError):
         number, token = note.read_text().split()
         erased = catalog.changed("erased", int(number), token)
-    if erased is None or len(erased):  # None: the folder is new, or a backup was restored
+    if erased is None:  # the folder is new or from an earlier release, or a backup was restored
+        # No photo has the number 0, but looking for it deletes the snapshots that are not ours.
+        erased = np.append(catalog.changed("erased", 0), 0)
+        shutil.rmtree(catalog.folder / CLONING, ignore_errors=True)
+    if len(erased):
         from mmsearch.ranking.sources import erase_from_snapshots
 
-        erase_from_snapshots(catalog, catalog.changed("erased", 0) if erased is None else erased)
-        shutil.rmtree(catalog.folder / CLONING, ignore_errors=True)
+        erase_from_snapshots(catalog, erased, "photos")
+        erase_from_snapshots(catalog, erased, "sentences")
     # A deep search may have stored a look just after its photo was erased.
-    if store.file.exists() and (
-        erased is None or len(erased) or store.file.stat().st_mtime >= note.stat().st_mtime
-    ):
+    if store.file.exists() and (len(erased) or store.file.stat().st_mtime >= note.stat().st_mtime):
         store.upgrade(new_keys(catalog.view()))
         owners = store.owners()
         store.erase(owners - photos.used_contents(catalog.database, owners))
