@@ -1,14 +1,16 @@
 """A million photos: python -m benchmarks.scale DATA_FOLDER [--photos N] [--parts PART ...]
 
-The first run builds collections and indexes, about 12 GB of them, in the cache folder's `scale`.
-The baselines need `pip install lancedb`. derived_vectors.py says where the vectors come from.
+The first run builds a collection and its index, about 20 GB, in the cache folder's `scale`.
+`--beside CLONE` also times another release on the same vectors. The baselines need
+`pip install lancedb`. derived_vectors.py says where the photos come from.
 """
 
 import argparse
+import json
+import os
+import pickle
 import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +22,6 @@ import mmsearch
 from benchmarks.scale.baselines import hand_tuned_faiss, lancedb_index, tune
 from benchmarks.scale.derived_collections import (
     collection_folder,
-    commit_only,
     derived_collection,
     exact_answers,
     only_segment,
@@ -28,213 +29,160 @@ from benchmarks.scale.derived_collections import (
     searcher_of,
     timed,
 )
-from benchmarks.scale.derived_vectors import derive, real_captions, real_vectors
-from benchmarks.stopwatch import cpu_name
+from benchmarks.scale.derived_vectors import derive, real_captions, real_things, real_vectors
+from benchmarks.stopwatch import cpu_name, seconds
 from mmsearch.index import first_pass
-from mmsearch.index.nearest import Nearest
-from mmsearch.index.projection import extend_queries
+from mmsearch.index.nearest import extend_queries
 from mmsearch.index.searcher import FIRST_TIER
 from mmsearch.models.model import scorer_of
-from mmsearch.ranking.ranking import shortlist
-from mmsearch.ranking.rerank import Plan, rerank_photos
 
-SMALL = 10_000
-UNLIKE_CAPTIONS = (
+UNLIKE_COCO = (
     "receipt|screenshot of a spreadsheet|sunset|birthday|ein hund im schnee|雪の中の猫|red|wedding|"
     "mountains|baby|blurry photo|black and white portrait|paris|christmas tree|food|selfie|car|🐶|"
     "a whiteboard with equations|fireworks at night|loneliness|plage au coucher du soleil|flowers|"
     "aerial view of a harbour|document|concert|grandma|snow|map|autumn leaves|logo|underwater"
 )
-SEARCH_AND_SHOW_MEMORY = """
-import sys, mmsearch
-photos = mmsearch.Collection(sys.argv[1])
-for sentence in sys.argv[2:]:
-    photos.search(sentence)
-print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
-"""
 
 
 @dataclass
 class Bench:
     data: Path
-    photos: int
-    queries: int
+    count: int
+    beside: Path | None
 
     @cached_property
     def scorer(self):
         return scorer_of(mmsearch.load_model())
 
     @cached_property
-    def small(self) -> mmsearch.Collection:
-        return derived_collection(self.data, SMALL)
+    def photos(self) -> mmsearch.Collection:
+        return derived_collection(self.data, self.count)
 
     @cached_property
-    def large(self) -> mmsearch.Collection:
-        return derived_collection(self.data, self.photos)
+    def queries(self) -> dict[str, tuple[list[str], int]]:
+        """Texts, and how many hits of each are checked."""
+        return {
+            "things": (real_things(self.data), 100),
+            "captions": (real_captions(self.data, 200), 10),
+            "other words, languages and absent subjects": (UNLIKE_COCO.split("|"), 10),
+        }
 
-    @cached_property
-    def captions(self) -> list[str]:
-        return real_captions(self.data, self.queries)
-
-    @cached_property
-    def vectors(self) -> np.ndarray:
-        return self.scorer.reconstruct(self.captions, cache=True).vectors
-
-    @cached_property
-    def exact(self) -> list[Nearest]:
-        return self.exact_answers(self.vectors)
-
-    @cached_property
-    def new_photos(self) -> np.ndarray:
-        return np.concatenate(list(derive(real_vectors(self.data), 50_000, seed=1)))
-
-    def exact_answers(self, queries: np.ndarray, *, biased: bool = True) -> list[Nearest]:
-        extended = extend_queries(queries, biased=biased)
-        return exact_answers(only_segment(searcher_of(self.large)).rows, extended, FIRST_TIER)
+    def new_vectors(self, count: int) -> np.ndarray:
+        return np.concatenate(list(derive(real_vectors(self.data), count, seed=1)))
 
 
-def row(what: str, measured: str, beside: str = "", target: str = "") -> None:
-    print(f"| {what} | {measured} | {beside} | {target} |", flush=True)
+def row(what: str, measured: str, beside: str = "") -> None:
+    print(f"| {what} | {measured} | {beside} |", flush=True)
 
 
 def ids(rankings) -> list[np.ndarray]:
     return [each.ids for each in rankings]
 
 
+def run_release(clone: Path, job: str, folder: Path, inputs) -> bytes:
+    command = [sys.executable, "-P", Path(__file__).with_name("any_release.py"), job, folder]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(clone)}, **pipes) as process:
+        for each in inputs:
+            pickle.dump(each, process.stdin)
+        output = process.communicate()[0]
+    assert process.returncode == 0
+    return output
+
+
 def prepare(bench: Bench) -> None:
-    for photos in (bench.small, bench.large):
-        searcher_of(photos).count()
+    searcher = searcher_of(bench.photos)
+    row("Opening the index, or building it if there is none", f"{seconds(searcher.count):.1f} s")
 
 
 def warm_query(bench: Bench) -> None:
-    bench.small.warm_up()
-    bench.large.warm_up()
-    small, large = [], []
-    for start in range(0, 200, 40):  # in turns, on sentences that neither has seen
-        captions = real_captions(bench.data, 200)[start : start + 40]
-        small.append(timed(bench.small.search, captions[::2])[0])
-        large.append(timed(bench.large.search, captions[1::2])[0])
-    few, many = np.median(small), np.median(large)
-    measured = f"{many:.1f} ms, {many / few:.2f}×"
-    row("Warm query with rerank", measured, f"{few:.1f} ms on {SMALL:,}", "≤ 1.5×")
+    """Whole searches, in a new process. The second of two runs counts, for the disk's cache."""
+    searcher_of(bench.photos).count()
+    folders = {Path(mmsearch.__file__).parents[1]: collection_folder(bench.count)}
+    if bench.beside is not None:
+        folder = folders[bench.beside] = collection_folder(bench.count).with_suffix(".beside")
+        if not folder.exists():
+            vectors = derive(real_vectors(bench.data), bench.count)
+            run_release(bench.beside, "load", folder.with_suffix(".partial"), vectors)
+            folder.with_suffix(".partial").rename(folder)
+    things, captions = bench.queries["things"][0], bench.queries["captions"][0]
+    asked = {
+        "a thing": (things[::2], 10),
+        "a thing, 100 hits": (things[1::2], 100),
+        "a caption": (captions[:60], 10),
+    }
+    results = [
+        [json.loads(run_release(clone, "time", folder, [asked])) for _ in range(2)][-1]
+        for clone, folder in folders.items()
+    ]
+    for name in asked:
+        cells = ("{:.1f} ms ({:.1f} of CPU)".format(*times[name]) for times, _ in results)
+        row(f"Warm search for {name}", *cells)
+    row("Peak resident memory, model included", *(f"{peak / 1e9:.2f} GB" for _, peak in results))
 
 
-def exact_top_ten(bench: Bench) -> None:
-    searcher = searcher_of(bench.large)
+def exact_hits(bench: Bench) -> None:
+    searcher = searcher_of(bench.photos)
 
-    def reranked(answers: list[Nearest]) -> list[np.ndarray]:
-        shortlists = [shortlist(each.ids, each.scores) for each in answers]
-        plan = Plan(bench.scorer)
-        return ids(rerank_photos(plan, bench.captions, shortlists, searcher.vectors, list))
+    def compare(name, vectors, k, regions=None, biased=True):
+        def search(n):
+            own = None if regions is None else regions.take([n])
+            return searcher.search(vectors[n : n + 1], k, biased=biased, regions=own)[0].ids
 
-    found = searcher.search(bench.vectors, FIRST_TIER)
-    what = f"Exact top 10 found, {len(found)} captions"
-    row(f"{what}, reranked", f"{recall(reranked(found), reranked(bench.exact)):.2%}", "", "≥ 99%")
-    row(f"{what}, shortlist", f"{recall(ids(found), ids(bench.exact)):.2%}", "", "≥ 99%")
-    unlike = bench.scorer.reconstruct(UNLIKE_CAPTIONS.split("|"), cache=True).vectors
-    for name, queries, biased in (
-        ("single words, other languages and absent subjects", unlike, True),
-        ("photos as queries", bench.new_photos[:100], False),
-    ):
-        found = searcher.search(queries, 10, biased=biased)
-        share = recall(ids(found), ids(bench.exact_answers(queries, biased=biased)))
-        row(f"The same, {len(queries)} {name}", f"{share:.2%}")
+        extended = extend_queries(vectors, biased=biased)
+        exact = exact_answers(only_segment(searcher).rows, extended, k, regions)
+        took, found = timed(search, range(len(vectors)))
+        share = recall(found, ids(exact), k)
+        row(f"Exact top {k} found, {len(vectors)} {name}", f"{share:.1%} in {took:.1f} ms")
 
-
-def baselines(bench: Bench) -> None:
-    searcher = searcher_of(bench.large)
-    rows, queries = only_segment(searcher).rows, bench.vectors[:200]
-    exact = [rows.find(each.ids)[1] for each in bench.exact[:200]]
-    ours, found = timed(lambda query: searcher.search(query[None], FIRST_TIER)[0].ids, queries)
-    share = recall(found, ids(bench.exact[:200]))
-    row("Shortlist alone", f"{ours:.2f} ms at {share:.2%}")
-    extended = extend_queries(queries, biased=True)
-    for make, target in (
-        (hand_tuned_faiss, "≥ 0.87×"),
-        (lancedb_index, "≥ 2×"),
-    ):
-        baseline = make(rows)
-        levels = {"equal recall": share - 0.001, "99%": 0.99}
-        results = tune(baseline, extended, exact, list(levels.values()))
-        for level, result in zip(levels, results, strict=True):
-            theirs = f"{result.milliseconds:.2f} ms at {result.recall:.2%}"
-            row(
-                f"Beside {baseline.name}, tuned to {level}",
-                f"{result.milliseconds / ours:.2f}× as fast",
-                f"{theirs} ({result.setting} rescored)",
-                target if level == "equal recall" else "",
-            )
+    for name, (texts, k) in bench.queries.items():
+        asked = bench.scorer.reconstruct(texts, cache=True)
+        compare(name, asked.vectors, k, asked.regions)
+    compare("photos as queries", bench.new_vectors(100), 10, biased=False)
 
 
 def without_faiss(bench: Bench) -> None:
-    """The first pass of macOS."""
-    exact = ids(bench.exact[:200])
-    with (
-        patch.object(first_pass, "BACKEND", "torch"),
-        derived_collection(bench.data, bench.photos) as photos,
-    ):
-        searcher = searcher_of(photos)
-        took, found = timed(
-            lambda query: searcher.search(query[None], 10)[0].ids, bench.vectors[:200]
-        )
-    row("Shortlist without FAISS", f"{took:.2f} ms at {recall(found, exact):.2%}")
+    """As on macOS. It builds snapshots of its own."""
+    row("Without FAISS:", "")
+    with patch.object(first_pass, "BACKEND", "torch"):
+        exact_hits(Bench(bench.data, bench.count, None))
 
 
-def memory(bench: Bench) -> None:
-    prepare(bench)
-    command = [sys.executable, "-c", SEARCH_AND_SHOW_MEMORY, collection_folder(bench.photos)]
-    kibibytes = int(subprocess.check_output([*command, *bench.captions[:100]]))
-    row("Peak resident memory, 100 searches", f"{kibibytes * 1024 / 1e9:.2f} GB", "", "< 2 GB")
+def baselines(bench: Bench) -> None:
+    """By the visual score alone, since the others have no regions."""
+    searcher = searcher_of(bench.photos)
+    rows = only_segment(searcher).rows
+    queries = bench.scorer.reconstruct(bench.queries["captions"][0], cache=True).vectors
+    extended = extend_queries(queries, biased=True)
+    exact = ids(exact_answers(rows, extended, 10))
+    ours, found = timed(lambda query: searcher.search(query[None], FIRST_TIER)[0].ids, queries)
+    share = recall(found, exact)
+    for make in (hand_tuned_faiss, lancedb_index):
+        baseline = make(rows)
+        [best] = tune(baseline, extended, [rows.find(each)[1] for each in exact], [share - 0.001])
+        theirs = f"{baseline.name}: {best.milliseconds:.1f} ms at {best.recall:.2%}"
+        row("Shortlist by the visual score", f"{ours:.1f} ms at {share:.2%}", theirs)
 
 
 def additions(bench: Bench) -> None:
-    prepare(bench)
-    milliseconds = []
-    for photos in (bench.small, bench.large):
-        # The mean of 9 calls includes the small snapshots that some of them write.
-        batches, start = np.split(bench.new_photos[:900], 9), time.perf_counter()
-        added = [id for batch in batches for id in photos.add_vectors(batch).ids]
-        milliseconds.append((time.perf_counter() - start) * 1000 / len(batches))
-        photos.remove(ids=added)
-    few, many = milliseconds
-    measured = f"{many:.0f} ms, {many / few:.2f}×"
-    row("`add_vectors` of 100", measured, f"{few:.0f} ms onto {SMALL:,}", "≤ 1.5×")
-
-
-def commits(bench: Bench) -> None:
-    vectors = bench.new_photos
-    with (
-        tempfile.TemporaryDirectory(dir=collection_folder(SMALL).parent) as folder,
-        mmsearch.Collection(folder) as photos,
-    ):
-        commit_only(photos, vectors[:1])
-        rate = 1000 * len(vectors) / timed(lambda each: commit_only(photos, each), [vectors])[0]
-        row("Vectors committed to a new SQLite catalogue", f"{rate:,.0f} a second", "", "≥ 20,000")
-        seconds = timed(lambda each: searcher_of(each).update(), [photos])[0] / 1000
-        row(f"Building the index of those {len(vectors):,}", f"{seconds:.1f} s")
+    """The mean of 9 calls includes the small snapshots that some of them write."""
+    photos, added = bench.photos, []
+    batches = np.split(bench.new_vectors(900), 9)
+    searcher_of(photos).count()
+    took = seconds(lambda: [added.extend(photos.add_vectors(each).ids) for each in batches])
+    photos.remove(ids=added)
+    row("`add_vectors` of 100", f"{1000 * took / len(batches):.0f} ms")
 
 
 def sizes(bench: Bench) -> None:
-    folder = collection_folder(bench.photos)
-    snapshot = only_segment(searcher_of(bench.large)).rows.vectors._folder
-    files = {"catalogue": [each for each in folder.iterdir() if each.is_file()]}
-    files |= {each.name: [each] for each in sorted(snapshot.iterdir()) if each.suffix != ".json"}
-    for name, paths in files.items():
-        size = sum(each.stat().st_size for each in paths) / bench.photos
-        row(f"Bytes a photo, {name}", f"{size:,.0f}")
+    folder = collection_folder(bench.count)
+    snapshot = only_segment(searcher_of(bench.photos)).rows.vectors._file.path.parent
+    for name, within in (("catalogue", folder), ("index", snapshot)):
+        size = sum(each.stat().st_size for each in within.iterdir() if each.is_file())
+        row(f"On disk, a photo's {name}", f"{size / bench.count / 1000:.1f} kB")
 
 
-PARTS = (
-    prepare,
-    warm_query,
-    exact_top_ten,
-    baselines,
-    without_faiss,
-    memory,
-    additions,
-    commits,
-    sizes,
-)
+PARTS = (prepare, warm_query, exact_hits, baselines, additions, sizes, without_faiss)
 
 
 def main() -> None:
@@ -242,12 +190,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--photos", type=int, default=1_000_000)
-    parser.add_argument("--queries", type=int, default=500)
+    parser.add_argument("--beside", type=lambda path: Path(path).absolute())
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
-    bench = Bench(options.data, options.photos, options.queries)
+    bench = Bench(options.data, options.photos, options.beside)
     print(f"{options.photos:,} photos, model {bench.scorer.id}, on {cpu_name()}\n")
-    print("| what | mmsearch | beside | target |\n|---|---|---|---|")
+    print("| what | mmsearch | beside |\n|---|---|---|")
     for name in options.parts:
         parts[name](bench)
 

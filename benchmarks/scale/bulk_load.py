@@ -15,7 +15,7 @@ from benchmarks.scale.baselines import lancedb_baseline, tune
 from benchmarks.scale.derived_collections import exact_answers, recall, searcher_of
 from benchmarks.scale.derived_vectors import BATCH, derive, real_captions, real_vectors
 from benchmarks.stopwatch import cpu_name, seconds
-from mmsearch.index.projection import extend_queries
+from mmsearch.index.nearest import extend_queries
 from mmsearch.index.rows import Rows
 from mmsearch.models.model import scorer_of
 
@@ -39,7 +39,8 @@ def main() -> None:
     scorer = scorer_of(model := mmsearch.load_model())
     model.reconstruct("loads the text tower")
     vectors = np.concatenate(list(derive(real_vectors(options.data), options.photos)))
-    rows = Rows(np.arange(len(vectors)), vectors, scorer.photo_bias(vectors))
+    ids, no_regions = np.arange(len(vectors)), np.zeros(len(vectors), bool)
+    rows = Rows(ids, vectors, scorer.photo_bias(vectors), no_regions, vectors[:0])
     queries = scorer.reconstruct(real_captions(options.data, 200), cache=True).vectors
     extended = extend_queries(queries, biased=True)
     exact = [each.ids for each in exact_answers(rows, extended, 10)]

@@ -1,4 +1,4 @@
-"""Collections of derived vectors, kept in the cache folder, and exact answers on them."""
+"""Collections of derived photos, kept in the cache folder, and exact answers on them."""
 
 import shutil
 import time
@@ -8,11 +8,12 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import torch
 
 import mmsearch
-from benchmarks.scale.derived_vectors import derive, real_vectors
-from mmsearch.index.nearest import Nearest, best, merge
+from benchmarks.scale.derived_vectors import derive_with_regions, real_photos
+from mmsearch.catalog.photos import by_id
+from mmsearch.index.nearest import Nearest, Queries, best, joined
+from mmsearch.index.regions import RegionQueries
 from mmsearch.index.rows import Rows
 from mmsearch.index.searcher import Searcher
 from mmsearch.index.segment import Segment
@@ -24,24 +25,30 @@ def collection_folder(count: int) -> Path:
 
 
 def derived_collection(data: Path, count: int) -> mmsearch.Collection:
-    """It resumes if interrupted. Its first search builds the index, unless that is there too."""
+    """Its first search builds the index, unless that is there too."""
+    finished = collection_folder(count) / "finished"
+    if not finished.exists():
+        shutil.rmtree(collection_folder(count), ignore_errors=True)
     photos = mmsearch.Collection(collection_folder(count))
-    if (have := len(photos)) > count:  # a killed benchmark left its additions behind
-        photos.close()
-        shutil.rmtree(collection_folder(count))
-        return derived_collection(data, count)
-    if have < count:
-        start = 0
-        for batch in derive(real_vectors(data), count):
-            commit_only(photos, batch[max(0, have - start) :])
-            start += len(batch)
+    if not finished.exists():
+        for vectors, regions in derive_with_regions(*real_photos(data), count):
+            commit_only(photos, vectors, regions)
+        finished.touch()
     return photos
 
 
-def commit_only(photos: mmsearch.Collection, vectors: np.ndarray) -> None:
+def commit_only(
+    photos: mmsearch.Collection, vectors: np.ndarray, regions: np.ndarray | None = None
+) -> list[str]:
     """Add as the middle of one long `add` does, which leaves the index to its end."""
     with patch.object(Searcher, "update"):
-        photos.add_vectors(vectors)
+        ids = photos.add_vectors(vectors).ids
+    if regions is not None:
+        added = by_id(photos._catalog.database, ids)
+        with photos._catalog.write() as writer:
+            pairs = zip(ids, regions, strict=True)
+            writer.save_regions({(added[id].content, 0): row.tobytes() for id, row in pairs})
+    return ids
 
 
 def searcher_of(photos: mmsearch.Collection) -> Searcher:
@@ -49,19 +56,19 @@ def searcher_of(photos: mmsearch.Collection) -> Searcher:
 
 
 def only_segment(searcher: Searcher) -> Segment:
-    """The index and the full-precision vectors of a collection that lies in one snapshot."""
-    segment = searcher.segments()[0]
-    assert searcher.count() == len(segment.rows)
-    return segment
+    """The first snapshot, which has all of a collection that was indexed at once."""
+    return searcher.segments()[0]
 
 
-def exact_answers(rows: Rows, extended_queries: np.ndarray, k: int) -> list[Nearest]:
-    found: list[list[Nearest]] = [[] for _ in extended_queries]
+def exact_answers(
+    rows: Rows, extended_queries: np.ndarray, k: int, regions: RegionQueries | None = None
+) -> list[Nearest]:
+    found = [joined([])] * len(extended_queries)
+    segment, queries = Segment(rows, rows.ids[:0]), Queries(extended_queries, regions)
     for batch in rows.batches():
-        scores = torch.from_numpy(extended_queries) @ torch.from_numpy(rows.extended(batch)).T
-        for parts, each in zip(found, scores.numpy(), strict=True):
-            parts.append(best(rows.ids[batch], each, k))
-    return [merge(parts, k) for parts in found]
+        scored = segment.score(queries, np.arange(batch.start, batch.stop))
+        found = [best(joined([each, scored.of_query(n)]), k) for n, each in enumerate(found)]
+    return found
 
 
 def recall(found: Iterable[Any], exact: Iterable[Any], k: int = 10) -> float:
