@@ -20,7 +20,7 @@ from benchmarks.scale.derived_vectors import RESIDUAL_NEIGHBOURS, derive
 from benchmarks.speed.service import load, serving, upload
 from benchmarks.stopwatch import seconds
 from mmsearch.errors import ModelError
-from mmsearch.index.projection import extend_queries
+from mmsearch.index.nearest import extend_queries
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, load_captioner
 from mmsearch.models.model import scorer_of
 from mmsearch.runtime.forks import FORKED_AFTER_CUDA
