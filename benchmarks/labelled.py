@@ -1,4 +1,4 @@
-"""COCO's photos with their object labels: one part to fit on, one to choose on, one to report on."""
+"""COCO's photos with their object labels, in parts to fit on, to choose on and to report on."""
 
 import json
 from dataclasses import dataclass

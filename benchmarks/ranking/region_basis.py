@@ -30,7 +30,7 @@ def main(data):
     centre = patches.mean((0, 1))
     regions = cluster(F.normalize(patches - centre, dim=-1))[0].flatten(0, 1)
 
-    # The axes along which scores vary most, as in index/projection.py, turned at random so that
+    # The axes along which scores vary most, as in index/first_pass.py, turned at random so that
     # every coordinate is about normal and takes two bits equally well.
     sentences = scorer.sentence_bank.vectors()
     queries, features = F.normalize(sentences - CENTERING * sentences.mean(0)), len(centre)

@@ -28,10 +28,10 @@ def main() -> None:
     # The false caption has the lower id, so that it wins a tie.
     texts = [*items.negative_caption, *items.caption]
     ids = np.arange(len(texts)).reshape(2, -1).T
-    vectors = scorer.encoder.cached_images(list(paths))
+    vectors, regions = scorer.encoder.images_with_regions(list(paths), cache=True)
     rows = np.arange(len(items))[:, None]
     cosines = (vectors @ scorer.encoder.cached_sentences([*map(as_query, texts)]).T)[rows, ids]
-    visual = scorer.visual_scores(vectors, scorer.reconstruct(texts, cache=True))[rows, ids]
+    visual = scorer.visual_terms(vectors, regions, scorer.reconstruct(texts, cache=True))
     right = {"plain cosine": pd.Series(cosines[:, 1] > cosines[:, 0])}
     swaps = items.kind.str.startswith("swap")
     for effort in ("fast", "standard", "deep")[: 2 + arguments.deep]:
@@ -40,7 +40,7 @@ def main() -> None:
             cached_plan(scorer, effort),
             vectors[asked],
             cache(lambda asked=asked: [*map(file_subject, paths[asked])]),
-            list(map(shortlist, ids[asked], visual[asked])),
+            [shortlist(ids[n], {k: term[n, ids[n]] for k, term in visual.items()}) for n in asked],
             lambda numbers: [texts[number] for number in numbers],
         )
         right[effort] = pd.Series([each.ids[0] >= len(items) for each in rankings], asked)

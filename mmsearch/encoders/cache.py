@@ -36,7 +36,7 @@ def cached_vectors(
         with progress_bar("Extracting features", total=len(absent), unit="item") as bar:
             for start in range(0, len(absent), COMMIT_EVERY):
                 batch = dict(absent[start : start + COMMIT_EVERY])
-                vectors = encode(list(batch.values())).astype(dtype)
+                vectors: np.ndarray = encode(list(batch.values())).astype(dtype)
                 rows = {key: vector.tobytes() for key, vector in zip(batch, vectors, strict=True)}
                 with store:
                     store.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows.items())

@@ -13,8 +13,9 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from mmsearch.encoders.int8_linear import Int8Linear
-from mmsearch.encoders.weights import Operation, Weights, fixed_linear
+from mmsearch.encoders.int8 import Int8Linear
+from mmsearch.encoders.kernels import Operation, fixed_linear
+from mmsearch.encoders.weights import Weights
 from mmsearch.index.regions import COUNT, LEVELS
 
 # By `python -m benchmarks.ranking.region_basis`. Stored regions depend on it, so it never changes.
@@ -90,6 +91,11 @@ def region_packer(device: torch.device) -> Callable[[Tensor], Tensor]:
 def region_queries(vectors: np.ndarray) -> np.ndarray:
     """Sentences' vectors in the coordinates of the stored regions."""
     return np.einsum("wf,qf->qw", _basis()["queries"].numpy(), vectors)  # the same in any batch
+
+
+def region_vectors(coordinates: np.ndarray) -> np.ndarray:
+    """Stored regions back in the sentences' space."""
+    return coordinates @ _basis()["queries"].numpy()
 
 
 @cache

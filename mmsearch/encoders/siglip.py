@@ -15,13 +15,14 @@ from safetensors.torch import load_file
 from sentencepiece import SentencePieceProcessor
 from torch import Tensor
 
-from mmsearch.encoders import calibration, regions, towers
+from mmsearch.encoders import regions, towers
 from mmsearch.encoders.base import DualEncoder, plain_text
 from mmsearch.encoders.hub import PinnedModel
-from mmsearch.encoders.int8_files import int8_layers
-from mmsearch.encoders.threads import one_at_a_time
+from mmsearch.encoders.int8 import one_at_a_time
+from mmsearch.encoders.kernels import Operation
+from mmsearch.encoders.quantise import SAMPLE_SENTENCES, int8_layers, sample_pictures
 from mmsearch.encoders.towers import Layer, Tower, TowerShape
-from mmsearch.encoders.weights import Operation, Weights
+from mmsearch.encoders.weights import Weights
 from mmsearch.errors import ModelError
 from mmsearch.index.regions import ROW_BYTES, has_regions
 from mmsearch.runtime import forks
@@ -148,7 +149,7 @@ class Siglip(DualEncoder):
         shape, embed = self.config.vision, towers.patch_embedding(self._weights("vision"))
 
         def samples() -> Tensor:
-            return embed(torch.from_numpy(calibration.pictures(self.side)))
+            return embed(torch.from_numpy(sample_pictures(self.side)))
 
         layers = self._layers("vision", shape, samples)
         return Tower(embed, layers, towers.attention_pooling(self._weights("vision"), shape.heads))
@@ -164,7 +165,7 @@ class Siglip(DualEncoder):
         embed = towers.token_embedding(self._weights("text"), table)
 
         def samples() -> Tensor:
-            return embed(tokenize(tokenizer, calibration.SENTENCES, self.config))
+            return embed(tokenize(tokenizer, SAMPLE_SENTENCES, self.config))
 
         layers = self._layers("text", shape, samples)
         pool = towers.last_token_pooling(self._weights("text"))

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmsearch.encoders.weights import Operation, Weights
+from mmsearch.encoders.kernels import Operation
+from mmsearch.encoders.weights import Weights
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.evaluation.ranks import twins_of
 from mmsearch.models.scorer import Direction, Pairs, Scorer
-from mmsearch.models.terms import TEXT, VISUAL, total
+from mmsearch.models.terms import Terms, total
 from mmsearch.runtime.progress import progress_bar
 
 PAIRS_AT_ONCE = 500_000
@@ -17,7 +17,7 @@ PAIRS_AT_ONCE = 500_000
 class PairTerms:
     """Arrays of [images, sentences]."""
 
-    visual_score: np.ndarray
+    visual_score: np.ndarray  # with the region term
     log_likelihood: np.ndarray
     text_score: np.ndarray
     weight: np.ndarray
@@ -36,12 +36,14 @@ def score_every_pair(
             terms[:, start : start + size] = stacked.reshape(3, -1, len(data.sentences))
             bar.update(len(pairs.photo_index))
     tied = (tie_twins(term, data, vectors) for term in terms)
-    return PairTerms(visual_scores(scorer, data, vectors), *tied)
+    return PairTerms(total(visual_terms(scorer, data)), *tied)
 
 
-def visual_scores(scorer: Scorer, data: Dataset, vectors: np.ndarray) -> np.ndarray:
-    scores = scorer.visual_scores(vectors, scorer.reconstruct(data.sentences, cache=True))
-    return tie_twins(scores, data, vectors)
+def visual_terms(scorer: Scorer, data: Dataset) -> Terms:
+    """I, and the region term if the model has one."""
+    vectors, regions = scorer.encoder.images_with_regions(data.images, cache=True)
+    terms = scorer.visual_terms(vectors, regions, scorer.reconstruct(data.sentences, cache=True))
+    return {name: tie_twins(term, data, vectors) for name, term in terms.items()}
 
 
 def tie_twins(scores: np.ndarray, data: Dataset, vectors: np.ndarray) -> np.ndarray:
@@ -79,4 +81,4 @@ def combine(
         text = pooled(pairs.text_score)
     if terms == "T":
         return text
-    return total({VISUAL: pooled(pairs.visual_score), TEXT: pooled(pairs.weight) * text})
+    return pooled(pairs.visual_score) + pooled(pairs.weight) * text

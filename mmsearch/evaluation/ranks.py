@@ -1,15 +1,17 @@
 """Where the right answer stands for each query. A tie always counts against it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.encoders.hub import sha256_of
+from mmsearch.models.terms import VISUAL, Terms
 from mmsearch.ranking.looks import Subject
 from mmsearch.ranking.ranking import Ranking, shortlist
 from mmsearch.ranking.rerank import Plan, rerank_photos, rerank_sentences
@@ -18,21 +20,51 @@ from mmsearch.runtime.progress import progress_bar
 PAIRS_AT_ONCE = 1_000_000
 
 
+DIRECTIONS = ("text_to_image", "image_to_text")
+RESAMPLES = 2000
+
+
 @dataclass(frozen=True)
 class Ranks:
-    """For each query, the rank from 1 of its first right answer."""
+    """For each query, the rank from 1 of its first right answer, and what ranks first."""
 
     text_to_image: np.ndarray
     image_to_text: np.ndarray
+    first_images: Iterable[int] = ()
+    first_sentences: Iterable[int] = ()
 
     def table(self, ks: Sequence[int] = (1, 5, 10)) -> pd.DataFrame:
-        rows = {
-            name: {f"R@{k}": 100 * np.mean(ranks <= k) for k in ks}
-            | {"Med r": np.median(ranks), "Mean r": np.mean(ranks)}
-            for name, ranks in vars(self).items()
-            if len(ranks)
-        }
+        rows = {way: figures(r, ks) for way in DIRECTIONS if len(r := getattr(self, way))}
         return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def figures(ranks: np.ndarray, ks: Sequence[int]) -> dict[str, float]:
+    recalls = {f"R@{k}": 100 * float(np.mean(ranks <= k)) for k in ks}
+    return recalls | {"Med r": float(np.median(ranks)), "Mean r": float(np.mean(ranks))}
+
+
+def gains(
+    ours: np.ndarray, theirs: np.ndarray, photos: np.ndarray, ks: Sequence[int]
+) -> dict[str, float]:
+    """Ours less theirs, with a paired 95% bootstrap interval.
+
+    Each query's photo is given, and photos are resampled, since their captions hang together.
+    """
+
+    def differences(queries: np.ndarray | slice) -> np.ndarray:
+        a, b = (list(figures(each[queries], ks).values()) for each in (ours, theirs))
+        return np.subtract(a, b)
+
+    group, random = np.unique(photos, return_inverse=True)[1], np.random.default_rng(0)
+    count, every = group.max() + 1, np.arange(len(group))
+    draws = (np.bincount(random.integers(count, size=count), None, count) for _ in range(RESAMPLES))
+    resampled = [differences(every.repeat(times[group])) for times in draws]
+    columns = zip(differences(every), *np.percentile(resampled, [2.5, 97.5], axis=0), strict=True)
+    return {
+        f"{name} {part}": float(value)
+        for name, values in zip(figures(ours, ks), columns, strict=True)
+        for part, value in zip(("gain", "gain low", "gain high"), values, strict=True)
+    }
 
 
 @dataclass(frozen=True)
@@ -53,30 +85,42 @@ def matrix_ranks(
     """Ranks by a matrix of [images, sentences]."""
     queries = queries or Queries.every(*scores.shape)
     right = scores[image_index, np.arange(len(image_index))]
-    image_to_text = []
+    image_to_text, first_sentences = [], []
     for image in queries.images:
         own = image_index == image
         image_to_text.append(1 + np.sum(scores[image, ~own] >= right[own].max()))
-    return Ranks((scores >= right).sum(0)[queries.sentences], np.array(image_to_text, int))
+        first_sentences.append(_first(scores[image], own))
+    images = np.arange(len(scores))
+    first_images = [_first(scores[:, n], images == image_index[n]) for n in queries.sentences]
+    others = (np.array(each, int) for each in (image_to_text, first_images, first_sentences))
+    return Ranks((scores >= right).sum(0)[queries.sentences], *others)
+
+
+def _first(scores: np.ndarray, is_right: np.ndarray) -> int:
+    best = np.flatnonzero(scores == scores.max())
+    return best[is_right[best].argmin()]
 
 
 def reranked_ranks(
     plan: Plan,
     data: Dataset,
     vectors: np.ndarray,
-    visual: np.ndarray,
+    visual: Terms,
     queries: Queries | None = None,
     *,
     text_alone: bool = False,
 ) -> Ranks:
     """Ranks in the order of a search. With `text_alone`, T alone orders the shortlist on I."""
-    queries = queries or Queries.every(*visual.shape)
-    images, sentences = visual.shape
+    queries = queries or Queries.every(*visual[VISUAL].shape)
+    images, sentences = visual[VISUAL].shape
 
-    # Ties break by id, so a right answer's id is raised by the gallery's size: it comes last.
+    def listed(is_right: np.ndarray, cells: tuple[Any, Any]) -> Ranking:
+        """Ties break by id, so a right answer's id is raised by the gallery's size."""
+        ids = np.arange(len(is_right)) + len(is_right) * is_right
+        return shortlist(ids, {name: term[cells] for name, term in visual.items()})
+
     def photos_for(asking: np.ndarray) -> list[Ranking]:
-        right = np.arange(images) == data.image_index[asking, None]
-        lists = list(map(shortlist, np.arange(images) + images * right, visual[:, asking].T))
+        lists = [listed(np.arange(images) == data.image_index[n], (..., n)) for n in asking]
         texts = [data.sentences[number] for number in asking]
 
         def subjects(ids: np.ndarray) -> list[Subject]:
@@ -85,8 +129,7 @@ def reranked_ranks(
         return rerank_photos(plan, texts, lists, lambda ids: vectors[ids % images], subjects)
 
     def sentences_for(asking: np.ndarray) -> list[Ranking]:
-        right = data.image_index == asking[:, None]
-        lists = list(map(shortlist, np.arange(sentences) + sentences * right, visual[asking]))
+        lists = [listed(data.image_index == n, (n, ...)) for n in asking]
 
         @cache
         def subjects() -> list[Subject]:
@@ -102,12 +145,12 @@ def reranked_ranks(
     ) -> np.ndarray:
         rankings = _in_batches(rank, asking, PAIRS_AT_ONCE // len(twins) + 1)
         orders = (_by_text(each) if text_alone else each.ids for each in rankings)
-        return np.array([_first_right(ids, twins) for ids in orders], int)
+        found = [(_first_right(ids, twins), ids[0] % len(twins)) for ids in orders]
+        return np.array(found, int).reshape(-1, 2).T
 
-    return Ranks(
-        ranks(photos_for, queries.sentences, twins_of([row.tobytes() for row in vectors])),
-        ranks(sentences_for, queries.images, twins_of(data.sentences)),
-    )
+    to_image = ranks(photos_for, queries.sentences, twins_of([row.tobytes() for row in vectors]))
+    to_text = ranks(sentences_for, queries.images, twins_of(data.sentences))
+    return Ranks(to_image[0], to_text[0], to_image[1], to_text[1])
 
 
 def file_subject(path: Path) -> Subject:

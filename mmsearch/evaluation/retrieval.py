@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mmsearch.arguments import Depth, Effort, as_list, check_choice, check_count
-from mmsearch.datasets.dataset import Dataset, first_sentences
+from mmsearch.datasets.dataset import Dataset, first_sentences, sentences_by_image
 from mmsearch.datasets.loading import as_dataset
 from mmsearch.encoders.base import DualEncoder
 from mmsearch.errors import InputError
@@ -16,12 +16,20 @@ from mmsearch.evaluation.pair_terms import (
     concatenate,
     score_every_pair,
     tie_twins,
-    visual_scores,
+    visual_terms,
 )
-from mmsearch.evaluation.ranks import Queries, Ranks, matrix_ranks, reranked_ranks
+from mmsearch.evaluation.ranks import (
+    DIRECTIONS,
+    Queries,
+    Ranks,
+    gains,
+    matrix_ranks,
+    reranked_ranks,
+)
 from mmsearch.models.default.phrases import as_query
 from mmsearch.models.model import Model, scorer_of
 from mmsearch.models.scorer import Direction, Scorer
+from mmsearch.models.terms import total
 from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.rerank import Plan
 from mmsearch.runtime.cache_folder import cache_folder
@@ -41,6 +49,9 @@ def evaluate(
     protocol: str = "single",
     direction: Direction = "both",
     prior: str = "fixed",
+    text_weight: float | None = None,
+    per_query: bool = False,
+    baseline: Model | Any = None,
 ) -> pd.DataFrame:
     """R@1, R@5 and R@10 in per cent, Med r and Mean r, of a model or an [images, sentences] matrix.
 
@@ -56,6 +67,10 @@ def evaluate(
     direction: T reads "forward", "backward" or "both".
     prior: what T is divided by: the model's "fixed" prior, or the sentence's likelihood summed
         over the "retrieval_set" (scores every pair).
+    text_weight: T's weight, in place of the fitted and gated one.
+    per_query: a row for each query instead: its direction, query, rank and first hit.
+    baseline: a model, ranked with its default options, or a matrix. Adds each figure's "gain",
+        which is ours less the baseline's, with a paired 95% interval; or each "baseline_rank".
 
     >>> data = mmsearch.load_dataset("flickr8k", split="test")
     >>> mmsearch.evaluate(mmsearch.load_model(), data).loc["text_to_image", "R@1"]
@@ -63,20 +78,62 @@ def evaluate(
     data = as_dataset(data)
     check_choice("protocol", protocol, PROTOCOLS)
     cutoffs = [check_count("Each of ks", k) for k in as_list(_plain(ks)) or [ks]]
-    if isinstance(model, Model):
-        plan = cached_plan(scorer_of(model), effort, rerank, direction)
-        return query_ranks(plan, data, terms=terms, protocol=protocol, prior=prior).table(cutoffs)
-    if (effort, rerank, terms, direction, prior) != ("standard", None, "T+I", "both", "fixed"):
-        raise InputError("A matrix is ranked as it is. Leave out every option but protocol=.")
-    return protocol_ranks(_check_matrix(model, data), data, protocol).table(cutoffs)
+    check_choice("per_query", per_query, (False, True))
+    options = (effort, rerank, direction, text_weight, terms, prior)
+    if not isinstance(model, Model) and options != ("standard", None, "both", None, "T+I", "fixed"):
+        raise InputError("A matrix is ranked as it is. Leave out the options of a model's ranking.")
+
+    def ranks_of(ranker: Any, *plan: Any, terms: str = "T+I", prior: str = "fixed") -> Ranks:
+        if not isinstance(ranker, Model):
+            return protocol_ranks(_check_matrix(ranker, data), data, protocol)
+        cached = cached_plan(scorer_of(ranker), *plan)
+        return query_ranks(cached, data, terms=terms, protocol=protocol, prior=prior)
+
+    theirs = None if baseline is None else ranks_of(baseline)
+    ours, asked = ranks_of(model, *options[:4], terms=terms, prior=prior), _asked(data, protocol)
+    if per_query:
+        return _by_query(ours, theirs, asked)
+    if theirs is None:
+        return ours.table(cutoffs)
+    photos = zip(DIRECTIONS, (asked.image_index, np.arange(len(asked.images))), strict=True)
+    rows = {w: gains(getattr(ours, w), getattr(theirs, w), each, cutoffs) for w, each in photos}
+    return ours.table(cutoffs).join(pd.DataFrame.from_dict(rows, orient="index"))
 
 
 def cached_plan(
-    scorer: Scorer, effort: Effort, rerank: Depth = None, direction: Direction = "both"
+    scorer: Scorer,
+    effort: Effort = "standard",
+    rerank: Depth = None,
+    direction: Direction = "both",
+    text_weight: float | None = None,
 ) -> Plan:
     """It keeps what is costly in the cache folder, apart for each precision."""
     store = LookStore(cache_folder() / f"looks-{choose_precision(scorer.encoder.device)}.sqlite")
-    return Plan(scorer, effort, rerank, direction, cache=True, store=store)
+    return Plan(scorer, effort, rerank, direction, cache=True, store=store, text_weight=text_weight)
+
+
+def _asked(data: Dataset, protocol: str) -> Dataset:
+    """With the sentences that the protocol ranks."""
+    if protocol == "single":
+        return data
+    texts = [own[0] if protocol == "first" else " ".join(own) for own in sentences_by_image(data)]
+    return Dataset(data.images, texts, np.arange(len(texts)))
+
+
+def _by_query(ours: Ranks, theirs: Ranks | None, data: Dataset) -> pd.DataFrame:
+    """A photo is given by its path. "image" is the query's own, in either direction."""
+    paths, texts = [*map(str, data.images)], data.sentences
+    firsts = [paths[n] for n in ours.first_images] + [texts[n] for n in ours.first_sentences]
+    columns = {
+        "direction": np.repeat(DIRECTIONS, [len(texts), len(paths)]),
+        "query": texts + paths,
+        "rank": np.r_[ours.text_to_image, ours.image_to_text],
+        "first_hit": firsts,
+        "image": [paths[n] for n in data.image_index] + paths,
+    }
+    if theirs:
+        columns["baseline_rank"] = np.r_[theirs.text_to_image, theirs.image_to_text]
+    return pd.DataFrame(columns)
 
 
 def query_ranks(
@@ -91,21 +148,22 @@ def query_ranks(
     """What `evaluate` summarises, for all queries or for some."""
     every_pair = _needs_every_pair(plan, terms, protocol, prior)
     if protocol == "first":
-        firsts = [data.sentences[number] for number in first_sentences(data)]
-        data, protocol = Dataset(data.images, firsts, np.arange(len(firsts))), "single"
+        data, protocol = _asked(data, protocol), "single"
     scorer = plan.scorer
     if terms == "cosine":
         return protocol_ranks(_cosines(scorer, data), data, protocol, queries)
     vectors = scorer.encoder.cached_images(data.images)
     if terms == "I" or terms == "T+I" and not plan.stages:
-        return protocol_ranks(visual_scores(scorer, data, vectors), data, protocol, queries)
+        return protocol_ranks(total(visual_terms(scorer, data)), data, protocol, queries)
     # Both kinds of query share one matrix, where reranking would score each pair twice.
     if every_pair or (plan.rerank == "all" and plan.effort == "standard" and queries is None):
         pairs = score_every_pair(scorer, data, vectors, plan.direction)
+        if plan.text_weight is not None:
+            pairs.weight[:] = plan.text_weight
         joined = protocol == "concatenated"
         scores = combine(pairs, data.image_index, terms=terms, prior=prior, concatenated=joined)
         return matrix_ranks(scores, np.arange(len(scores)) if joined else data.image_index, queries)
-    visual = visual_scores(scorer, data, vectors)
+    visual = visual_terms(scorer, data)
     return reranked_ranks(plan, data, vectors, visual, queries, text_alone=terms == "T")
 
 

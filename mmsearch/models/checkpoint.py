@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,9 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from mmsearch.errors import ModelError
+from mmsearch.models.confidence import cutoffs_of_format_1
 
-FORMAT = 1
+FORMAT = 2
 CONFIG, WEIGHTS = "config.json", "weights.safetensors"
 FINE_TUNED = "fine-tuned"  # the recipe of a checkpoint that started from another model
 SHIPPED = Path(__file__).resolve().parent / "default" / "weights"
@@ -59,9 +60,20 @@ def read_checkpoint(folder: Path) -> Checkpoint:
         weights = (folder / WEIGHTS).read_bytes()
         digest = hashlib.sha256(json.dumps(config, sort_keys=True).encode())
         digest.update(weights)
+        if config["format"] == 1:
+            config = _upgraded(config)
         return Checkpoint(f"{config['recipe']}-{digest.hexdigest()[:12]}", config, load(weights))
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise ModelError(
             f"{folder} is not a whole checkpoint ({error}). Give the folder that "
             f"mmsearch.train wrote, with its {CONFIG} and {WEIGHTS}."
         ) from error
+
+
+def _upgraded(config: dict[str, Any]) -> dict[str, Any]:
+    """In format 1 the confidence depended on the library."""
+    if fusion := config.get("fusion"):
+        fusion["cutoffs"] = {k: asdict(each) for k, each in cutoffs_of_format_1(fusion).items()}
+        for name in ("confidence", "calibration", "usual_score"):
+            fusion.pop(name, None)
+    return config | {"format": FORMAT}

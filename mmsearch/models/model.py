@@ -1,6 +1,6 @@
 """The public face of a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Scores:
     text_score: np.ndarray | None  # None for an encoder without a caption model
     visual_score: np.ndarray  # I, with its biases
     log_likelihood: np.ndarray | None
+    terms: dict[str, np.ndarray] = field(default_factory=dict)  # they sum to the total
 
 
 class Model:
@@ -74,21 +75,25 @@ class Model:
         >>> model.score("dog.jpg", ["a dog", "a cat"]).total
         """
         check_choice("direction", direction, DIRECTIONS)
-        texts = check_sentences(sentences)
-        vectors = self.encode_images(images)
+        scorer, texts = self._scorer, check_sentences(sentences)
+        vectors, regions = scorer.encoder.images_with_regions(as_images(images))
         shape = (len(vectors), len(texts))
         if 0 in shape:
-            return Scores(*(np.zeros(shape, np.float32) for _ in range(4)))
-        visual = self._scorer.visual_scores(vectors, self._scorer.reconstruct(texts))
-        if not self._scorer.has_text_score:
-            return Scores(total({VISUAL: visual}), None, visual, None)
-        text = self._scorer.likelihoods(Pairs.every(vectors, texts), direction)
-        return Scores(
-            total({VISUAL: visual, TEXT: text.term.reshape(shape)}),
-            text.text_score.reshape(shape),
-            visual,
-            text.log_likelihood.reshape(shape),
-        )
+            empty = np.zeros(shape, np.float32)
+            return Scores(empty, empty, empty, empty, {VISUAL: empty})
+        read = scorer.reconstruct(texts)
+        terms = scorer.visual_terms(vectors, regions, read)
+        visual, text_score, log_likelihood = terms[VISUAL], None, None
+        if scorer.has_text_score:
+            text = scorer.likelihoods(Pairs.every(vectors, texts), direction)
+            terms[TEXT], text_score, log_likelihood = (
+                each.reshape(shape) for each in (text.term, text.text_score, text.log_likelihood)
+            )
+        score, photo_bias = total(terms), scorer.photo_bias(vectors)[:, None]
+        terms[VISUAL] = visual - photo_bias - read.bias
+        terms["photo_hubness"] = np.broadcast_to(photo_bias, shape).copy()
+        terms["sentence_hubness"] = np.broadcast_to(read.bias, shape).copy()
+        return Scores(score, text_score, visual, log_likelihood, terms)
 
     def caption(
         self,

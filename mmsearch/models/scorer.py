@@ -10,21 +10,22 @@ import numpy as np
 
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import ModelError
+from mmsearch.index.regions import Box, RegionQueries
 from mmsearch.models.captioner import Captioner
 from mmsearch.models.confidence import Confidence
+from mmsearch.models.terms import (
+    REGION,
+    VISUAL,
+    Likelihoods,
+    Reconstruction,
+    region_term,
+    visual_score,
+)
 
 if TYPE_CHECKING:
     from mmsearch.models.large_encoder import LargeEncoder
 
 Direction = Literal["both", "forward", "backward"]
-
-
-@dataclass(frozen=True)
-class Reconstruction:
-    """The sentence's side of I = vectors @ v + bias + photo_bias(v)."""
-
-    vectors: np.ndarray  # [sentences, features]
-    bias: np.ndarray  # [sentences]
 
 
 @dataclass(frozen=True)
@@ -41,20 +42,6 @@ class Pairs:
         """All pairs, in the order of a [photos, sentences] matrix."""
         photo_index, sentence_index = np.indices((len(vectors), len(sentences))).reshape(2, -1)
         return cls(vectors, sentences, photo_index, sentence_index)
-
-
-@dataclass(frozen=True)
-class Likelihoods:
-    """Arrays of [pairs]."""
-
-    log_likelihood: np.ndarray  # log P(sentence | photo), the mean over reading directions
-    text_score: np.ndarray  # T: that, less the sentence's fixed prior
-    weight: np.ndarray
-
-    @property
-    def term(self) -> np.ndarray:
-        """What the text score adds to the score."""
-        return self.weight * self.text_score
 
 
 @dataclass(frozen=True)
@@ -76,6 +63,7 @@ class Scorer(ABC):
     encoder: ImageEncoder
     rerank_depth: int
     has_text_score = True
+    photo_centre: np.ndarray | None = None  # what all photos have in common
     # Both are set by `load_model`.
     folder: Path | None = None  # the checkpoint's
     reload: Callable[[], object] | None = None  # gives the same Model in another process
@@ -103,13 +91,34 @@ class Scorer(ABC):
 
     def visual_scores(self, vectors: np.ndarray, sentences: Reconstruction) -> np.ndarray:
         """I with both biases, [photos, sentences]."""
-        return vectors @ sentences.vectors.T + self.photo_bias(vectors)[:, None] + sentences.bias
+        return visual_score(vectors, self.photo_bias(vectors), sentences)
+
+    def visual_terms(
+        self, vectors: np.ndarray, regions: np.ndarray | None, sentences: Reconstruction
+    ) -> dict[str, np.ndarray]:
+        """The terms that a shortlist is made by, each [photos, sentences]."""
+        visual = self.visual_scores(vectors, sentences)
+        region = region_term(regions, visual, sentences)
+        return {VISUAL: visual} if region is None else {VISUAL: visual, REGION: region}
+
+    def region_terms(
+        self, regions: np.ndarray, sentences: Sequence[str], vectors: np.ndarray
+    ) -> np.ndarray | None:
+        """[photos, sentences], for sentences whose reconstructions' `vectors` were kept."""
+        return None
+
+    def region_in(self, regions: np.ndarray, box: Box) -> tuple[np.ndarray, RegionQueries] | None:
+        """What lies in a box of one photo, as a query: its vector, and its region term."""
+        return None
+
+    def is_thing(self, sentence: str) -> bool:
+        """Whether it names what a box can be drawn around, and not a whole scene."""
+        return False
 
     def confidence(
         self, sentence: str, vector: np.ndarray, best: float, photos: int
     ) -> Confidence | None:
-        """In a library of so many photos, with this `best` visual score. None if not calibrated."""
-        return None
+        return next(iter(self.reconstruct([sentence]).confidences or ()), None)
 
     def captioner(self) -> Captioner:
         """The pretrained model behind effort="deep", loaded."""

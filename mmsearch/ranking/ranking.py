@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmsearch.models.terms import VISUAL, Terms, total
+from mmsearch.models.terms import VISUAL, Terms, best_first, total
 from mmsearch.runtime import forks
 
 
@@ -32,7 +32,7 @@ class Ranking:
     def sorted(self, depth: int | None = None) -> "Ranking":
         """With the first `depth` candidates, or all, in order of score. Ties break by id."""
         order = np.arange(len(self.ids))
-        order[:depth] = np.lexsort((self.ids[:depth], -self.score[:depth]))
+        order[:depth] = best_first(self.ids[:depth], self.score[:depth])
         return self.take(order)
 
 
@@ -42,9 +42,9 @@ def unranked(ids: np.ndarray, terms: Terms) -> Ranking:
     return Ranking(ids, terms, missing(len(ids)))
 
 
-def shortlist(ids: np.ndarray, visual_score: np.ndarray) -> Ranking:
-    """Candidates in order of their visual score."""
-    return unranked(ids, {VISUAL: visual_score}).sorted()
+def shortlist(ids: np.ndarray, terms: Terms) -> Ranking:
+    """Candidates in order of these terms' sum."""
+    return unranked(ids, terms).sorted()
 
 
 def concatenate(rankings: Sequence[Ranking]) -> Ranking:

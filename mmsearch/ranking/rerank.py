@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from mmsearch.arguments import Depth, Effort, check_choice, check_effort
+from mmsearch.arguments import Depth, Effort, check_choice, check_effort, check_text_weight
 from mmsearch.models.scorer import Direction, Scorer
 from mmsearch.ranking.deep import CaptionerStage, LargeStage
 from mmsearch.ranking.look_store import LookStore
@@ -34,10 +34,12 @@ class Plan:
     cache: bool = False  # keep what the deep effort works out from sentences on disk
     store: LookStore | None = None  # for what it works out from photos
     every_term: bool = False  # for every candidate, even if it is not close
+    text_weight: float | None = None  # in place of the model's
 
     def __post_init__(self) -> None:
         check_effort(self.effort, self.rerank)
         check_choice("direction", self.direction, get_args(Direction))
+        check_text_weight(self.text_weight)
         _ = self.stages  # a missing captioner is an error whether or not a query needs it
 
     @forks.cached_property
@@ -45,7 +47,7 @@ class Plan:
         """In the order in which they run."""
         stages: list[Stage] = []
         if self.effort != "fast" and self.scorer.has_text_score:
-            stages.append(TextStage(self.scorer, self._most(), self.direction))
+            stages.append(TextStage(self.scorer, self._most(), self.direction, self.text_weight))
         if self.effort == "deep":
             captioner, options = self.scorer.captioner(), (self._most(), self.store, self.cache)
             if large := self.scorer.large_encoder():

@@ -47,6 +47,7 @@ class TextStage:
     scorer: Scorer
     most: int | None  # candidates; None for all
     direction: Direction
+    weight: float | None  # None for the model's
     term = TEXT
 
     def depth(self, ranking: Ranking) -> int:
@@ -55,4 +56,5 @@ class TextStage:
     def score(self, pairs: Candidates) -> StageScores:
         asked = Pairs(pairs.vectors(), pairs.sentences, pairs.photo_index, pairs.sentence_index)
         likelihoods = self.scorer.likelihoods(asked, self.direction)
-        return StageScores(likelihoods.term, likelihoods.text_score)
+        term = likelihoods.term if self.weight is None else self.weight * likelihoods.text_score
+        return StageScores(term, likelihoods.text_score)

@@ -4,7 +4,6 @@ import logging
 
 import numpy as np
 
-from mmsearch.datasets.captions import UNSPLIT
 from mmsearch.datasets.dataset import Dataset, with_images
 from mmsearch.datasets.loading import (
     Source,
@@ -14,6 +13,7 @@ from mmsearch.datasets.loading import (
     read_splits,
     source_name,
 )
+from mmsearch.datasets.tables import UNSPLIT
 from mmsearch.errors import DatasetError
 
 logger = logging.getLogger(__name__)

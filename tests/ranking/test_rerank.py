@@ -29,14 +29,14 @@ def vectors(model, paths):
 
 
 def rank(plan, vectors, images, scores=(0.0, 0.0, 0.0)):
-    lists = [shortlist(np.arange(3), np.float32(scores))]
+    lists = [shortlist(np.arange(3), {"visual": scores})]
     return rerank_photos(
         plan, [CAT], lists, vectors.__getitem__, lambda ids: [Subject(images[n]) for n in ids]
     )[0]
 
 
 def test_ties_break_by_id():
-    assert shortlist(np.array([7, 3, 5]), np.float32([1, 1, 2])).ids.tolist() == [5, 3, 7]
+    assert shortlist(np.array([7, 3, 5]), {"visual": [1, 1, 2]}).ids.tolist() == [5, 3, 7]
 
 
 def test_t_reorders_only_the_prefix(scorer, vectors, paths):
@@ -83,7 +83,7 @@ def test_deep_looks_at_nothing_when_the_best_is_far_ahead():
 
 def test_deep_ranks_sentences_too(scorer, vectors, paths):
     texts = ["a green cat with brown eyes", "a brown cat with green eyes"]
-    lists = [shortlist(np.arange(2), np.zeros(2, np.float32))]
+    lists = [shortlist(np.arange(2), {"visual": [0, 0]})]
     [ranking] = rerank_sentences(
         Plan(scorer, "deep"),
         vectors[2:],

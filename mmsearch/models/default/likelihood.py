@@ -18,6 +18,7 @@ ROWS_AT_ONCE = 128
 class WordScores:
     """A batch of rows. A row is one sentence with some of the photos it is paired with."""
 
+    direction: int
     pairs: np.ndarray  # [rows, photos]: numbers of the pairs; a short row repeats its last
     row: Tensor  # [tokens]
     word: Tensor  # [tokens], in reading order, closing boundaries included
@@ -59,7 +60,7 @@ def word_scores(
                     for text, rows, targets in parts
                 ]
             )
-            yield WordScores(pairs, row, word, scores[:, :-1], scores[:, -1:])
+            yield WordScores(direction, pairs, row, word, scores[:, :-1], scores[:, -1:])
 
 
 def _rows(sentence_index: np.ndarray) -> Iterator[np.ndarray]:

@@ -33,7 +33,8 @@ def is_phrase(query: str) -> bool:
     return length_in_words(query) <= PHRASE_WORDS
 
 
-def length_in_words(query: str) -> float:
+def length_in_words(query: str, *, articles: bool = True) -> float:
     """Scripts without spaces say in about two characters what others say in a word."""
     wide = sum(unicodedata.east_asian_width(character) == "W" for character in query)
-    return max(len(split_words(query)), wide / 2, 1)
+    words = [word for word in split_words(query) if articles or word not in _ARTICLES]
+    return max(len(words), wide / 2, 1)

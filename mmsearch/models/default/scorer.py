@@ -1,39 +1,41 @@
 """The shipped model: the papers' method on a frozen SigLIP2. docs/ranking.md has the formulas."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmsearch.encoders.base import DualEncoder, ImageEncoder
 from mmsearch.errors import ModelError
+from mmsearch.index.regions import Box, RegionQueries, has_regions
 from mmsearch.models.adaptation import Adaptations
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, Captioner, load_captioner
 from mmsearch.models.checkpoint import Checkpoint
-from mmsearch.models.confidence import Confidence
-from mmsearch.models.default.calibration import Calibration, calibrated, in_one_step, traits_of
+from mmsearch.models.confidence import Confidence, Cutoff
 from mmsearch.models.default.likelihood import WordScores, word_scores
 from mmsearch.models.default.network import BACKWARD, FORWARD, CaptionNetwork, NetworkShape
-from mmsearch.models.default.phrases import PHRASE_WORDS, as_bare_phrase, as_query, is_phrase
+from mmsearch.models.default.phrases import PHRASE_WORDS, as_bare_phrase, is_phrase, length_in_words
 from mmsearch.models.default.visual import Bank, Correction, Familiarity
 from mmsearch.models.default.vocabulary import UNKNOWN, Vocabulary, split_words
 from mmsearch.models.default.writing import write
 from mmsearch.models.scorer import (
     Direction,
-    Likelihoods,
     Pairs,
-    Reconstruction,
     Scorer,
     WordGains,
 )
+from mmsearch.models.terms import Likelihoods, Reconstruction, both_ways, word_gains
+from mmsearch.models.things import region_in, shipped_things, unit
 from mmsearch.runtime.progress import progress_bar
 
 DIRECTIONS = {"forward": (FORWARD,), "backward": (BACKWARD,), "both": (FORWARD, BACKWARD)}
 BEAM_SIZE = 3
 PHOTOS_CAPTIONED_AT_ONCE = 32
+THING_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,15 @@ class Fusion:
     caption_visual_weight: float = 0.0
     phrase_center: Sequence[float] = ()  # subtracted from the vector of a word or two
     phrase_bias: float = 0.0  # which would then outscore whole sentences, but for this
-    usual_score: Sequence[float] = ()  # from such a vector to the score of its right photos
-    calibration: Calibration = field(default_factory=dict)
-    confidence: Sequence[float] = ()  # in place of these four, in checkpoints from version 0.1
+    cutoffs: Mapping[str, Any] = field(default_factory=dict)  # for a "phrase" and a "sentence"
+
+
+class Reading(NamedTuple):
+    """What the network makes of sentences, as arrays of [pairs]."""
+
+    log_likelihood: np.ndarray
+    text_score: np.ndarray
+    wording: np.ndarray  # the log-prior by the word
 
 
 @dataclass(frozen=True)
@@ -82,9 +90,13 @@ class DefaultScorer(Scorer):
         self.id, self.encoder = checkpoint.id, encoder
         self.captioner_name, self.checkpoint = captioner, checkpoint
         self.adaptations = Adaptations.of(checkpoint)
+        self.fusion = Fusion(**config["fusion"])
+        self.things = shipped_things() if has_regions(encoder.identity) else None
+        if self.things:
+            digest = hashlib.sha256((checkpoint.id + self.things.id).encode()).hexdigest()
+            self.id = f"{config['recipe']}-{digest[:12]}"
         if captioner != DEFAULT_CAPTIONER:
             self.id += f"+{captioner}"
-        self.fusion = Fusion(**config["fusion"])
         self.vocabulary = Vocabulary(config["words"])
         with torch.random.fork_rng([]):  # initialising would draw the application's random numbers
             self.network = CaptionNetwork(NetworkShape(**config["network"]))
@@ -95,26 +107,41 @@ class DefaultScorer(Scorer):
         self.sentence_bank = Bank(tensors["sentence_bank"], device)
         self.photo_bank = Bank(tensors["photo_bank"], device)
         self.familiarity = Familiarity(self.photo_bank)
+        self.photo_centre = self.familiarity.center
 
     def photo_bias(self, vectors: np.ndarray) -> np.ndarray:
         bias = -self.fusion.photo_bias * self.sentence_bank.hubness(vectors)
         return self.adaptations.photo_bias(vectors, bias)
 
     def reconstruct(self, sentences: Sequence[str], *, cache: bool = False) -> Reconstruction:
+        queries, things, fusion = [*map(as_bare_phrase, sentences)], self.things, self.fusion
         encode = self.encoder.cached_sentences if cache else self.encoder.encode_sentences
-        center = np.array(self.fusion.phrase_center, np.float32)
-        queries = [*map(as_bare_phrase if len(center) else as_query, sentences)]
-        vectors = encode(queries)
+        vectors = things.encode(queries, encode) if things else encode(queries)
         short = np.array([*map(is_phrase, queries)], bool)
-        if len(center):
-            vectors[short] = F.normalize(torch.from_numpy(vectors[short] - center)).numpy()
+        if len(centre := things.centre if things else np.array(fusion.phrase_center)):
+            vectors[short] = unit(vectors[short] - centre)
         # The correction was learnt on whole sentences, and harms a query of a word or two.
         whole = np.array([len(split_words(query)) > PHRASE_WORDS for query in queries], bool)
         plain = torch.from_numpy(vectors[whole]).to(self.encoder.device)
         vectors[whole] = self.correction(plain).cpu().numpy()
-        bias = -self.fusion.sentence_bias * self.photo_bank.hubness(vectors)
-        bias[short] += self.fusion.phrase_bias
-        return self.adaptations.reconstruct(sentences, Reconstruction(vectors, bias))
+        bias = -fusion.sentence_bias * self.photo_bank.hubness(vectors)
+        bias[short] += things.constants.phrase_bias if things else fusion.phrase_bias
+        adapted = self.adaptations.reconstruct(sentences, Reconstruction(vectors, bias))
+        regions = things.queries(adapted.vectors, _lengths(queries)) if things else None
+        return self._calibrated(queries, Reconstruction(vectors, bias), adapted, regions)
+
+    def region_terms(
+        self, regions: np.ndarray, sentences: Sequence[str], vectors: np.ndarray
+    ) -> np.ndarray | None:
+        words = _lengths([*map(as_bare_phrase, sentences)])
+        return self.things.queries(vectors, words).terms(regions) if self.things else None
+
+    def region_in(self, regions: np.ndarray, box: Box) -> tuple[np.ndarray, RegionQueries] | None:
+        vector = region_in(regions, box)
+        return (vector, self.things.queries(vector[None], np.ones(1))) if self.things else None
+
+    def is_thing(self, sentence: str) -> bool:
+        return length_in_words(as_bare_phrase(sentence), articles=False) <= THING_WORDS
 
     def captioner(self) -> Captioner:
         return load_captioner(self.captioner_name, self.encoder.device)
@@ -134,7 +161,7 @@ class DefaultScorer(Scorer):
     def wording(self, sentences: Sequence[str]) -> np.ndarray:
         """How like the training captions each sentence reads: its log-prior by the word."""
         pairs = Pairs.every(np.zeros((1, self.encoder.dimension), np.float32), sentences)
-        return self._read(pairs, [*map(self.vocabulary.encode, sentences)], "both")[2]
+        return self._read(pairs, [*map(self.vocabulary.encode, sentences)], "both").wording
 
     @torch.inference_mode()
     def word_gains(self, vector: np.ndarray, sentence: str) -> WordGains:
@@ -142,15 +169,6 @@ class DefaultScorer(Scorer):
         both = word_scores(self.network, vector[None], [words], first, first, DIRECTIONS["both"])
         forward, backward = (self._gains(each)[:-1, 0].cpu().numpy() for each in both)
         return WordGains(split_words(sentence), forward, backward[::-1])
-
-    def confidence(
-        self, sentence: str, vector: np.ndarray, best: float, photos: int
-    ) -> Confidence | None:
-        if self.fusion.confidence:
-            return in_one_step(self.fusion.confidence, sentence, best, photos)
-        query = as_bare_phrase(sentence)
-        traits = traits_of(query, vector, self.photo_bank, self.fusion.usual_score)
-        return calibrated(self.fusion.calibration, query, traits, best, photos)
 
     def caption(
         self, vectors: np.ndarray, *, beam_size: int | None, direction: Direction
@@ -175,18 +193,47 @@ class DefaultScorer(Scorer):
                 bar.update(len(batch))
         return drafts
 
+    def _calibrated(
+        self,
+        queries: list[str],
+        plain: Reconstruction,
+        adapted: Reconstruction,
+        regions: RegionQueries | None,
+    ) -> Reconstruction:
+        """With each query's confidence, and stand-ins that reach its cutoff where they should."""
+        confidences, things = [], self.things
+        for n, query in enumerate(queries):
+            kind, vector = "phrase" if is_phrase(query) else "sentence", plain.vectors[n]
+            if things and kind == "phrase":
+                biases = plain.bias[n] - self.fusion.photo_bias * things.constants.photo_hubness
+                (cutoff, visual), slope = things.cutoffs(vector) + biases, things.constants.slope
+                doubt = things.constants.without_regions
+            elif kind in self.fusion.cutoffs:
+                fitted, doubt = Cutoff(**self.fusion.cutoffs[kind]), 1
+                cutoff, slope = fitted.of(vector, length_in_words(query)), fitted.slope
+                at_full_weight = things.constants.sentence_term if things else 0
+                visual = cutoff - (regions.weight[n] * at_full_weight if regions else 0)
+            else:
+                return replace(adapted, regions=regions)
+            confidences.append(Confidence(slope, float(-slope * cutoff), doubt))
+            if regions:
+                rise = regions.stand_in_slope[n] * (visual - adapted.bias[n])
+                regions.stand_in_offset[n] = cutoff - visual - rise
+        return replace(adapted, regions=regions, confidences=confidences)
+
     @torch.inference_mode()
-    def _read(self, pairs: Pairs, sentences: list[list[int]], direction: Direction) -> np.ndarray:
-        """Each pair's log-likelihood, T and `wording`, [3, pairs]."""
-        terms, ways = np.zeros((3, len(pairs.photo_index)), np.float32), DIRECTIONS[direction]
+    def _read(self, pairs: Pairs, sentences: list[list[int]], direction: Direction) -> Reading:
+        ways = DIRECTIONS[direction]
+        likelihood, gains, prior = np.zeros((3, len(ways), len(pairs.photo_index)), np.float32)
         for scores in word_scores(
             self.network, pairs.vectors, sentences, pairs.photo_index, pairs.sentence_index, ways
         ):
-            by_word = scores.likelihood, self._gains(scores), scores.prior
-            for totals, values in zip(terms, by_word, strict=True):
-                scores.add_to(totals, values / len(ways))
-        terms[2] /= np.array([len(words) + 1 for words in sentences])[pairs.sentence_index]
-        return terms
+            way = ways.index(scores.direction)
+            scores.add_to(likelihood[way], scores.likelihood)
+            scores.add_to(gains[way], self._gains(scores))
+            scores.add_to(prior[way], scores.prior)
+        lengths = np.array([len(words) + 1 for words in sentences])[pairs.sentence_index]
+        return Reading(both_ways(likelihood), both_ways(gains), both_ways(prior) / lengths)
 
     def _trust(self, pairs: Pairs, sentences: list[list[int]], wording: np.ndarray) -> np.ndarray:
         """From 0 to 1 for each pair: whether the network knows such words, wording and photos."""
@@ -198,7 +245,11 @@ class DefaultScorer(Scorer):
         return words[pairs.sentence_index] * looks[pairs.photo_index] * reads
 
     def _gains(self, scores: WordScores) -> Tensor:
-        return (scores.likelihood - scores.prior) * (scores.word != UNKNOWN)[:, None]
+        return word_gains(scores.likelihood, scores.prior) * (scores.word != UNKNOWN)[:, None]
+
+
+def _lengths(queries: Sequence[str]) -> np.ndarray:
+    return np.array([*map(length_in_words, queries)])
 
 
 def _ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmsearch.encoders.weights import fixed_linear
+from mmsearch.encoders.kernels import fixed_linear
 
 SHARPNESS = 50  # exp(50) fits in a float32
 ROWS_AT_ONCE = 512
@@ -53,11 +53,6 @@ class Bank:
             for part in rows.split(ROWS_AT_ONCE)
         ]
         return (torch.cat(sums).log() / SHARPNESS).cpu().numpy()
-
-    def spread(self, vector: np.ndarray) -> tuple[float, float]:
-        """Of its cosines to the bank: their deviation, and their mean's lead over their median."""
-        cosines = self._cosines(torch.tensor(vector[None], device=self.device)).cpu().numpy()
-        return float(cosines.std()), float(cosines.mean() - np.median(cosines))
 
 
 class Familiarity:

@@ -4,7 +4,6 @@ The captions' authors supply the labels: a photo shows a thing if two of its cap
 does not if none does. A thing that is in view but that nobody named therefore counts as absent.
 """
 
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -19,7 +18,6 @@ AFTER_NOUNS = {"", "and", "at", "by", "in", "is", "near", "next", "on", "that", 
 NOT_A_HEAD = ("ing", "ed", "ts", "ds", " who")  # "man riding", "plate topped", "dog sits"
 NOUN_SHARE = 0.15
 CORPUS_LEAST = 12  # times that a thing is named in a large body of captions
-LEAST_PRECISION = 0.5
 
 
 def find_things(sentences: Iterable[str], *, least: int) -> list[str]:
@@ -41,11 +39,6 @@ def find_things(sentences: Iterable[str], *, least: int) -> list[str]:
         and AFTER_NOUNS.isdisjoint(phrase.split())
         and not (" " in phrase and phrase.endswith(NOT_A_HEAD))
     )
-
-
-def is_held_out(thing: str) -> bool:
-    """Half of all things are kept from calibration, for the benchmark to report on."""
-    return zlib.crc32(_singular(thing.split()[-1]).encode()) % 2 == 1
 
 
 def mentions(data: Dataset, things: list[str]) -> np.ndarray:
@@ -95,14 +88,6 @@ def average_precision(order: np.ndarray, shows: np.ndarray, may_show: np.ndarray
     """Of photos in this order. One that only may show the thing counts neither way."""
     relevant = shows[order[(shows | ~may_show)[order]]]
     return float(np.mean(np.cumsum(relevant)[relevant] / (1 + np.flatnonzero(relevant))))
-
-
-def is_findable(scores: np.ndarray, shows: np.ndarray, may_show: np.ndarray) -> bool:
-    """Captions seldom name all that is in view. A thing for which they and the model disagree on
-    most photos, such as "background", says nothing about where a cutoff belongs.
-    """
-    order = np.argsort(-scores)
-    return not shows.any() or average_precision(order, shows, may_show) >= LEAST_PRECISION
 
 
 def _telling(sentence: str) -> set[str]:
