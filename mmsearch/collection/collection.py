@@ -16,7 +16,7 @@ from mmsearch.arguments import (
     check_sentences,
 )
 from mmsearch.catalog.catalog import Catalog
-from mmsearch.collection import editing, inventory, listing, writing
+from mmsearch.collection import editing, erasing, inventory, listing, writing
 from mmsearch.collection.indexes import Indexes
 from mmsearch.collection.inventory import Summary
 from mmsearch.collection.model_choice import ModelChoice
@@ -181,7 +181,8 @@ class Collection:
         narrowing, view = parse_filter(folder, taken, where, ids), self._catalog.view()
         from mmsearch.ingest.refine import refine
 
-        return refine(view, self._model.scorer(), self._looks, narrowing.allowed(view), cluster)
+        with erasing.finishing(self._catalog):
+            return refine(view, self._model.scorer(), self._looks, narrowing.allowed(view), cluster)
 
     def get(
         self,
@@ -226,7 +227,8 @@ class Collection:
         >>> photos.update([{"price": 1}, {"price": 2}], ids=hits[:2])
         """
         narrowing = editing.strict_filter(folder, taken, where)
-        return editing.update(self._editable(), fields, paths, ids, narrowing)
+        with self._editing():
+            return editing.update(self._catalog, fields, paths, ids, narrowing)
 
     def remove(
         self,
@@ -245,7 +247,8 @@ class Collection:
         >>> photos.remove(taken="2019", where={"width": {"<": 100}})
         """
         narrowing = editing.strict_filter(folder, taken, where)
-        removed = editing.remove(self._editable(), paths, ids, narrowing)
+        with self._editing():
+            removed = editing.remove(self._catalog, paths, ids, narrowing)
         self._indexes.update()
         return removed
 
@@ -254,7 +257,8 @@ class Collection:
 
         >>> forgotten = photos.prune()
         """
-        return editing.prune(self._editable())
+        with self._editing():
+            return editing.prune(self._catalog)
 
     def search(
         self,
@@ -357,9 +361,11 @@ class Collection:
         >>> photos.add_sentences(["A dog swims.", "A cat sleeps."])
         """
         texts = check_sentences(sentences)
-        from mmsearch.ingest.sentences import add_sentences
+        from mmsearch.ingest.uploads import add_sentences
 
-        if added := add_sentences(self._destination(), self._model.scorer(), texts):
+        with erasing.finishing(self._catalog):
+            added = add_sentences(self._destination(), self._model.scorer(), texts)
+        if added:
             self._indexes.update("sentences")
         return added
 
@@ -368,7 +374,8 @@ class Collection:
 
         >>> photos.remove_sentences("A cat sleeps.")
         """
-        return editing.remove_sentences(self._editable(), check_sentences(sentences))
+        with self._editing():
+            return editing.remove_sentences(self._catalog, check_sentences(sentences))
 
     def search_sentences(
         self,
@@ -501,7 +508,8 @@ class Collection:
 
         >>> mmsearch.Collection("indexes/holiday", model=model).remember_model()
         """
-        self._model.remember()
+        with erasing.finishing(self._catalog):
+            self._model.remember()
 
     def close(self) -> None:
         """Let go of files, connections and the model. Using the collection opens them again.
@@ -522,15 +530,18 @@ class Collection:
     def _destination(self) -> Destination:
         return writing.destination(self._catalog, self._model, self._indexes)
 
-    def _editable(self) -> Catalog:
+    @contextmanager
+    def _editing(self) -> Iterator[None]:
         self._catalog.require()
         self._destination().open()
-        return self._catalog
+        with erasing.finishing(self._catalog):
+            yield
 
     @contextmanager
     def _adding(self) -> Iterator[Tally]:
         with tallying() as tally:
-            yield tally
+            with erasing.finishing(self._catalog):
+                yield tally
             self._indexes.update()
 
 
