@@ -1,4 +1,4 @@
-"""Draw docs/results.png: real results on the demo's public-domain photos.
+"""Draw docs/results.png: small things found and outlined in the demo's public-domain photos.
 
 python examples/results_picture.py
 """
@@ -7,40 +7,37 @@ import tempfile
 from pathlib import Path
 
 from demo import sample_photos
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont
 
 import mmsearch
-from mmsearch.photos.decoding.decode import load_image
+from mmsearch.display.thumbnails import picture_of
 
 # None of them has a word of a file's name, so each photo is found by what it shows.
-QUERIES = ["a woman in an orange suit", "ready for lift-off", "eine Katze", "distant galaxies"]
-BEST, NEXT, GAP = 200, 96, 8
+QUERIES = ["a spoon", "a helmet", "a tripod", "a rocket"]
+HEIGHT, TITLE, GAP = 260, 34, 12
 
 
-def column(query: str, hits: list) -> Image.Image:
-    """The query, its best hit, and the next two beneath."""
-    panel = Image.new("RGB", (BEST, 30 + BEST + GAP + NEXT), "white")
-    draw = ImageDraw.Draw(panel)
-    draw.text((0, 4), query, "black", ImageFont.load_default(16))
-    below = 30 + BEST + GAP
-    places = [(0, 30, BEST), (0, below, NEXT), (NEXT + GAP, below, NEXT)]
-    for hit, (left, top, side) in zip(hits, places, strict=True):
-        panel.paste(ImageOps.fit(load_image(hit.path, min_side=side), (side, side)), (left, top))
-        draw.rectangle((left, top + side - 18, left + 44, top + side - 1), "black")
-        draw.text(
-            (left + 4, top + side - 17), f"{hit.score:.2f}", "white", ImageFont.load_default(13)
-        )
+def panel(query: str, hit: mmsearch.Hit) -> Image.Image:
+    """The query and its confidence, above its first hit."""
+    width, height = hit.metadata["width"], hit.metadata["height"]
+    photo = picture_of(hit, max(width, height) * HEIGHT // height)
+    panel = Image.new("RGB", (photo.width + GAP, TITLE + HEIGHT + GAP), "white")
+    panel.paste(photo, (0, TITLE))
+    draw, font = ImageDraw.Draw(panel), ImageFont.load_default(20)
+    draw.text((0, 6), query, "black", font)
+    draw.text((photo.width, 6), f"{hit.confidence:.0%}", "grey", font, anchor="ra")
     return panel
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, mmsearch.Collection(folder) as photos:
         photos.add(sample_photos())
-        columns = list(map(column, QUERIES, photos.search_many(QUERIES, k=3)))
-    step = BEST + 3 * GAP
-    picture = Image.new("RGB", (len(columns) * step, columns[0].height + 3 * GAP), "white")
-    for place, panel in enumerate(columns):
-        picture.paste(panel, (place * step + GAP * 3 // 2, GAP))
+        panels = [panel(query, photos.search(query)[0]) for query in QUERIES]
+    size = GAP + sum(each.width for each in panels), panels[0].height
+    picture, left = Image.new("RGB", size, "white"), GAP
+    for each in panels:
+        picture.paste(each, (left, 0))
+        left += each.width
     small = picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=8)
     small.save(Path(__file__).parents[1] / "docs" / "results.png", optimize=True)
 
