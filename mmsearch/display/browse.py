@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-BOXES = ("query", "start", "end", "folder")
 TAGS_SHOWN, PHOTOS_TAGGED = 24, 1000  # a sample, so that a large library opens at once
 MOST_COUNTED = 500  # of the photos that a box left out
 CLOSE_UP_SIDE = 1400
@@ -58,7 +56,7 @@ class Browser(anywidget.AnyWidget):
         self._k = check_count("k", k, most=NOTEBOOK_HITS)
         self._photos, self._caption, self._sample = photos, caption, sample
         self._tags_of = lru_cache(1)(lambda ids: photos.tags(ids=ids))
-        self._shown: dict[str, tuple[Hit, str]] = {}  # by key, with the query that found it
+        self._shown: dict[str, tuple[Hit, Json]] = {}  # by key, with what was asked
         super().__init__(_asked={"query": str(query or "")})
         self.on_msg(self._answer)
 
@@ -87,7 +85,9 @@ class Browser(anywidget.AnyWidget):
 
     def _page(self, **asked: Any) -> Json:
         self._check_boxes(asked)
-        if not any(asked[name] for name in (*BOXES, "good")) and (tags := self._tags()):
+        if not any([asked["query"], asked["good"], *_filters(asked).values()]) and (
+            tags := self._tags()
+        ):
             return {"status": "Choose something that your photos show, or type.", "tags": tags}
         offset = asked["offset"]
         found = self._find(asked, self._k + 1, offset)
@@ -95,7 +95,7 @@ class Browser(anywidget.AnyWidget):
             return self._page(**asked | {"offset": 0}) if offset else self._nothing(asked, found)
         hits, query = found[: self._k], asked["query"]
         tiles = draw_all(_tile, hits)
-        self._shown |= {tile["key"]: (hit, query) for tile, hit in zip(tiles, hits, strict=True)}
+        self._shown |= {tile["key"]: (hit, asked) for tile, hit in zip(tiles, hits, strict=True)}
         total = f" of {offset + len(found):,}" if query and asked["byDate"] else ""
         subject = f" for “{query}”" if query else "" if asked["good"] else ", newest first"
         return {
@@ -122,8 +122,7 @@ class Browser(anywidget.AnyWidget):
             raise InputError(f"None of these photos is in a folder called “{folder}”.")
 
     def _find(self, asked: Json, k: int, offset: int = 0) -> Hits[Hit]:
-        query, start, end, folder = (asked[box] or None for box in BOXES)
-        options: Json = {"folder": folder, "taken": (start, end) if start or end else None}
+        query, options = asked["query"] or None, _filters(asked)
         good, bad = (list(self._hits(asked[mark])) or None for mark in ("good", "bad"))
         if not query and not good:
             return self._photos.get(sort="-taken", k=k, offset=offset, **options)
@@ -170,7 +169,7 @@ class Browser(anywidget.AnyWidget):
     def _open(self, tile: Json, played: int) -> Json:
         if not (hits := self._hits([tile])):
             return {"problem": "This photo is no longer in the collection."}
-        [hit], query, caption = hits, self._shown[tile["key"]][1], ""
+        [hit], asked, caption = hits, self._shown[tile["key"]][1], ""
         start = None if hit.seconds is None else hit.seconds + played
         with suppress(MMSearchError):  # the photo has no file, or the model writes no captions
             [caption] = self._caption(hit)
@@ -180,8 +179,8 @@ class Browser(anywidget.AnyWidget):
         if hit.score is None:
             return close_up
         why = Explanation("", hit, hit.score, hit.score, None, WordGains([], None, None))
-        if query:  # with the tile's own terms, which count the marks
-            why = replace(self._photos.explain(query, hit), hit=hit)
+        if query := asked["query"]:  # with the tile's own terms, which count the marks
+            why = replace(self._photos.explain(query, hit, **_filters(asked)), hit=hit)
         return close_up | {
             "reasons": list(map(printable, reasons(why))),
             "figures": list(map(printable, figures(why))),
@@ -189,16 +188,21 @@ class Browser(anywidget.AnyWidget):
         }
 
     def _copy(self, folder: str, tiles: list[Json]) -> Json:
-        hits, before = self._hits(tiles), set(Path(os.path.expanduser(folder)).glob("*"))
+        hits = self._hits(tiles)
         there = sum(bool(hit.path and hit.path.is_file()) for hit in hits)
         try:
-            made = len({path.name for path in hits.copy_to(folder)} - {p.name for p in before})
+            made = hits.copy_to(folder).new
         except InputError as error:
             reason = getattr(error.__cause__, "strerror", None) or error
             raise InputError(f"Cannot copy to {folder}: {reason}. Try another folder.") from None
         rest = {"Already there": there - made, "Not found": len(tiles) - there}
         notes = "".join(f" {what}: {count:,}." for what, count in rest.items() if count)
         return {"status": f"Copied {made:,} of {len(tiles):,} to {folder}.{notes}"}
+
+
+def _filters(asked: Json) -> Json:
+    period = asked["start"] or None, asked["end"] or None
+    return {"folder": asked["folder"] or None, "taken": period if any(period) else None}
 
 
 def _tile(hit: Hit) -> Json:
