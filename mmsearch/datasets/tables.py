@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +53,7 @@ class Columns:
 
 
 def split_name(spelling: str) -> str:
-    name = spelling.strip().lower()
+    name = unicodedata.normalize("NFKC", spelling).strip().rstrip(".").lower()
     return _SPLIT_SPELLINGS.get(name, name)
 
 

@@ -138,7 +138,7 @@ def test_quotes_in_a_plain_tsv_swallow_no_row(tmp_path):
 
 
 def test_numbered_caption_columns_and_a_split_column(tmp_path):
-    table = "image,caption_1,caption_2,Split\na.jpg,x,y,Train\nsub\\b.jpg,z,,dev\n"
+    table = "image,caption_1,caption_2,Split\na.jpg,x,y,Ｔrain.\nsub\\b.jpg,z,,dev\n"
     write(tmp_path, {"captions.csv": table, "a.jpg": b"", "sub/b.jpg": b""})
     assert pairs(load_dataset(tmp_path, split="train")) == [("a.jpg", "x"), ("a.jpg", "y")]
     assert pairs(load_dataset(tmp_path, split="validation")) == [("b.jpg", "z")]

@@ -1,1 +1,0 @@
-from mmsearch.datasets.tables import UNSPLIT as UNSPLIT

@@ -1,1 +1,0 @@
-from mmsearch.encoders.int8 import Int8Linear as Int8Linear
