@@ -9,6 +9,7 @@ from benchmarks.cheap_model import picture, random_vectors, touch, write_photo
 from mmsearch.catalog import database as databases
 from mmsearch.errors import CollectionError, PhotoError
 from mmsearch.ingest import destination, encode
+from mmsearch.photos.decoding import decode
 from tests.collection.looking import by_path, counts, ids_by_path
 from tests.ingest.sidecars import write_xmp
 
@@ -284,3 +285,17 @@ def test_other_writers_get_in_while_an_add_encodes(
     now = by_path(photos)
     assert len(now) == 17 and now[None].id == "upload"
     assert now[library / "a.bmp"].metadata["late"] and "was" not in now[library / "b.bmp"].metadata
+
+
+@pytest.mark.parametrize("bug", [TypeError, AttributeError])
+def test_a_bug_is_not_taken_for_damage(photos, library, encoder, monkeypatch, bug):
+    def broken(*_, **__):
+        raise bug("an unexpected keyword")
+
+    photos.add(library / "2019")
+    with monkeypatch.context() as patch:
+        patch.setattr(decode, "open_image", broken)
+        patch.setattr(encoder, "prepare", lambda _: pytest.fail("the model was needed"))
+        reasons = [reason for _, reason in photos.add(library).skipped]
+    assert len(reasons) == 4 and all(bug.__name__ in r and "is damaged" not in r for r in reasons)
+    assert (photos.info().skipped, photos.add(library).added) == (0, 4)

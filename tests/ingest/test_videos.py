@@ -2,10 +2,13 @@ import shutil
 
 import pytest
 from PIL import Image
+from sqlalchemy import update
 
 import mmsearch
 from benchmarks.cheap_model import picture, touch, write_photo
 from benchmarks.generated_videos import held, write_video
+from mmsearch.catalog import tables
+from mmsearch.photos.finding import pairing
 from tests.collection.looking import by_path, counts, everything, ids
 
 
@@ -128,3 +131,23 @@ def test_with_the_real_model(sample_photos, tmp_path):
 def test_a_choice_that_is_not_true_or_false_is_refused(photos, library):
     with pytest.raises(mmsearch.InputError, match="videos"):
         photos.add(library, videos="yes")
+
+
+def test_a_video_that_a_namesake_swallowed_comes_back(photos, library, as_released, monkeypatch):
+    still, video = write_photo(library / "1.jpg", 50), film(library / "1.mp4", 10)
+    with monkeypatch.context() as released:
+        released.setattr(pairing, "is_same_shot", lambda *_: True)
+        assert photos.add(library, videos=True).added == 7
+    as_released()
+    assert counts(photos.add(library)) == {"added": 1, "unchanged": 7}
+    assert photos.remove(paths=video) == 1 and still in by_path(photos)
+
+
+def test_a_known_video_is_read_again_though_its_folder_wants_no_more(
+    photos, library, encoder, as_released
+):
+    film(library / "VID_20230506_120000.mp4", 10)
+    photos.add(library, videos=True), photos.add(library, videos=False)
+    as_released(update(tables.photos).values(file_metadata="{}", taken=None))
+    assert photos.add(library).updated == encoder.encoded == 7
+    assert len(photos.get(where={"taken": "2023-05"})) == 1
