@@ -29,6 +29,7 @@ from benchmarks.cheap_model import cheap_model, random_vectors
 from benchmarks.stopwatch import cpu_name, seconds
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.fingerprint import Fingerprint
+from mmsearch.index.regions import ROW_BYTES
 from mmsearch.index.searcher import Searcher
 from mmsearch.ingest import encode, refresh
 
@@ -85,16 +86,17 @@ def print_refresh(scratch: Path, count: int) -> None:
     vectors = np.random.default_rng(0).standard_normal((count, 768), np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
 
-    def from_cluster(destination, changes, cluster):
+    def from_cluster(encoder, changes):
         for number, change in enumerate(changes):
             digest = hashlib.sha256(change.file.path).digest()
             content, fields = Fingerprint(int.from_bytes(digest[:7]), digest), camera_fields(number)
-            yield [change._replace(fingerprint=content, metadata=fields, vector=vectors[number])]
+            pictures = [encode.Picture(vectors[number], bytes(ROW_BYTES))]
+            yield encode.Batch([encode.Described(change, content, fields, pictures)])
 
     commits = Stopwatch(refresh, "apply")
     plain, ids = mmsearch.Collection(scratch / "vectors"), [f"sku-{n}" for n in range(count)]
     with patch.object(Searcher, "update"):  # the index is not the catalogue
-        with commits.running, patch.object(encode, "encode_changes", from_cluster):
+        with commits.running, patch.object(encode, "encode_files", from_cluster):
             mmsearch.Collection(folder).add(library)
         plain.add_vectors(vectors[0])
         adding = seconds(lambda: plain.add_vectors(vectors, ids=ids))

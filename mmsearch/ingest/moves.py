@@ -284,7 +284,9 @@ def _carry_choices(catalog: Catalog, found: Scan, moves: list[tuple[bytes, bytes
 
 def _part_again(catalog: Catalog, found: Scan) -> list[int]:
     """Undo `_reunite` for the originals whose files are back. Returns them."""
-    new, roots, returned = found.new(), found.roots.here(), {}
+    roots, returned = found.roots.here(), {}
+    absent = {key for key, row in found.rows.at.items() if row.state and key in found.files}
+    new = found.new() | absent  # a copy that was set aside lies on its original's path
     near = {root.number for folder in folders_of(new) for root in roots.above(folder)}
     statement = select(tables.merges).where(tables.merges.c.root.in_(AMONG))
     for number, root, text in catalog.database.rows_among(statement, near):

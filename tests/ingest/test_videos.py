@@ -149,5 +149,6 @@ def test_a_known_video_is_read_again_though_its_folder_wants_no_more(
     film(library / "VID_20230506_120000.mp4", 10)
     photos.add(library, videos=True), photos.add(library, videos=False)
     as_released(update(tables.photos).values(file_metadata="{}", taken=None))
-    assert photos.add(library).updated == encoder.encoded == 7
+    encoder.encoded = 0
+    assert (photos.add(library).updated, encoder.encoded) == (7, 0)
     assert len(photos.get(where={"taken": "2023-05"})) == 1
