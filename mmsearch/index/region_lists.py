@@ -7,6 +7,7 @@ row plus one, so an erased entry, which is zeros, belongs to no photo. To bound 
 building takes, the photos are sorted in runs, each of which has its own part of every list.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,15 @@ from torch import Tensor
 
 from mmsearch.index.first_pass import Selection, backend, k_means, nearest_centroids
 from mmsearch.index.nearest import largest
-from mmsearch.index.regions import coordinates
+from mmsearch.index.regions import CODES, COUNT, WIDTH, scales, unpacked
 from mmsearch.index.rows import DamagedSnapshot, OpenFile, Rows
 from mmsearch.index.snapshot_files import LIST_CODES, LIST_TAGS, TAG, Arrays, durable
 
-PHOTOS_A_RUN, PHOTOS_AT_ONCE = 32_768, 256
-PHOTOS_A_LIST = 2  # whose regions train the centroids
+PHOTOS_A_RUN = 32_768
+SAMPLES_A_LIST = 48
+REGIONS_AT_ONCE = 512
 ENTRIES_AT_ONCE = 16_384  # which stay in the processor's cache between reading and scoring
+EXACT_COST = 400  # entries that take as long as scoring one photo exactly
 ENTRIES_A_PHOTO = 4  # among the best entries, about so many belong to the same photo
 
 
@@ -38,18 +41,26 @@ class RegionLists:
         self._sizes = self._lengths.sum(axis=0)
         self._codes, self._tags = OpenFile(folder / LIST_CODES), OpenFile(folder / LIST_TAGS)
 
+    def are_quicker(self, owners: Selection, breadth: int) -> bool:
+        """Than scoring all of these rows exactly."""
+        return self._share_read(owners, breadth) * self._sizes.sum() < EXACT_COST * owners.count
+
+    def _share_read(self, owners: Selection, breadth: int) -> float:
+        """The same as of a collection of only these rows."""
+        return breadth * scan_size(COUNT * owners.count) / (COUNT * owners.count)
+
     def best_rows(
-        self, query: np.ndarray, count: int, breadth: int, selection: Selection
+        self, query: np.ndarray, count: int, breadth: int, owners: Selection
     ) -> tuple[np.ndarray, np.ndarray]:
-        """About `count` selected rows, ascending, with their best regions' rough inner products."""
+        """About `count` of the `owners`, ascending, with their best regions' rough inner products."""
         centres = (self._centroids @ torch.from_numpy(query)).numpy()
         order = np.argsort(-centres)
-        wanted = breadth * scan_size(self._sizes.sum()) / selection.share
+        wanted = self._share_read(owners, breadth) * self._sizes.sum()
         probed = order[: 1 + np.searchsorted(np.cumsum(self._sizes[order]), wanted)]
         starts, lengths = self._starts[:, probed].ravel(), self._lengths[:, probed].ravel()
         bases = np.tile(centres[probed], len(self._starts))
         products = backend().products_with_signs(query)
-        selected, highest = np.append(False, selection.mask), np.zeros(0, np.float32)
+        selected, highest = np.append(False, owners.mask), np.zeros(0, np.float32)
         tagged, terms, floor = np.zeros(0, np.uint32), highest, -np.inf
         chunks = np.cumsum(lengths) // ENTRIES_AT_ONCE
         for some in np.split(np.arange(len(starts)), 1 + np.flatnonzero(np.diff(chunks))):
@@ -72,64 +83,68 @@ class RegionLists:
 
 def write_lists(folder: Path, rows: Rows) -> Arrays:
     owners = np.flatnonzero(rows.has_regions)
-    tree, starts, written = _CentroidTree(rows), [], 0
+    coarse, fine = _train(rows, owners)
+    starts, written = [], 0
     with durable(folder / LIST_CODES) as code_file, durable(folder / LIST_TAGS) as tag_file:
         for run in np.split(owners, range(PHOTOS_A_RUN, len(owners), PHOTOS_A_RUN)):
-            batches = np.split(run, range(PHOTOS_AT_ONCE, len(run), PHOTOS_AT_ONCE))
-            entries = (_entries(tree, rows, batch) for batch in batches)
-            lists, codes, tags = map(np.concatenate, zip(*entries, strict=True))
-            order = np.argsort(lists, kind="stable")
-            code_file.write(codes.take(order, axis=0).data)
-            tag_file.write(tags[order].tobytes())
-            starts.append(written + np.searchsorted(lists[order], range(len(tree.leaves) + 1)))
-            written += len(order)
+            regions, sizes = _Regions(rows, run), [[written]]
+            for members, centroids in zip(regions.grouped(coarse), fine, strict=True):
+                lists, codes, tags = _entries(regions, members, centroids)
+                order = np.argsort(lists, kind="stable")
+                code_file.write(codes[order].tobytes())
+                tag_file.write(tags[order].tobytes())
+                sizes.append(np.bincount(lists, minlength=len(centroids)).tolist())
+            starts.append(np.concatenate(sizes).cumsum())
+            written = starts[-1][-1]
     return {
-        "list_centroids": tree.leaves.numpy(),
+        "list_centroids": torch.cat(fine).numpy(),
         "list_starts": np.array(starts),
         "run_rows": owners[::PHOTOS_A_RUN].copy(),
     }
 
 
-def _entries(tree: "_CentroidTree", rows: Rows, batch: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The list, code and tag of each region of these rows."""
-    points = _points(rows, batch)
-    lists = tree.nearest(points)
-    residuals = points.sub_(tree.leaves[lists])
-    codes = np.packbits(residuals.numpy() > 0, axis=1)
-    tags = np.empty(len(codes), TAG)
-    tags["row"] = np.repeat(batch + 1, len(codes) // len(batch))
-    # As in RaBitQ (Gao and Long, 2024), this scale makes the estimate unbiased.
-    lengths = residuals.norm(dim=1)
-    tags["scale"] = (lengths.square() / residuals.abs_().sum(1).clamp(min=1e-30)).numpy()
-    return lists.numpy().astype(np.int32), codes, tags
+class _Regions:
+    """Those of some rows, one by one. They are unpacked only a few at a time."""
+
+    def __init__(self, rows: Rows, chosen: np.ndarray) -> None:
+        packed, self.rows = rows.regions_of(chosen)[1], chosen.repeat(COUNT)
+        self._codes, self._scales = packed[:, CODES].reshape(-1, WIDTH // 4), scales(packed).ravel()
+
+    def points(self, places: np.ndarray) -> Tensor:
+        return torch.from_numpy(unpacked(self._codes[places], self._scales[places]))
+
+    def batches(self, places: np.ndarray) -> Iterator[tuple[slice, Tensor]]:
+        for start in range(0, len(places), REGIONS_AT_ONCE):
+            some = slice(start, start + REGIONS_AT_ONCE)
+            yield some, self.points(places[some])
+
+    def grouped(self, centroids: Tensor) -> list[np.ndarray]:
+        """For each centroid, the places of the regions that are nearest to it."""
+        batches = self.batches(np.arange(len(self.rows)))
+        nearest = torch.cat([nearest_centroids(points, centroids) for _, points in batches]).numpy()
+        return [np.flatnonzero(nearest == each) for each in range(len(centroids))]
 
 
-def _points(rows: Rows, chosen: np.ndarray) -> Tensor:
-    return torch.from_numpy(coordinates(rows.regions_of(chosen)[1])).flatten(0, 1)
+def _train(rows: Rows, owners: np.ndarray) -> tuple[Tensor, list[Tensor]]:
+    """Two levels of k-means, so that a region meets a hundred centroids and not thousands."""
+    fan, random = round(2 * len(owners) ** 0.25), np.random.default_rng(0)
+    sample = _Regions(rows, random.permutation(owners)[: SAMPLES_A_LIST * fan**2 // COUNT])
+    shuffled = random.permutation(len(sample.rows))
+    coarse = k_means(sample.points(shuffled[: 4 * SAMPLES_A_LIST * fan]), fan)
+    groups = [random.permutation(each) for each in sample.grouped(coarse)]
+    fine = [k_means(sample.points(g), 1 + len(g) // SAMPLES_A_LIST) for g in groups if len(g)]
+    return coarse[[len(each) > 0 for each in groups]], fine
 
 
-class _CentroidTree:
-    """Two levels of k-means: a region is compared with a hundred centroids, not with thousands."""
-
-    def __init__(self, rows: Rows) -> None:
-        owners = np.flatnonzero(rows.has_regions)
-        fan = round(2 * len(owners) ** 0.25)
-        sample = np.random.default_rng(0).permutation(owners)[: PHOTOS_A_LIST * fan**2]
-        points = _points(rows, sample)
-        points = points[np.random.default_rng(0).permutation(len(points))]
-        coarse = k_means(points, fan)
-        nearest = nearest_centroids(points, coarse)
-        used = nearest.unique()
-        groups = [points[nearest == each] for each in used]
-        self._coarse = coarse[used]
-        self._fine = [k_means(each, 1 + len(each) * fan**2 // len(points)) for each in groups]
-        self.leaves = torch.cat(self._fine)
-
-    def nearest(self, points: Tensor) -> Tensor:
-        coarse, first = nearest_centroids(points, self._coarse), 0
-        leaves = torch.empty_like(coarse)
-        groups = coarse.argsort().split(coarse.bincount(minlength=len(self._fine)).tolist())
-        for members, fine in zip(groups, self._fine, strict=True):
-            leaves[members] = first + nearest_centroids(points[members], fine)
-            first += len(fine)
-        return leaves
+def _entries(regions: _Regions, members: np.ndarray, centroids: Tensor) -> tuple[np.ndarray, ...]:
+    """The list, code and tag of each of the `members`."""
+    lists, tags = np.empty(len(members), np.int16), np.empty(len(members), TAG)
+    codes, tags["row"] = np.empty((len(members), WIDTH // 8), np.uint8), regions.rows[members] + 1
+    for some, points in regions.batches(members):
+        lists[some] = nearest = nearest_centroids(points, centroids).numpy()
+        residuals = points.numpy() - centroids.numpy()[nearest]
+        codes[some] = np.packbits(residuals > 0, axis=1)
+        # As in RaBitQ (Gao and Long, 2024), this scale makes the estimate unbiased.
+        squares = np.einsum("rd,rd->r", residuals, residuals)
+        tags["scale"][some] = squares / np.einsum("rd->r", np.abs(residuals)).clip(min=1e-30)
+    return lists, codes, tags

@@ -36,8 +36,13 @@ def scales(rows: np.ndarray) -> np.ndarray:
 
 def coordinates(rows: np.ndarray) -> np.ndarray:
     """From uint8 [photos, ROW_BYTES] to float32 [photos, COUNT, WIDTH]."""
-    levels = _LEVELS_OF_BYTE.take(rows[:, CODES], axis=0).reshape(len(rows), COUNT, WIDTH)
-    levels *= scales(rows)[..., None]
+    return unpacked(rows[:, CODES].reshape(len(rows), COUNT, WIDTH // 4), scales(rows))
+
+
+def unpacked(codes: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """The coordinates of regions, from their bytes, [..., WIDTH / 4], and their scales."""
+    levels = _LEVELS_OF_BYTE.take(codes, axis=0).reshape(*scale.shape, WIDTH)
+    levels *= scale[..., None]
     return levels
 
 

@@ -112,10 +112,13 @@ class Segment:
     def _by_regions(self, query: Queries, tier: Tier, selection: Selection) -> np.ndarray:
         """Of the photos with a promising region, those whose two terms add up to the most."""
         wide, lists = PROPOSALS * tier.candidates, self.region_lists
-        if lists is None or selection.count <= max(FEW_REGIONS, wide):
+        if selection.count <= max(FEW_REGIONS, tier.candidates):
             return np.flatnonzero(selection.mask)
+        owners = Selection(selection.mask & self.rows.has_regions)
+        if lists is None or owners.count <= wide or not lists.are_quicker(owners, tier.breadth):
+            return np.flatnonzero(owners.mask)
         assert query.regions is not None
-        rows, terms = lists.best_rows(query.regions.vectors[0], wide, tier.breadth, selection)
+        rows, terms = lists.best_rows(query.regions.vectors[0], wide, tier.breadth, owners)
         visual = self.score(Queries(query.extended, None), rows).visual[0]
         return rows[largest(visual + terms, tier.candidates)]
 
