@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.papers.recall import print_gain, print_recall
+from benchmarks.papers.recall import as_lists, print_gain, print_recall
 from benchmarks.papers.runs import CHEN, Runs
 from mmsearch.datasets.dataset import Dataset, with_images
 from mmsearch.evaluation.pair_terms import (
@@ -15,10 +15,11 @@ from mmsearch.evaluation.pair_terms import (
     combine,
     normalise_over_retrieval_set,
     score_every_pair,
-    visual_scores,
+    visual_terms,
 )
 from mmsearch.evaluation.ranks import Ranks, matrix_ranks
 from mmsearch.evaluation.retrieval import PROTOCOLS, protocol_ranks
+from mmsearch.models.terms import total
 from mmsearch.papers.scorer import PaperScorer
 from mmsearch.training.splits import training_splits
 
@@ -32,7 +33,7 @@ def both_errors(scorer: PaperScorer, data: Dataset) -> dict[str, PairTerms]:
     plain.photo_bias = lambda vectors: (
         -scorer.standardise(vectors).square().sum(1).cpu().numpy() / 2
     )
-    visual = visual_scores(plain, data, vectors)
+    visual = total(visual_terms(plain, data))
     return {"I": pairs, "I, plain error": replace(pairs, visual_score=visual)}
 
 
@@ -70,7 +71,7 @@ def every_protocol(runs: Runs, scorer: PaperScorer) -> dict[str, Any]:
             return matrix_ranks(scores, np.arange(len(scores)))
         return protocol_ranks(scores, data, protocol)
 
-    return {p: {name: vars(ranks(*row, p)) for name, row in rows.items()} for p in PROTOCOLS}
+    return {p: {name: as_lists(ranks(*row, p)) for name, row in rows.items()} for p in PROTOCOLS}
 
 
 def main() -> None:

@@ -12,6 +12,10 @@ RankLists = Mapping[str, list[int]]  # a Ranks, as JSON
 SIDES = {"image_to_text": "photo→sentence", "text_to_image": "sentence→photo"}
 
 
+def as_lists(ranks: Ranks) -> RankLists:
+    return {side: getattr(ranks, side).tolist() for side in SIDES}
+
+
 def print_recall(title: str, rows: Mapping[str, RankLists]) -> None:
     def cells(ranks: RankLists) -> dict[str, float]:
         table = Ranks(**{side: np.array(ranks[side]) for side in SIDES}).table()

@@ -119,14 +119,10 @@ def _with_splits(dataset: Path, folder: Path) -> Path:
         for image, group, tenth in zip(data.images, sentences_by_image(data), tenths, strict=True)
         for sentence in group
     ]
-    return write_captions(folder / "splits.csv", rows)
-
-
-def write_captions(path: Path, rows: list[tuple[Path, str, str]]) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", newline="", encoding="utf-8") as file:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "splits.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("image", "caption", "split"), *rows])
-    return path
+    return folder / "splits.csv"
 
 
 def print_table(title: str, rows: Mapping[str, Mapping[str, float]], decimals: int = 1) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.papers.recall import print_gain, print_recall
+from benchmarks.papers.recall import as_lists, print_gain, print_recall
 from benchmarks.papers.runs import WANG, Runs
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.evaluation.pair_terms import (
@@ -15,10 +15,11 @@ from mmsearch.evaluation.pair_terms import (
     normalise_over_retrieval_set,
     score_every_pair,
     tie_twins,
-    visual_scores,
+    visual_terms,
 )
 from mmsearch.evaluation.ranks import Ranks, matrix_ranks
 from mmsearch.models.scorer import Direction, Pairs
+from mmsearch.models.terms import total
 from mmsearch.papers.scorer import PaperScorer
 
 SHORTLIST = 16
@@ -53,14 +54,16 @@ def every_pair(runs: Runs) -> tuple[dict[str, Any], float]:
         "I": both.visual_score,
         "T+I, fixed prior": ranked(both, terms="T+I", prior="fixed"),
     }
-    ranks = {name: vars(matrix_ranks(each, data.image_index)) for name, each in matrices.items()}
+    ranks = {
+        name: as_lists(matrix_ranks(each, data.image_index)) for name, each in matrices.items()
+    }
     return ranks, both.weight.size / sum(seconds)
 
 
 def shortlisted(data: Dataset, scorer: PaperScorer) -> dict[str, Any]:
     """T orders each query's first by I. It is normalised over the photos that were scored."""
     vectors = scorer.encoder.cached_images(data.images)
-    visual = visual_scores(scorer, data, vectors)
+    visual = total(visual_terms(scorer, data))
     to_photo = visual >= np.sort(visual, 0)[-SHORTLIST:][:1]
     to_sentence = visual >= np.sort(visual, 1)[:, -SHORTLIST:][:, :1]
     scored, likelihood = np.nonzero(to_photo | to_sentence), np.full_like(visual, -np.inf)
@@ -71,7 +74,7 @@ def shortlisted(data: Dataset, scorer: PaperScorer) -> dict[str, Any]:
         matrix_ranks(tie_twins(np.where(first, text, behind), data, vectors), data.image_index)
         for first in (to_photo, to_sentence)
     )
-    return vars(Ranks(photos.text_to_image, sentences.image_to_text))
+    return as_lists(Ranks(photos.text_to_image, sentences.image_to_text))
 
 
 def main() -> None:

@@ -39,7 +39,8 @@ DEFAULT_REVISION, DEFAULT_GIGABYTES = "d039ab0d4b9311b617e8ffec1d06c8464364aeb3"
 BEFORE_PHOTO = "<|im_start|>User:<fake_token_around_image><global-img>"
 AFTER_PHOTO = "<fake_token_around_image>{request}<end_of_utterance>\nAssistant:"
 REQUEST = "Describe this image in one short sentence."  # that a scored sentence answers
-CAPTION_REQUEST = "Write a short caption for this photo."  # to the other it writes long lists
+# A caption is begun for it. Otherwise it opens with "In this image we can see", and lists things.
+CAPTION_REQUEST, CAPTION_START = "Describe this image in ten words.", " A"
 MAX_TOKENS = 64
 _SCALE = np.dtype("<f4")
 
@@ -137,7 +138,8 @@ class Captioner:
 
     @torch.inference_mode()
     def write(self, look: bytes, beam_size: int = 1) -> str:
-        prompt = self._prompt(look, CAPTION_REQUEST)[None]
+        start = self._tokens(CAPTION_START)
+        prompt = torch.cat([self._prompt(look, CAPTION_REQUEST), self._embed(start)])[None]
         written = self.network.generate(
             inputs_embeds=prompt,
             attention_mask=torch.ones(prompt.shape[:2], dtype=torch.int64, device=self.device),
@@ -145,7 +147,8 @@ class Captioner:
             num_beams=beam_size,
             do_sample=False,
         )
-        return first_sentence(self.tokenizer.decode(written[0], skip_special_tokens=True))
+        tokens = start + written[0].tolist()
+        return first_sentence(self.tokenizer.decode(tokens, skip_special_tokens=True))
 
     @forks.cached_property
     @torch.inference_mode()
