@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import (
@@ -46,6 +46,12 @@ NUMBER = np.dtype("<i8")
 _NO_FILE = (None,) * len(StoredFile._fields)
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _unused = ~exists().where(tables.photos.c.content == tables.contents.c.number)
+
+
+class _Stored(NamedTuple):
+    content: int
+    state: int
+    added: str | None
 
 
 class Writer:
@@ -182,7 +188,7 @@ class Writer:
         before = self._delete(numbers)
         for table in (tables.fields, tables.words, tables.merges):
             self._delete_among(table.c.photo, before)
-        self._log_erased([(old.number, old.content) for old in before.values()])
+        self._log_erased([(number, old.content) for number, old in before.items()])
         self.drop_unused_contents({old.content for old in before.values()})
 
     def forget(self, numbers: Collection[int], roots: Roots, paths: Iterable[Path] = ()) -> None:
@@ -291,27 +297,31 @@ class Writer:
             self._connection.execute(insert(tables.roots).values((number, roots[number].kind)))
             self.save_root(number, roots[number].kind, roots[number].path)
 
-    def _delete(self, numbers: Collection[int]) -> dict[int, Any]:
-        """Delete rows of `photos`. Returns the content, state and `added` that each had."""
+    def _delete(self, numbers: Collection[int]) -> dict[int, _Stored]:
+        """Delete rows of `photos`, and return what each had."""
         photos = tables.photos.c
         statement = select(photos.number, photos.content, photos.state, photos.added)
         rows = self._among(statement.where(photos.number.in_(AMONG)), numbers)
-        before = {row.number: row for row in rows}
+        before = {row[0]: _Stored(*row[1:]) for row in rows}
         self._delete_among(photos.number, before)
-        self._photo_count -= sum(row.state == State.PRESENT for row in rows)
+        self._photo_count -= sum(row.state == State.PRESENT for row in before.values())
         return before
 
     def _replace_rows(self, table: Table, photos: Iterable[int], rows: list[Any]) -> None:
         """Give these photos those rows, which end in the photo. Most are often there already."""
-        old = set(map(tuple, self._among(select(table).where(table.c.photo.in_(AMONG)), photos)))
+        old = set(self._among(select(table).where(table.c.photo.in_(AMONG)), photos))
         stale = {row[-1] for row in old.difference(rows)}
         self._delete_among(table.c.photo, stale)
         new = [row for row in rows if row[-1] in stale or row not in old] if old else rows
         self._database.insert(self._connection, table, new)
 
     def _among(self, statement: Executable, values: Iterable[Any]) -> list[Any]:
-        run, pieces = self._connection.execute, chunks(values, self._most_values)
-        return [row for piece in pieces for row in run(statement, {"among": piece}).all()]
+        """The driver's own tuples, which are several times quicker than SQLAlchemy's rows."""
+        rows: list[Any] = []
+        for piece in chunks(values, self._most_values):
+            with self._connection.execute(statement, {"among": piece}) as result:
+                rows += result.cursor.fetchall()
+        return rows
 
     def _delete_among(self, column: ColumnClause[Any], values: Iterable[Any]) -> None:
         table: Any = column.table
