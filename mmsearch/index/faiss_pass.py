@@ -99,7 +99,8 @@ def read_index(
         index.ntotal = len(rows)
     if type(index) is faiss.IndexIVFPQ and index.pq.nbits == 4:
         plain, index = index, faiss.IndexIVFPQFastScan(index)
-        plain.own_fields, index.own_fields, index.orig_invlists = False, True, None
+        plain.own_fields, index.own_fields = False, True  # it takes the centroids,
+        index.orig_invlists, index.referenced_objects = None, []  # and outlives `plain`
     return FaissPass(index, query_map, rows, device)
 
 

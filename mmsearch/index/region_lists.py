@@ -52,7 +52,7 @@ class RegionLists:
     def best_rows(
         self, query: np.ndarray, count: int, breadth: int, owners: Selection
     ) -> tuple[np.ndarray, np.ndarray]:
-        """About `count` of the `owners`, ascending, with their best regions' rough inner products."""
+        """About `count` of the `owners`, ascending, with their best regions' rough products."""
         centres = (self._centroids @ torch.from_numpy(query)).numpy()
         order = np.argsort(-centres)
         wanted = self._share_read(owners, breadth) * self._sizes.sum()

@@ -81,6 +81,23 @@ def test_copies_are_freed_under_the_lock(stand_in, large, monkeypatch, caplog):
     assert "stays on the CPU" in caplog.text
 
 
+def test_only_a_search_asks_for_the_gpus(large, monkeypatch):
+    asked = []
+    large.searcher().update()
+    monkeypatch.setattr(gpu, "usable_gpus", lambda device: asked.append(device) or [])
+    searcher = large.searcher(device="cuda")
+    assert (searcher.count(), asked) == (24_000, [])
+    searcher.search(large.queries, 1)
+    assert asked == [torch.device("cuda")]
+
+
+def test_cards_that_faiss_has_no_kernels_for_are_left_out(monkeypatch):
+    monkeypatch.setattr(faiss, "get_num_gpus", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", [(7, 0), (6, 1), (12, 0)].__getitem__)
+    assert gpu.usable_gpus(torch.device("cuda")) == [0, 2]
+    assert gpu.usable_gpus(torch.device("cuda:1")) == []
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("factory", FACTORIES)
 def test_the_gpu_gives_the_hits_of_the_cpu(faiss_gpu, large, factory, caplog):
