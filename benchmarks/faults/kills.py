@@ -35,9 +35,8 @@ from benchmarks.cheap_model import cheap_model, picture, write_photo
 from benchmarks.faults.format_1 import copy_as_format_1, stored_format
 from benchmarks.faults.leftovers import traces, written_bytes
 from benchmarks.stopwatch import cpu_name
-from mmsearch.ingest import batches, refresh
+from mmsearch.ingest import destination, refresh
 from mmsearch.ingest.apply import apply
-from mmsearch.ingest.changes import Change
 from mmsearch.models.model import scorer_of
 
 NEW_FILES, ROUNDS_A_LIBRARY = 40, 5
@@ -117,11 +116,9 @@ def add_in_child(library: Library, fault: str, moment: float) -> tuple[bool, set
 
 
 def _add_and_tell(library: Library, pipe: int, fault: str, moment: float) -> int:
-    def telling(catalog, found, batch):
-        tally = apply(catalog, found, batch)
-        changes = [each for each in batch if isinstance(each, Change) and each.is_final]
-        os.write(pipe, b"".join(change.file.path + b"\n" for change in changes))
-        return tally
+    def telling(catalog, roots, batch, *rest):
+        apply(catalog, roots, batch, *rest)
+        os.write(pipe, b"".join(each.change.file.path + b"\n" for each in batch.files))
 
     refresh.apply = telling
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -223,7 +220,7 @@ def _everything(photos: mmsearch.Collection) -> list:
 
 
 def run(kills: int, full_disks: int, seed: int, scratch: Path) -> dict[str, Counter[str]]:
-    batches.COMMIT_SECONDS = 0
+    destination.COMMIT_SECONDS = 0
     chance, seconds = random.Random(seed), 0.0
     wanted = {"no fault": 2, "SIGKILL": kills, "SIGINT": kills // 4, "full disk": full_disks}
     wanted |= {MIGRATION: kills // 4, REMOVAL: kills // 2}

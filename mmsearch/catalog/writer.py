@@ -262,9 +262,6 @@ class Writer:
         self._changed_sentences += numbers
         self._erased += numbers
 
-    def set_unsound_contents(self, numbers: bytes) -> None:
-        self._connection.execute(update(tables.head).values(unsound_contents=numbers))
-
     def set_head(self, **values: Any) -> None:
         """By the names of the columns of `head`."""
         self._connection.execute(update(tables.head), values)

@@ -16,7 +16,7 @@ from mmsearch.collection import erasing
 from mmsearch.collection.model_choice import ModelChoice
 from mmsearch.errors import CollectionError
 from mmsearch.index.part_ids import part_id
-from mmsearch.ingest.vectors import encode_soundly
+from mmsearch.ingest.encode import encode_soundly
 from mmsearch.photos.source import ImageSource
 from mmsearch.ranking.look_store import FILE_NAME, LookStore
 from mmsearch.ranking.looks import looks_at
@@ -70,13 +70,8 @@ class _Encoding(NamedTuple):
         return self.encoder.prepare(source)
 
     def look(self, pixels: np.ndarray) -> list[bytes]:
-        vectors, regions = encode_soundly(self.encoder, pixels)
-        looks = [vector.astype(photos.VECTOR).tobytes() for vector in vectors]
-        return (
-            looks
-            if regions is None
-            else [a + b.tobytes() for a, b in zip(looks, regions, strict=True)]
-        )
+        made = encode_soundly(self.encoder, list(pixels))
+        return [vector.astype(photos.VECTOR).tobytes() + (rows or b"") for vector, rows in made]
 
 
 def _encode_again(draft: Catalog, encoder: "ImageEncoder") -> list[Photo]:

@@ -16,7 +16,7 @@ from mmsearch.catalog import database as databases
 from mmsearch.catalog.postgres import PostgresDatabase
 from mmsearch.catalog.writer import Writer
 from mmsearch.errors import CollectionError, MMSearchError
-from mmsearch.ingest import batches
+from mmsearch.ingest import destination
 from mmsearch.ingest.report import Interrupted
 from mmsearch.runtime.cache_folder import cache_folder
 from tests.collection.conftest import PASSWORD
@@ -42,7 +42,7 @@ with catalog.writer_lock():
 @pytest.fixture
 def many(tmp_path, monkeypatch):
     """Forty files, committed eight at a time."""
-    monkeypatch.setattr(batches, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(destination, "COMMIT_SECONDS", 0)
     for seed in range(40):
         write_photo(tmp_path / "many" / f"{seed}.png", seed)
     return tmp_path / "many"
@@ -78,7 +78,7 @@ def test_ctrl_c_saves_what_was_encoded_and_says_so(photos, many, encoder, monkey
         return encode(pixels)
 
     with monkeypatch.context() as patch, pytest.raises(Interrupted, match="16 photos") as caught:
-        patch.setattr(batches, "COMMIT_SECONDS", 1000)
+        patch.setattr(destination, "COMMIT_SECONDS", 1000)
         patch.setattr(encoder, "encode_pixels", interrupted)
         photos.add(many)
     assert caught.value.report.added == len(photos) == 16
