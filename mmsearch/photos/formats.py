@@ -22,8 +22,8 @@ VIDEO = "video"
 UNREAD = {
     suffix: kind
     for kind, suffixes in {
-        VIDEO: "3g2 3gp asf avi divx dv flv insv m2t m2ts m4v mkv mov mp mp4 mpe mpeg mpg mts mxf "
-        "ogv qt vob webm wmv",
+        VIDEO: "3g2 3gp 3gpp asf avi divx dv f4v flv insv m2t m2ts m4v mkv mod mov mp mp4 mpe mpeg "
+        "mpg mts mxf ogm ogv qt rm rmvb tod ts vob vro webm wmv wtv",
         "Affinity": "afdesign afphoto",
         "DDS": "dds",
         "DICOM": "dcm",
@@ -46,16 +46,17 @@ UNREAD = {
     for suffix in _suffixes(suffixes)
 }
 VIDEOS = frozenset(suffix for suffix, kind in UNREAD.items() if kind == VIDEO)
+MAYBE_VIDEOS = _suffixes("mod ts")  # programs have source files that end so
 TWINS = RAW | VIDEOS  # what may be one photo with a file that is DEVELOPED
 
 # Never opened: common neighbours of photos, and files that are only a program's working copies.
 NOT_PHOTOS = _suffixes(
     "7z aae bak c crdownload css csv db doc docx dop flac gpx gz h htm html ini jpg_original js "
-    "json lock log lrcat lrprev lrv m4a md mp3 npy part pdf pp3 py pyc sqlite tar thm tmp ts txt "
+    "json lock log lrcat lrprev lrv m4a md mp3 npy part pdf pp3 py pyc sqlite tar thm tmp txt "
     "wav xls xlsx xml xmp yaml zip"
 )
 
-SIGNATURE_BYTES = 16
+SIGNATURE_BYTES = 1024
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0"
     rb"|....ftyp(heic|heix|mif1|avif)|8BPS\0|\0\0\0\x0cJXL ",
@@ -88,12 +89,17 @@ def how_to_include(kind: str) -> str:
 
 def decoders() -> str:
     """What can be decoded here. When this changes, a file that was skipped deserves another try."""
-    extras = {"raw": "rawpy", "jxl": "pyjpegxl", "tiff": "imagecodecs", "videos": "av"}
+    extras = {"raw": "rawpy", "jxl+tiff": "imagecodecs", "videos": "av"}
     return "+".join(["decoders 4", *(name for name, module in extras.items() if find_spec(module))])
 
 
 def starts_as_photo(head: bytes) -> bool:
     return bool(_SIGNATURE.match(head)) or starts_as_raw(head)
+
+
+def starts_as_mpeg(head: bytes) -> bool:
+    """A program stream, or a transport stream whose packets have 188 or 192 bytes."""
+    return bool(re.match(rb"(?s)\0\0\x01\xba|(G.{187}){3}|(.{4}G.{187}){3}", head))
 
 
 def starts_as_raw(head: bytes) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from mmsearch.errors import InputError, PhotoError
-from mmsearch.photos.decoding.arrays import are_vectors, array_image
+from mmsearch.photos.decoding.pixels import are_vectors, array_image
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class VideoFrame(os.PathLike[str]):
 ImageSource = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray
 
 MAX_FILE_BYTES, MAX_TEXT_BYTES = 1_000_000_000, 100_000_000
+_ENCODINGS = ("utf-8", "cp1252", "latin-1")
 _BUGS = (TypeError, AttributeError, NameError, ImportError)  # as when a library changes its API
 _AMPLE_BYTES = 2_400_000_000  # 8 for each pixel of the largest image
 
@@ -134,8 +135,7 @@ def read_text(path: bytes) -> str:
 def as_text(content: bytes) -> str:
     from bs4 import UnicodeDammit
 
-    read = content and UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
-    return read or ""
+    return (content and UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup) or ""
 
 
 @contextmanager
@@ -193,7 +193,7 @@ def _as_memory_error(error: Exception) -> MemoryError | None:
 
     So their word is not taken where it mentions memory, or while the process has little to spare.
     """
-    if isinstance(error, PhotoError) or may_pass(error):
+    if isinstance(error, PhotoError) or may_pass(error) and not isinstance(error, _BUGS):
         return None
     if not re.search(r"(?i)memory|bad_alloc|error -9\b", repr(error)) and _has_ample_memory():
         return None

@@ -5,9 +5,9 @@ import struct
 import subprocess
 import sys
 
+import imagecodecs
 import numpy as np
 import pillow_heif
-import pyjpegxl
 import pytest
 import tifffile
 from PIL import Image
@@ -55,8 +55,18 @@ def psd(planes, mode=3, *, packed=False, version=1, resources=None):
     return start + packed.to_bytes(2) + b"".join(rows)
 
 
-def test_jpeg_xl_with_its_metadata():
-    data = pyjpegxl.encode_from_numpy(PIXELS, lossless=True, exif=bytes(4) + exif_bytes())
+@pytest.mark.parametrize("size", [(8, 16), (640, 480), (1000, 562), (9000, 3), (36, 30), (7, 600)])
+def test_jpeg_xl_has_its_size_before_it_is_decoded(size):
+    data = imagecodecs.jpegxl_encode(np.zeros(size[::-1], np.uint16), effort=1)
+    assert read_metadata(data) == {"width": size[0], "height": size[1]}
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_jpeg_xl_with_its_metadata(is_packed):
+    exif = bytes(4) + exif_bytes()
+    box = b"brobExif" + imagecodecs.brotli_encode(exif) if is_packed else b"Exif" + exif
+    data = imagecodecs.jpegxl_encode(PIXELS, lossless=True, usecontainer=True)
+    data += (4 + len(box)).to_bytes(4) + box
     assert difference(data) == 0
     assert read_metadata(data) == {"camera": "One", "width": 30, "height": 20}
 
@@ -65,14 +75,17 @@ def test_jpeg_xl_is_turned_once():
     exif, jpeg = Image.Exif(), io.BytesIO()
     exif[274] = 6
     Image.fromarray(PIXELS).convert("L").save(jpeg, "JPEG", exif=exif)
-    data = pyjpegxl.jpeg_to_jxl(jpeg.getvalue())
+    data = imagecodecs.jpegxl_encode_jpeg(jpeg.getvalue())
     assert difference(data, np.asarray(load_image(jpeg, min_side=336))) < 2
     assert read_metadata(data) == {"width": 20, "height": 30}
 
 
 def test_without_its_extra_a_file_gets_the_command(monkeypatch):
     lzw = tiff((PIXELS / 255).astype("f4"), compression="lzw")
-    for module, extra, data in [("pyjpegxl", "jxl", b"\xff\x0a..."), ("imagecodecs", "tiff", lzw)]:
+    for module, extra, data in [
+        ("imagecodecs", "jxl", b"\xff\x0a..."),
+        ("imagecodecs", "tiff", lzw),
+    ]:
         monkeypatch.setitem(sys.modules, module, None)
         with pytest.raises(PhotoError, match=rf'pip install "\.\[{extra}\]"'):
             load_image(data, min_side=336)

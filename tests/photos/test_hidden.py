@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from mmsearch.photos.finding.walk import find_files, walk
 from mmsearch.photos.metadata.merge import read_metadata
+from tests.photos.walking import find_files, walk
 
 JUNE_14 = 676_905_900  # 2022-06-14T13:25 in UTC, in Apple's seconds
 DETAILS = "imgName,fileChecksum,favorite,hidden,deleted,originalCreationDate,viewCount,importDate\n"

@@ -14,8 +14,7 @@ from mmsearch.photos.metadata.merge import read_metadata
 from mmsearch.photos.source import VideoFrame
 from mmsearch.photos.videos import scenes as video_scenes
 from mmsearch.photos.videos.clip import clip_webm
-from mmsearch.photos.videos.colour import HLG, PQ, as_played
-from mmsearch.photos.videos.reading import open_video
+from mmsearch.photos.videos.reading import HLG, PQ, as_played, open_video
 
 SLIDES = [picture(seed, 64) for seed in range(4)]
 

@@ -11,7 +11,7 @@ import pytest
 from mmsearch.errors import InputError
 from mmsearch.photos.exports.apple import library_photo
 from mmsearch.photos.finding.files import PhotoFile
-from mmsearch.photos.finding.walk import find_files, walk
+from tests.photos.walking import find_files, walk
 
 JPEG = b"\xff\xd8\xff\xe0"
 

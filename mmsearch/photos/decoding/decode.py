@@ -7,9 +7,8 @@ from typing import BinaryIO
 from PIL import Image
 
 from mmsearch.errors import PhotoError
-from mmsearch.photos.decoding.colour import to_eight_bits, to_srgb
 from mmsearch.photos.decoding.opening import UPRIGHT_FORMATS, check_pixels, open_image
-from mmsearch.photos.decoding.orientation import turned
+from mmsearch.photos.decoding.pixels import to_eight_bits, to_srgb, turned
 from mmsearch.photos.decoding.raw import is_raw, open_raw
 from mmsearch.photos.metadata.blocks import blocks_of
 from mmsearch.photos.metadata.containers import without_metadata

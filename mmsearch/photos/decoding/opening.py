@@ -15,9 +15,7 @@ from PIL.PngImagePlugin import PngImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from mmsearch.errors import PhotoError
-from mmsearch.photos.decoding.float_tiff import is_float_tiff, open_float_tiff
-from mmsearch.photos.decoding.jxl import open_jxl
-from mmsearch.photos.decoding.psd import open_psd
+from mmsearch.photos.decoding.rare_formats import is_float_tiff, open_float_tiff, open_jxl, open_psd
 
 MAX_PIXELS = 300_000_000
 UPRIGHT_FORMATS = ("TIFF", "HEIF", "JXL")  # their readers turn the pixels themselves

@@ -198,4 +198,4 @@ def takeout_fields(record: dict[str, Any]) -> Fields:
     if isinstance(people := record.get("people"), list):
         yield "google_people", [each.get("name") for each in people if isinstance(each, dict)]
     if isinstance(time := record.get("photoTakenTime"), dict):
-        yield "utc", float(time.get("timestamp") or 0) or None
+        yield "listed", float(time.get("timestamp") or 0) or None

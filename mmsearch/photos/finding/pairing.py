@@ -19,7 +19,7 @@ from mmsearch.photos.exports import icloud
 from mmsearch.photos.exports.takeout import TakeoutNames, hidden_by_folder, hidden_by_sidecar
 from mmsearch.photos.finding.files import Known, Listed, PhotoFile
 from mmsearch.photos.metadata.blocks import file_blocks
-from mmsearch.photos.metadata.dates import parse_time
+from mmsearch.photos.metadata.dates import best_time, parse_time
 from mmsearch.photos.metadata.exif import text
 from mmsearch.photos.metadata.merge import read_video
 from mmsearch.photos.source import open_source, reason_of
@@ -182,7 +182,7 @@ def _is_live_photo(still: Shot, clip: str) -> bool:
         return False
     if (name := film.get("live_photo")) and still.maker_note.startswith(b"Apple"):
         return name.encode() in still.maker_note
-    filmed = film.get("taken") or film.get("utc")
+    filmed = best_time(film, lambda utc: utc)
     if still.time and filmed:
         return _is_same_moment(still.time, filmed)
     return bool(name) or clip.lower().endswith(".mp")

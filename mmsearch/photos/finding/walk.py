@@ -13,7 +13,6 @@ from stat import S_ISREG
 
 from mmsearch.photos import formats
 from mmsearch.photos.exports import apple, icloud
-from mmsearch.photos.finding.exclusions import Exclusions, Patterns
 from mmsearch.photos.finding.files import (
     Excludes,
     Known,
@@ -43,7 +42,6 @@ _UNKNOWN = (
 def walk(
     folder: Path,
     *,
-    exclude: Patterns = (),
     excludes: Excludes | None = None,
     skip: Iterable[Path] = (),
     known: Known = nothing_known,
@@ -56,7 +54,6 @@ def walk(
     and so are a JPEG and a RAW file of one name. Links are followed; no folder is entered twice.
     """
     root = _root(folder)
-    excludes = excludes or (Exclusions(exclude, folder).__contains__ if exclude else None)
     result, videos, has_library = Walk(), [], False
     # A link to a parent would bring in everything beside the folder.
     entered = set(_identities([*skip, *folder.resolve().parents])) - set(_identities([folder]))
@@ -98,7 +95,6 @@ def find_files(
     folder: Path,
     names: Iterable[bytes],
     *,
-    exclude: Patterns = (),
     excludes: Excludes | None = None,
     known: Known = nothing_known,
     wants_videos: WantsVideos = no_videos,
@@ -108,7 +104,6 @@ def find_files(
     A named file counts whatever its extension. Naming a RAW file names its JPEG twin.
     """
     root = _root(folder)
-    excludes = excludes or (Exclusions(exclude, folder).__contains__ if exclude else None)
     result, listing, statuses = Walk(), Listing(root, b""), {}
     for name in sorted(set(names)):
         if excludes and excludes(name):
@@ -216,11 +211,14 @@ def _sort_out(
                 if not LITTER.fullmatch(name):
                     folders.append(entry)
             elif (suffix := formats.suffix_of(name)) in formats.UNREAD:
-                others.append(entry)
+                if suffix not in formats.MAYBE_VIDEOS or formats.starts_as_mpeg(_head(entry)):
+                    others.append(entry)
             elif suffix in formats.NOT_PHOTOS:
                 listing.add_if_sidecar(entry, suffix)
             elif S_ISREG((status := entry.stat()).st_mode) and (  # a named pipe would never open
-                suffix in formats.PHOTOS or known(prefix + name) or _starts_as_photo(entry.path)
+                suffix in formats.PHOTOS
+                or known(prefix + name)
+                or formats.starts_as_photo(_head(entry))
             ):
                 listing.add_photo(name, status)
         except OSError as error:
@@ -248,9 +246,11 @@ def _is_wanted_video(folder: bytes, name: bytes, known: Known, wants_videos: Wan
     return formats.is_video(name) and (wants_videos(folder) or known(folder + name) is not None)
 
 
-def _starts_as_photo(path: bytes) -> bool:
-    with open(path, "rb", buffering=0) as file:
-        return formats.starts_as_photo(file.read(formats.SIGNATURE_BYTES))
+def _head(entry: Entry) -> bytes:
+    if not entry.is_file():
+        return b""
+    with open(entry.path, "rb", buffering=0) as file:
+        return file.read(formats.SIGNATURE_BYTES)
 
 
 def _identity(folder: bytes | Path) -> tuple[int, int] | bytes:

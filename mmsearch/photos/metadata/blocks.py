@@ -68,13 +68,18 @@ def file_blocks(stream: BinaryIO) -> Blocks:
 def raw_blocks(stream: BinaryIO) -> Blocks:
     """Most RAW files are TIFF. CR3 has a box for each directory, and RAF has a JPEG's EXIF."""
     stream.seek(0)
-    head = stream.read(_HEAD_BYTES)
-    xmp = head[max(head.find(b"<x:xmpmeta"), 0) : head.find(b"</x:xmpmeta>") + 12]
+    within = blocks_within(head := stream.read(_HEAD_BYTES))
     if head[4:12] == b"ftypcrx ":
         main, shot, gps = (Exif(head.partition(box)[2]).main for box in (b"CMT1", b"CMT2", b"CMT4"))
-        return Blocks(main, shot, gps, xmp, b"")
+        return Blocks(main, shot, gps, within.xmp, b"")
     tiff = Exif(stream)
-    return _blocks(tiff if tiff.main else Exif(head.partition(b"Exif\0\0")[2]), xmp, b"")
+    return _blocks(tiff, within.xmp, b"") if tiff.main else within
+
+
+def blocks_within(data: bytes) -> Blocks:
+    """The first XMP packet, and the EXIF of the first JPEG, wherever they lie."""
+    xmp = data[max(data.find(b"<x:xmpmeta"), 0) : data.find(b"</x:xmpmeta>") + 12]
+    return _blocks(Exif(data.partition(b"Exif\0\0")[2]), xmp, b"")
 
 
 def _blocks(exif: Exif, xmp: bytes | str, iptc: bytes) -> Blocks:

@@ -1,5 +1,6 @@
-"""Where JPEG, PNG and HEIF files keep their metadata, for when Pillow cannot get past it."""
+"""Where files keep their metadata, for when a decoder passes over it or cannot get past it."""
 
+import re
 import struct
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -17,6 +18,18 @@ def png_chunks(stream: BinaryIO) -> Iterator[tuple[bytes, int, int]]:
         yield kind, offset, length
         offset += length + 12
         stream.seek(offset)
+
+
+def boxes(stream: BinaryIO, start: int, end: int) -> Iterator[tuple[bytes, int, int]]:
+    """The kind, and the start and end of the contents, of each box of an MP4, MOV or JPEG XL."""
+    while stream.seek(start) + 8 <= end and re.match(rb"(?s).{4}[\w ]{4}", head := stream.read(16)):
+        size, header = int.from_bytes(head[:4]) or end - start, 8
+        if size == 1:
+            size, header = int.from_bytes(head[8:]), 16
+        if not header <= size <= end - start:
+            return
+        yield head[4:8], start + header, start + size
+        start += size
 
 
 def without_metadata(stream: BinaryIO) -> bytes | None:

@@ -1,9 +1,27 @@
-"""Dates as files and their names spell them."""
+"""When a photo or a video was taken: the spellings of dates, and which source counts."""
 
 import re
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
+from typing import Any
 from unicodedata import normalize
 
+# The best first, with whether it is in UTC.
+SOURCES = {
+    "corrected": False,  # in an XMP sidecar, or in Apple Photos
+    "listed": True,  # by Google Takeout, or in an export from iCloud
+    "taken": False,  # as the file itself states it
+    "utc": True,  # the same, in a video that states it so
+    "digitised": False,
+    "created": False,  # a PNG's
+    "name": False,
+    "pixel_name": True,
+    "header": True,  # a video's, which every export sets anew
+    "clock": False,  # the same, from a GoPro or in an AVI
+    "gps_time": True,
+    "modified": False,  # EXIF's DateTime, which every editor sets anew
+}
+_FURTHEST_ZONE = timedelta(hours=14, minutes=5)  # from UTC, with a little for a clock that is off
 _YEARS = range(1800, 2100)  # anything else is an unset clock, or a number taken for a date
 _STAMP = re.compile(
     r"\s*(\d{4})(?:(\d\d)(\d\d)?|\D(\d\d?)(?:\D(\d\d?))?)?"
@@ -25,6 +43,23 @@ _CLOCK = re.compile(
     r"(?:[-_ t]|\s\w{1,4}\.?\s|\sa las?\s)?"  # "at", in any language
     r"(?:(\d\d)(\d\d)(\d\d)(?:\d{3})?|(\d\d?)[-_.h](\d\d)[-_.m](\d\d))(?!\d)\s?([ap]\.?\s?m\b)?"
 )
+
+
+def best_time(
+    found: Mapping[str, Any], to_local: Callable[[datetime], datetime]
+) -> datetime | None:
+    """The first of SOURCES. A later one that agrees with it may add its zone or its time of day."""
+    sources = [source for source in SOURCES if source in found]
+    if not sources:
+        return None
+    best, exact = found[sources[0]], [s for s in sources if found[s].time() != datetime.min.time()]
+    if sources[0] not in (*exact, "listed", "header"):  # it is only a day
+        times = (to_local(found[s]) if SOURCES[s] else found[s] for s in exact)
+        return next((time for time in times if time.date() == best.date()), best)
+    if not SOURCES[sources[0]]:
+        return best
+    clocks = (found[source] for source in exact if not SOURCES[source])
+    return next((c for c in clocks if abs(c - best) <= _FURTHEST_ZONE), None) or to_local(best)
 
 
 def parse_time(value: str) -> datetime | None:

@@ -4,26 +4,31 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, BinaryIO
 
 from PIL import Image
 
 from mmsearch.photos.decoding.opening import UPRIGHT_FORMATS, open_image
-from mmsearch.photos.decoding.orientation import turn_between, turned_size
+from mmsearch.photos.decoding.pixels import turn_between, turned_size
 from mmsearch.photos.decoding.raw import is_raw, open_raw
 from mmsearch.photos.exports.takeout import read_takeout, takeout_fields
 from mmsearch.photos.finding.files import Listed
 from mmsearch.photos.formats import is_video, suffix_of
-from mmsearch.photos.metadata.blocks import Blocks, blocks_of, file_blocks, raw_blocks
-from mmsearch.photos.metadata.dates import time_in_name
-from mmsearch.photos.metadata.fields import Fields, exif_notes, exif_shot, iptc_fields
-from mmsearch.photos.metadata.maker_dates import maker_fields
+from mmsearch.photos.metadata.blocks import (
+    Blocks,
+    blocks_of,
+    blocks_within,
+    file_blocks,
+    raw_blocks,
+)
+from mmsearch.photos.metadata.dates import best_time, time_in_name
+from mmsearch.photos.metadata.fields import Fields, exif_notes, exif_shot, iptc_fields, maker_fields
 from mmsearch.photos.metadata.places import has_places, local_time, place_names
 from mmsearch.photos.metadata.values import tidy
 from mmsearch.photos.metadata.xmp import xmp_fields
-from mmsearch.photos.source import ImageSource, as_image, open_source, read_text
-from mmsearch.photos.videos.fields import video_fields
+from mmsearch.photos.source import ImageSource, as_image, open_file, open_source, read_text
+from mmsearch.photos.videos.fields import camcorder_fields, note_fields, read_notes, tag_fields
 from mmsearch.photos.videos.reading import open_video
 
 FIELDS = (
@@ -33,7 +38,6 @@ FIELDS = (
 # When this rises, the next `add` reads every file's metadata again. Raise it by 2 when files would
 # read differently: installing the `places` extra adds the 1.
 METADATA_VERSION = 4 + has_places()
-_FURTHEST_ZONE = timedelta(hours=14, minutes=5)  # from UTC, with a little for a clock that is off
 
 FilePath = str | os.PathLike[str]
 Values = dict[str, Any]  # by field, as `tidy` gives them
@@ -55,8 +59,12 @@ def read_metadata(
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
     own = read_video(path) if is_video(path) else _read_photo(source)
     beside = _read_sidecars(sidecars, path)
+    if "taken" in beside:
+        beside["corrected"] = beside.pop("taken")
     if listed is not None:
-        _take(beside, [("utc", listed.utc), ("zone", listed.zone), ("place", listed.place)])
+        _take(beside, [("listed", listed.utc), ("zone", listed.zone), ("place", listed.place)])
+        if "listed" in beside and "zone" in beside:
+            beside.setdefault("corrected", beside["listed"] + beside["zone"])
     found = own | beside
     found["people"] = tidy("people", found.get("people", []) + found.get("google_people", []))
     if "size" in own:
@@ -65,9 +73,10 @@ def read_metadata(
         if (turn := _sidecar_turn(own, beside, raw_twin)) != 1:
             found["width"], found["height"] = turned_size(own["size"], turn)
             found["sidecar_turn"] = turn
-    with _tolerating():
-        found["taken"] = beside.get("taken") or _taken(found, os.path.basename(path))
-    found["taken"] = found["taken"].isoformat() if found.get("taken") else None
+    if named := time_in_name(name := os.path.basename(path)):
+        found["pixel_name" if "PXL_" in name else "name"] = named
+    taken = best_time(found, lambda utc: _local(utc, found))
+    found["taken"] = taken and taken.isoformat()
     if "place" in found:
         found["latitude"], found["longitude"] = found["place"]
         with _tolerating():
@@ -79,18 +88,10 @@ def read_metadata(
     return {field: found[field] for field in FIELDS if found.get(field) is not None}
 
 
-def _taken(found: Values, name: str) -> datetime | None:
-    stated = found.get("taken") or found.get("digitised") or found.get("created")
-    # Google's time is UTC. It differs from the camera's by more than a zone if it was corrected.
-    if (utc := found.get("utc")) and not (stated and abs(stated - utc) <= _FURTHEST_ZONE):
+def _local(utc: datetime, found: Values) -> datetime:
+    with _tolerating():
         return utc + found["zone"] if "zone" in found else local_time(utc, found.get("place"))
-    if time := stated or time_in_name(name):
-        return time
-    # An editor sets EXIF's DateTime anew. The GPS date stays, but is in UTC.
-    modified, gps = found.get("modified"), found.get("gps_time")
-    if gps and not (modified and abs(modified - gps) < timedelta(days=2)):
-        return local_time(gps, found.get("place")) if gps.time() != datetime.min.time() else gps
-    return modified
+    return utc
 
 
 def _sidecar_turn(own: Values, beside: Values, raw_twin: FilePath | None) -> int:
@@ -140,11 +141,16 @@ def _read_photo(source: ImageSource) -> Values:
 
 
 def read_video(path: str) -> Values:
+    """By the sources of its dates, and without its name or its sidecars."""
     found: Values = {}
+    with _tolerating(), open_file(path) as stream:
+        notes = read_notes(stream)
+        _take(found, xmp_fields((blocks := blocks_within(notes)).xmp))
+        _take(found, note_fields(notes))
+        _take(found, exif_shot(blocks))
     with _tolerating(), open_video(path) as video:
-        _take(found, video_fields(video))
-    if named := time_in_name(os.path.basename(path)):  # in local time, unlike most headers
-        found["created"] = named
+        _take(found, camcorder_fields(video, path))
+        _take(found, tag_fields(video))
     return found
 
 

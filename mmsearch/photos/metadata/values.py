@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from mmsearch.photos.metadata.dates import parse_free_time, parse_time, parse_utc
+from mmsearch.photos.metadata.dates import SOURCES, parse_free_time, parse_time, parse_utc
 
 MAX_TEXT_CHARACTERS = 2_000
 MAX_KEYWORDS = 500
@@ -52,11 +52,11 @@ def _rating(value: str | float) -> int | None:
 
 
 _TIDY: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("taken", "digitised", "gps_time", "modified"), parse_time),
+    **dict.fromkeys(SOURCES, parse_time),
     **dict.fromkeys(("title", "description", "city", "region", "country", "live_photo"), _text),
     **dict.fromkeys(("areas", "keywords", "people", "google_people"), _texts),
     "created": parse_free_time,
-    "utc": parse_utc,
+    "listed": parse_utc,
     "zone": lambda seconds: timedelta(seconds=seconds) if abs(seconds) < 86_400 else None,
     "camera": _camera,
     "place": _place,

@@ -32,7 +32,7 @@ def _copy(video: Video, audible: list[Any], streams: list[Any], start: float, en
     import av
 
     picture, clip, last_tick = streams[0], streams[0].container, -1
-    if (video.stream.average_rate or 0) <= MOST_FRAMES_A_SECOND:
+    if video.rate <= MOST_FRAMES_A_SECOND:
         video.stream.codec_context.skip_frame = "DEFAULT"
     for frame in video.container.decode(video.stream, *audible):
         seconds = video.time_of(frame)

@@ -1,4 +1,4 @@
-"""Read chosen frames of a video by seeking, with the `videos` extra."""
+"""Chosen frames of a video, found by seeking, as a player shows them: upright and in sRGB."""
 
 import errno
 import io
@@ -6,25 +6,34 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from fractions import Fraction
 from itertools import dropwhile, islice
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from mmsearch.errors import MissingExtraError, PhotoError
 from mmsearch.photos.decoding.opening import check_pixels
-from mmsearch.photos.source import blaming, open_file
-from mmsearch.photos.videos.colour import as_played
+from mmsearch.photos.source import as_text, blaming, open_file
 
 # A playlist under a video's name could make FFmpeg open other files, or addresses.
 _ONLY_THIS_FILE = {
-    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,dv",
+    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,rm,wtv,mxf,dv",
     "protocol_whitelist": "none",
 }
 PATIENCE_SECONDS = 30  # for one frame
 MOST_THREADS = 8  # each holds a frame
 SAME_TIME = 0.002  # seconds
 _DAMAGED = "it is cut off or damaged ({}). Copy it again, or save it anew with a video editor."
+
+PQ, HLG = 16, 18  # the transfer functions of HDR, as ITU-T H.273 numbers them
+WHITE_NITS, HLG_PEAK_NITS = 203, 1000  # ITU-R BT.2408
+KNEE = 0.5  # of white; what is brighter is compressed into the rest of the screen's range
+_LUMINANCE = np.array([0.2627, 0.6780, 0.0593], np.float32)  # ITU-R BT.2020
+_TO_SRGB_PRIMARIES = np.array(  # ITU-R BT.2407
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
+)
 
 
 class Stretch(NamedTuple):
@@ -50,7 +59,10 @@ class Video:
             raise PhotoError("its codec is unknown. Save it as an MP4 with a video editor.")
         check_pixels(codec.width, codec.height)
         codec.thread_type, codec.thread_count = "AUTO", min(os.cpu_count() or 1, MOST_THREADS)
-        codec.skip_frame = "NONREF"  # the frames that no other depends on
+        self.rate = float(self.stream.average_rate or 0)
+        if self.rate >= 20:  # in a slide show, each frame is a scene
+            codec.skip_frame = "NONREF"  # the frames that no other depends on
+        self._keyframe_packets = 1
         self.start = (container.start_time or 0) / av.time_base
         self.stated_duration = (container.duration or 0) / av.time_base
         if container.format.name == "avi":  # FFmpeg scales its duration to what is left of the file
@@ -59,7 +71,7 @@ class Video:
     def duration(self) -> float:
         """To its last packet. Raises PhotoError if that is well short of what the header says."""
         stated, end = self.stated_duration, 0.0
-        self.seek(stated)
+        self.seek(self.before(stated))
         for packet in self.container.demux():
             if packet.size and not packet.is_corrupt:
                 length = float((packet.duration or 0) * packet.time_base)
@@ -67,6 +79,15 @@ class Video:
         if end < stated - min(2, stated / 4) - self.start:
             raise PhotoError(_DAMAGED.format(f"it ends before its stated {stated:.1f} s"))
         return min(stated, end) if stated else end
+
+    def tags(self) -> dict[str, str]:
+        stated = self.stream.metadata | self.container.metadata
+        return {
+            name: as_text(text.encode(errors="surrogateescape")) for name, text in stated.items()
+        }
+
+    def first_packet(self) -> bytes:
+        return bytes(next(self._packets_from(self.before(0)), b""))
 
     def keyframe_near(self, seconds: float) -> float | None:
         """Where a seek leads. Nothing is decoded."""
@@ -76,12 +97,16 @@ class Video:
     def frames(self, stretch: Stretch) -> Iterator[tuple[float, Any]]:
         """Its keyframe, and the first frame at or after each later time."""
         wanted, packets = [-float("inf"), *stretch.later], self._packets_from(stretch.sought)
-        for frame in self._decoded(packets if stretch.later else islice(packets, 1)):
+        count = None if stretch.later else self._keyframe_packets
+        for frame in self._decoded(islice(packets, count)):
             if (seconds := self.time_of(frame)) >= wanted[0] - SAME_TIME:
                 self._file.be_patient()
                 yield max(seconds, 0), frame
                 if not (wanted := [each for each in wanted if each - SAME_TIME > seconds]):
                     return
+        if count == 1:  # in interlaced video, each of a frame's two fields may be a packet
+            self._keyframe_packets = 2
+            yield from self.frames(stretch)
 
     def frame_at(self, seconds: float) -> Any:
         """Or the last before it, past the end."""
@@ -168,10 +193,10 @@ def open_video(path: str | os.PathLike[str]) -> Iterator[Video]:
         except ImportError:
             raise PhotoError(str(MissingExtraError("A video", "videos"))) from None
         file = _ImpatientFile(stream)
+        # From 19 on, PyAV does this unasked, and refuses to be asked.
+        tags: Any = {"metadata_errors": "surrogateescape"} if av.__version__ < "19" else {}
         try:
-            with av.open(
-                file, "r", container_options=_ONLY_THIS_FILE, metadata_errors="replace"
-            ) as container:
+            with av.open(file, "r", container_options=_ONLY_THIS_FILE, **tags) as container:
                 yield Video(container, file)
         except av.error.MemoryError:
             raise MemoryError from None
@@ -180,3 +205,48 @@ def open_video(path: str | os.PathLike[str]) -> Iterator[Video]:
         finally:
             if file.gave_up:
                 raise OSError(errno.ETIMEDOUT, f"No frame was found in {PATIENCE_SECONDS} seconds")
+
+
+def played_size(frame: Any, pixel_aspect: Fraction | None) -> tuple[int, int]:
+    size = round(frame.width * (pixel_aspect or 1)), frame.height
+    return size[::-1] if round(frame.rotation / 90) % 2 else size
+
+
+def as_played(frame: Any, pixel_aspect: Fraction | None, min_side: int) -> Image.Image:
+    """A large frame shrinks to `min_side`."""
+    width, height = frame.width * float(pixel_aspect or 1), frame.height
+    scale, is_hdr = min(1, min_side / min(width, height)), frame.color_trc in (PQ, HLG)
+    pixels = frame.reformat(
+        max(1, round(width * scale)),
+        max(1, round(height * scale)),
+        "rgb48le" if is_hdr else "rgb24",
+        interpolation="AREA",
+        src_color_range=frame.color_range,
+    ).to_ndarray()
+    if is_hdr:
+        signal = pixels.astype(np.float32) / 65535
+        pixels = _tone_mapped(_pq_nits(signal) if frame.color_trc == PQ else _hlg_nits(signal))
+    return Image.fromarray(pixels).rotate(90 * round(frame.rotation / 90), expand=True)
+
+
+def _pq_nits(signal: np.ndarray) -> np.ndarray:
+    """ITU-R BT.2100, table 4."""
+    power = signal ** (1 / 78.84375)
+    ratio = np.maximum(power - 0.8359375, 0) / (18.8515625 - 18.6875 * power)
+    return 10_000 * ratio ** (1 / 0.1593017578125)
+
+
+def _hlg_nits(signal: np.ndarray) -> np.ndarray:
+    """ITU-R BT.2100, table 5."""
+    bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+    scene = np.where(signal <= 0.5, signal**2 / 3, bright)
+    return HLG_PEAK_NITS * (scene @ _LUMINANCE)[..., None] ** 0.2 * scene
+
+
+def _tone_mapped(nits: np.ndarray) -> np.ndarray:
+    light = np.maximum(nits @ _TO_SRGB_PRIMARIES.T / WHITE_NITS, 0)
+    # The three channels are scaled alike, so that hues stay.
+    peak = np.maximum(light.max(-1, keepdims=True), KNEE)
+    light *= (KNEE + (1 - KNEE) * (peak - KNEE) / (peak + 1 - 2 * KNEE)) / peak
+    encoded = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+    return (255 * encoded + 0.5).clip(0, 255).astype(np.uint8)

@@ -1,11 +1,13 @@
 """Which frames stand for a video: the first of each scene, and one every few seconds.
 
 Keyframes are cheap to decode, and encoders put them at cuts. Other frames are decoded only where
-the keyframes are far apart.
+the keyframes are far apart, or the picture is small.
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from PIL import Image
@@ -14,36 +16,48 @@ from mmsearch.errors import PhotoError
 from mmsearch.photos.videos.reading import Stretch, Video
 
 MOST_MOMENTS = 600
-# In seconds. They stretch in a video so long that it would have more than MOST_MOMENTS.
-GLANCE_EVERY, LONGEST_UNSEEN, MOMENT_EVERY = 1.0, 2.1, 3.9
-CUT = 24  # the mean change of a sketch's values, of 255, between two glances
+FINEST_STEP, COARSEST_STEP = 0.25, 1.0  # seconds between glances; more only in a long video
+PIXELS_A_STEP = 125e6  # played in a second, for each second of the step: 1080p gets half a second
+LONGEST_UNSEEN = 2.1  # steps between two keyframes
+MOMENT_EVERY = 3.9  # seconds
+CHANGE = 24  # of a sketch's values in a second, on average and of 255
 BLANK = 4  # the spread of a frame's values in a fade or a gap
-SKETCH_SIZE = (6, 6)
 
 
 def scene_frames(video: Video, duration: float, side: int) -> Iterator[tuple[float, Image.Image]]:
     """At least one, with its time."""
-    blank, last_sketch, last_time = None, np.zeros((*SKETCH_SIZE, 3), np.float32), -math.inf
+    blank, last_time, glances = None, -math.inf, deque[tuple[float, np.ndarray]](maxlen=6)
     for stretch in _stretches(video, duration):
         for seconds, frame in video.frames(stretch):
-            image = video.image(frame, side)
-            if max(high - low for low, high in image.reduce(4).getextrema()) <= BLANK:  # type: ignore[misc]
-                blank = blank or (seconds, image)
+            small = frame.reformat(96, 96, "rgb24", interpolation="FAST_BILINEAR").to_ndarray()
+            if np.ptp(small, axis=(0, 1)).max() <= BLANK:
+                blank = blank or (seconds, video.image(frame, side))
                 continue
-            sketch = np.asarray(image.resize(SKETCH_SIZE, Image.Resampling.BOX), np.float32)
-            if seconds - last_time >= MOMENT_EVERY or abs(sketch - last_sketch).mean() > CUT:
+            glances.append((seconds, small.reshape(6, 16, 6, 16, 3).mean(axis=(1, 3))))
+            if seconds - last_time >= MOMENT_EVERY or _is_new(list(glances), last_time):
                 last_time = seconds
-                yield seconds, image
-            last_sketch = sketch
+                yield seconds, video.image(frame, side)
     if last_time < 0:
         if blank is None:
             raise PhotoError("none of its frames can be decoded. Save it anew with a video editor.")
         yield blank
 
 
+def _is_new(glances: list[tuple[float, np.ndarray]], last_moment: float) -> bool:
+    """Whether the last glance follows a cut, or a second of fading or of fast movement."""
+    *_, earlier, latest = [0, *(abs(a - b).mean() for (_, a), (_, b) in pairwise(glances))]
+    if latest > max(CHANGE / 2, 3 * earlier):
+        return True
+    now, sketch = glances[-1]
+    old = [each for seconds, each in glances if last_moment <= seconds <= now - 0.9]
+    return bool(old) and abs(sketch - old[-1]).mean() > CHANGE
+
+
 def _stretches(video: Video, duration: float) -> list[Stretch]:
     """The frames to glance at: at most one for each step."""
-    step = max(GLANCE_EVERY, duration / (MOST_MOMENTS - 1))
+    codec = video.stream.codec_context
+    affordable = min(COARSEST_STEP, codec.width * codec.height * video.rate / PIXELS_A_STEP)
+    step = max(FINEST_STEP, affordable, duration / (MOST_MOMENTS - 1))
     grid = [step * number for number in range(int(duration / step) + 1)]
     sought_for: dict[float, float] = {}
     for seconds in (video.before(0), *grid):
