@@ -1,64 +1,58 @@
 """One photo's score for one query, term by term."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mmsearch.arguments import Effort
 from mmsearch.catalog import photos
-from mmsearch.catalog.view import CatalogView
 from mmsearch.display.explanation import Explanation
-from mmsearch.index.searcher import Searcher
-from mmsearch.models.scorer import Scorer, WordGains
+from mmsearch.models.scorer import WordGains
 from mmsearch.models.terms import DEEP
-from mmsearch.ranking.look_store import LookStore
+from mmsearch.query.tree import Shows, leaves
 from mmsearch.ranking.looks import Subject, looks_at
-from mmsearch.ranking.rerank import Plan, rerank_photos
+from mmsearch.ranking.rerank import Plan
 from mmsearch.ranking.subjects import subjects_of
+from mmsearch.results.hits import Hit, Hits
 from mmsearch.results.ids import check_id
-from mmsearch.search.page import as_hits
-from mmsearch.search.query import understand
-from mmsearch.search.reading import Reading, read
-from mmsearch.search.scoring import confidence_of, scored
-from mmsearch.search.steering import examples_of, stored_vector
+from mmsearch.results.stored import attached, vectors_of
+from mmsearch.search.page import Page, as_hits
+from mmsearch.search.rank import rank, reranked
+from mmsearch.search.scoring import Query
+from mmsearch.search.steering import moment_of
 
 
-def explain(
-    view: CatalogView,
-    scorer: Scorer,
-    searcher: Searcher,
-    sentence: str,
-    hit: Any,
-    pixels_only: bool,
-    effort: Effort,
-    store: LookStore,
-) -> Explanation:
-    """The steps of a search, on a shortlist of this one photo, or of this video's best moment."""
-    stored_vector(view, hit)  # refuses an unknown one
-    numbers = np.array([*photos.numbers_of(view.database, [check_id(hit)]).values()])
-    reading = Reading(sentence, []) if pixels_only else read(view, sentence, [])
-    [query] = understand(scorer, searcher, [reading], examples_of(view, scorer))
-    [alone] = searcher.search(query.vector[None], 1, allowed=numbers)
-    ranking, vectors_of = scored(query, alone, searcher.vectors), searcher.vectors
-    plan, subjects = Plan(scorer, effort, store=store, every_term=True), partial(subjects_of, view)
-    [ranking] = rerank_photos(plan, [reading.description], [ranking], vectors_of, subjects)
-    [[shown]] = as_hits(view, [(query, ranking, confidence_of(query, ranking, vectors_of))])
+def explain(plan: Plan, query: Query, sentence: str, hit: Any) -> Explanation:
+    """A search among this one photo. Of a video, the hit's moment is taken, or else the best."""
+    view, searcher = query.pixels.view, query.pixels.searcher
+    vectors_of(view.database, view.revision.dimension, [hit])  # refuses an unknown one
+    if isinstance(hit, Hit) and hit.seconds is not None:
+        moment = query.scored(moment_of(view, hit)).ranking
+        [ranking] = reranked(plan, [query], [moment])
+    else:
+        numbers = np.array([*photos.numbers_of(view.database, [check_id(hit)]).values()])
+        [ranking] = rank(plan, [query], numbers, 1, None)
+    [shown] = attached(view, Hits(as_hits(view, [Page.of(query, ranking)], None)[0]))
+    scored = query.scored(ranking.ids)
+    text = query.leads[scored.lead[0]].text
+    unwanted = (leaf for leaf, is_wanted in leaves(query.evidence.tree) if not is_wanted)
+    is_deep = DEEP in shown.terms
     return Explanation(
         query=sentence,
         hit=shown,
         score=shown.score,
         visual_score=shown.visual_score,
         text_score=shown.text_score,
-        gains=scorer.word_gains(vectors_of(alone.ids)[0], reading.description),
-        description=reading.description,
-        unwanted=reading.unwanted,
-        deep_gains=_deep_gains(plan, subjects(alone.ids), reading) if DEEP in shown.terms else None,
+        gains=plan.scorer.word_gains(searcher.vectors(ranking.ids)[0], text),
+        description=text,
+        unwanted=[leaf.text for leaf in unwanted if isinstance(leaf, Shows)],
+        deep_gains=_deep_gains(plan, subjects_of(view, ranking.ids), text) if is_deep else None,
+        tree=str(query.evidence),
+        chances={leaf.text: float(chance[0]) for leaf, chance in scored.chances.items()},
     )
 
 
-def _deep_gains(plan: Plan, subjects: list[Subject], reading: Reading) -> WordGains:
-    captioner, sentence = plan.scorer.captioner(), reading.description
+def _deep_gains(plan: Plan, subjects: list[Subject], sentence: str) -> WordGains:
+    captioner = plan.scorer.captioner()
     [look] = looks_at(captioner, subjects, plan.store)
     [seen], [prior] = (captioner.token_likelihoods(each, [sentence]) for each in (look, None))
     return WordGains(*captioner.by_word(sentence, seen - prior), None)

@@ -3,33 +3,58 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from mmsearch.catalog import words
 from mmsearch.catalog.records import Photo
 from mmsearch.catalog.roots import Roots
 from mmsearch.catalog.view import CatalogView
-from mmsearch.catalog.words import READ_FIELD, texts_of, tokens_of
 from mmsearch.filters.sets import among
+from mmsearch.index.part_ids import photo_of
+from mmsearch.index.regions import Box, boxes_of
 from mmsearch.models.terms import WORDS
+from mmsearch.query.combine import Evidence
+from mmsearch.query.tree import Taken
 from mmsearch.ranking.ranking import Ranking
 from mmsearch.ranking.subjects import read_photos
-from mmsearch.results.hits import Hit, Hits
-from mmsearch.results.thumbnails import with_thumbnails
-from mmsearch.search.query import Query
-from mmsearch.search.read_text import matching_lines
-from mmsearch.search.reading import Reading
+from mmsearch.results.hits import Hit
+from mmsearch.search.scoring import Query
+
+MOST_BOXES = 10_000  # for one result, or ranking a whole large library would read all its regions
+MOST_LINES = 3  # of read text, in `hit.matched`
+
+
+class Page(NamedTuple):
+    """All that hits need, apart from the catalogue's rows."""
+
+    query: Query
+    ranking: Ranking
+    confidence: np.ndarray
+    boxes: dict[int, Box]  # by the index's id
+
+    @classmethod
+    def of(cls, query: Query, ranking: Ranking) -> "Page":
+        scored, boxes = query.scored(ranking.ids), {}
+        for n, lead in enumerate(query.leads):
+            if lead.regions and lead.is_thing and not (query.backdrop and lead.text):
+                ids = ranking.ids[scored.lead == n][:MOST_BOXES]
+                has_regions, rows = query.pixels.searcher.regions(ids)
+                found = boxes_of(rows, lead.regions.vectors[0])
+                boxes.update(zip(ids[has_regions].tolist(), found, strict=True))
+        return cls(query, ranking, scored.confidence, boxes)
 
 
 def as_hits(
-    view: CatalogView, pages: Sequence[tuple[Query, Ranking, np.ndarray]]
+    view: CatalogView, pages: Sequence[Page], allowed: np.ndarray | None
 ) -> list[list[Hit]]:
-    """Each page comes with its query and its candidates' confidence."""
-    present, roots, seconds = read_photos(
-        view, {each for _, page, _ in pages for each in page.ids.tolist()}
-    )
+    """Of those photos that are still there, and still allowed."""
+    ids = np.concatenate([page.ranking.ids for page in pages])
+    ids = ids if allowed is None else ids[among(photo_of(ids), allowed)]
+    present, roots, seconds = read_photos(view, set(ids.tolist()))
     results = []
-    for query, page, confidence in pages:
+    for query, page, confidence, boxes in pages:
         columns = (page.ids, page.score, page.text_score, page.visual_score, confidence)
         hits = []
         for n, score, text, visual, sure, *values in zip(
@@ -38,27 +63,28 @@ def as_hits(
             if photo := present.get(n):
                 named = zip(page.terms, values, strict=True)
                 terms = {name: value for name, value in named if not math.isnan(value)}
-                matched = _matched(query.reading, photo, roots) if WORDS in terms else {}
+                matched = _matched(query.evidence, photo, roots) if WORDS in terms else {}
                 scores = (score, known(text), visual, known(sure), terms, matched)
-                hits.append(
-                    Hit(photo.id, roots.path_of(photo), photo.metadata, *scores, seconds.get(n))
-                )
-        results.append(list(with_thumbnails(view, Hits(hits))))
+                rest = {"seconds": seconds.get(n), "box": boxes.get(n), "added": photo.added}
+                hits.append(Hit(photo.id, roots.path_of(photo), photo.metadata, *scores, **rest))
+        results.append(hits)
     return results
 
 
-def _matched(reading: Reading, photo: Photo, roots: Roots) -> dict[str, str]:
-    texts = defaultdict(list)
+def _matched(evidence: Evidence, photo: Photo, roots: Roots) -> dict[str, str]:
+    texts, tokens = defaultdict(list), evidence.tokens
     label = roots.label(photo.file) if photo.file else b""
-    for field, text in texts_of(label, photo.file_metadata, photo.user_metadata):
-        if not reading.tokens.isdisjoint(tokens_of(field, text)):
+    for field, text in words.texts_of(label, photo.file_metadata, photo.user_metadata):
+        if not tokens.isdisjoint(words.tokens_of(field, text)):
             texts[field].append(text)
-    if lines := matching_lines(photo.file_metadata.get(READ_FIELD, ""), reading.tokens):
-        texts[READ_FIELD] += lines
-    number = np.array([photo.number])
-    if any(each.is_date and among(number, each.sure)[0] for each in reading.conditions):
+    lines = photo.file_metadata.get(words.READ_FIELD, "").splitlines()
+    counts = [len(tokens.intersection(words.split_words(line))) for line in lines]
+    for place in sorted(sorted(range(len(lines)), key=lambda n: -counts[n])[:MOST_LINES]):
+        texts[words.READ_FIELD] += [lines[place]] * bool(counts[place])
+    dated = (sure for leaf, (sure, _) in evidence.facts.items() if isinstance(leaf, Taken))
+    if any(among(np.array([photo.number]), each)[0] for each in dated):
         texts["taken"] = [str(photo.metadata.get("taken"))]
-    return {field: ("/" if field == "folder" else ", ").join(each) for field, each in texts.items()}
+    return {f: ("/" if f == "folder" else ", ").join(each) for f, each in texts.items() if each}
 
 
 def known(value: float) -> float | None:

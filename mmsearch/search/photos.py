@@ -1,34 +1,40 @@
-"""A search for photos, step by step: read the query, filter, shortlist, rerank and page."""
+"""What surrounds `rank` in a search for photos: the filter, groups, pages, sorting and retries."""
 
 import sys
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mmsearch.catalog.view import CatalogView
+from mmsearch.catalog import photos
+from mmsearch.catalog.catalog import Catalog
+from mmsearch.catalog.fields import with_any
+from mmsearch.catalog.keys import Scalar, key_of
 from mmsearch.errors import InputError
+from mmsearch.filters.sets import every_photo, without
+from mmsearch.filters.sorting import field_of, warn_if_unknown
+from mmsearch.index.part_ids import photo_of
 from mmsearch.index.searcher import Searcher
 from mmsearch.models.scorer import Scorer
 from mmsearch.ranking.look_store import LookStore
-from mmsearch.ranking.ranking import Ranking
-from mmsearch.ranking.rerank import Plan, rerank_photos
-from mmsearch.ranking.subjects import subjects_of
+from mmsearch.ranking.ranking import Ranking, concatenate
+from mmsearch.ranking.rerank import Plan
 from mmsearch.results.hits import Hit, Hits
+from mmsearch.results.stored import attached
 from mmsearch.runtime.iteration import chunks
-from mmsearch.search.grouping import one_of_each
 from mmsearch.search.options import Options
-from mmsearch.search.page import as_hits
-from mmsearch.search.query import Query, by_example, understand
-from mmsearch.search.reading import Reading, read
-from mmsearch.search.scoring import confidence_of
-from mmsearch.search.shortlist import confident, shortlist_length, shortlists
+from mmsearch.search.page import Page, as_hits
+from mmsearch.search.pixels import Pixels, Probe
+from mmsearch.search.rank import rank, read, shortlist
+from mmsearch.search.scoring import Query
 from mmsearch.search.steering import Examples
 
+if TYPE_CHECKING:
+    from mmsearch.display.explanation import Explanation
+
 QUERIES_A_BATCH = 1024
-# A writer can take photos away during a search, which then tries again with these many to spare.
-SPARES = (0, 16, 64, 256)
+SPARE = 64  # more photos are ranked at a second try, in place of those that a writer takes away
 
 
 class Search:
@@ -36,95 +42,104 @@ class Search:
 
     def __init__(
         self,
-        catalog: Any,
+        catalog: Catalog,
         scorer: Scorer,
         searcher: Searcher,
         options: Options,
         store: LookStore,
     ) -> None:
-        views: Callable[[], CatalogView] = getattr(catalog, "view", catalog)
-        self._views, self._view = views, views()
-        self._scorer, self._searcher, self._options = scorer, searcher, options
-        self._plan = Plan(scorer, options.effort, options.rerank, store=store)
+        self._catalog, self._scorer, self._searcher = catalog, scorer, searcher
+        self._options, self._view = options, catalog.view()
+        self._plan = Plan(
+            scorer, options.effort, options.rerank, store=store, text_weight=options.text_weight
+        )
         self._allowed = options.filter.allowed(self._view)
-        if options.sort is not None:
-            options.sort.warn_if_unknown(self._view)
+        for verb, field in (
+            ("sort", options.sort and options.sort.field),
+            ("group", options.group_by),
+        ):
+            if field is not None:
+                warn_if_unknown(self._view, field, verb)
 
     def by_sentences(self, sentences: Sequence[str], examples: Examples) -> list[Hits[Hit]]:
-        results = []
-        for batch in chunks(sentences, QUERIES_A_BATCH):
-            readings = [self._read(sentence) for sentence in batch]
-            results += self._answer(understand(self._scorer, self._searcher, readings, examples))
-        return results
+        batches = chunks(sentences, QUERIES_A_BATCH)
+        return [hits for batch in batches for hits in self._answer(batch, examples)]
 
     def by_examples(self, examples: Examples) -> Hits[Hit]:
-        return self._answer([by_example(self._scorer, examples, self._options.without)])[0]
+        return self._answer([""], examples)[0]
 
-    def explain(self, sentence: str, hit: Any, examples: Examples) -> Any:
+    def explain(self, sentence: str, hit: Any, examples: Examples) -> "Explanation":
         from mmsearch.search.explain import explain
 
-        options = self._options.pixels_only, self._options.effort, self._plan.store
-        return explain(self._view, self._scorer, self._searcher, sentence, hit, *options)
+        [query] = self._read([sentence], examples, {})
+        return explain(replace(self._plan, every_term=True), query, sentence, hit)
 
-    def _read(self, sentence: str) -> Reading:
-        if self._options.pixels_only:
-            return Reading(sentence, self._options.without)
-        return read(self._view, sentence, self._options.without)
+    def _read(
+        self, texts: Sequence[str], examples: Examples, probes: dict[str, Probe]
+    ) -> list[Query]:
+        pixels = Pixels(self._scorer, self._searcher, self._view, self._allowed, probes)
+        return read(pixels, texts, self._options, examples)
 
-    def _answer(self, queries: list[Query]) -> list[Hits[Hit]]:
+    def _answer(self, texts: Sequence[str], examples: Examples) -> list[Hits[Hit]]:
+        """Hits are read from one state of the catalogue, in which they pass the filter.
+
+        If that is not the state that was ranked, it is ranked once more.
+        """
         k, offset, sort = self._options.k, self._options.offset, self._options.sort
-        end = sys.maxsize if k is None else offset + k
         first = 0 if sort and k is None else offset  # without k, pages are cut after sorting
-        found: dict[int, list[Hit]] = {}
-        asking = list(range(len(queries)))
-        for spare in SPARES:
-            pages = self._pages([queries[n] for n in asking], first, min(end + spare, sys.maxsize))
-            found.update(zip(asking, pages, strict=True))
-            asking = [n for n in asking if k is not None and len(found[n]) < k]
-            if not asking or (view := self._views()).revision == self._view.revision:
-                break
-            self._view, self._allowed = view, self._options.filter.select(view).numbers
-        best = [hits[:k] for hits in found.values()]
-        return [Hits((sort.order(hits) if sort else hits)[offset - first :]) for hits in best]
+        probes: dict[str, Probe] = {}
+        for spare in (0, SPARE):
+            end = sys.maxsize if k is None else offset + k + spare
+            pages = self._pages(self._read(texts, examples, probes), first, end)
+            with self._catalog.snapshot() as view:
+                if has_changed := view.revision.token != self._view.revision.token:
+                    self._view, self._allowed = view, self._options.filter.select(view).numbers
+                if spare or not has_changed:
+                    found = as_hits(view, pages, self._allowed)
+                    break
+        results = []
+        for page, hits in zip(pages, found, strict=True):
+            hits = (sort.order(hits[:k]) if sort else hits[:k])[offset - first :]
+            evidence = page.query.evidence
+            is_telling = evidence.tree and not (hits and page.query.is_plain)
+            results.append(Hits(hits, reading=f"Read as: {evidence}" if is_telling else None))
+        return [attached(self._view, hits) for hits in results]
 
-    def _pages(self, queries: list[Query], first: int, end: int) -> list[list[Hit]]:
-        count = len(self._allowed) if self._allowed is not None else self._searcher.count()
-        length = shortlist_length(self._plan, end, count)
-        allowed = [self._allowed] * len(queries)
-        if self._options.min_confidence is None:
-            rankings = shortlists(self._searcher, queries, length, self._allowed)
-        else:
-            allowed = [self._confident(query, end, length) for query in queries]
-            rankings = [
-                shortlists(self._searcher, [query], length, among)[0]
-                for query, among in zip(queries, allowed, strict=True)
-            ]
-        if not queries[0].is_by_example:
-            texts = [query.reading.description for query in queries]
-            vectors_of, subjects = self._searcher.vectors, partial(subjects_of, self._view)
-            rankings = rerank_photos(self._plan, texts, rankings, vectors_of, subjects)
-        pages = []
-        for query, ranking, among in zip(queries, rankings, allowed, strict=True):
-            if (field := self._options.group_by) is not None:
-
-                def more(rest: np.ndarray, query: Query = query) -> Ranking:
-                    return shortlists(self._searcher, [query], length, rest)[0]
-
-                ranking = one_of_each(self._view, field, ranking, among, more, end)
-            page = ranking.take(slice(first, end))
-            pages.append((query, page, confidence_of(query, page, self._searcher.vectors)))
-        return as_hits(self._view, pages)
-
-    def _confident(self, query: Query, end: int, length: int) -> np.ndarray | None:
-        """`min_confidence` as a filter. It needs none where all of a short list pass it."""
-        searcher, least = self._searcher, self._options.min_confidence or 0
-        if query.wanted.confidence is None:
+    def _pages(self, queries: list[Query], first: int, end: int) -> list[Page]:
+        least = self._options.min_confidence
+        if least is not None and not all(query.is_calibrated for query in queries):
             raise InputError(
                 f"The model {self._scorer.id} has no calibrated confidence. "
                 "Leave min_confidence= out, or use the default model."
             )
-        if end <= length and self._options.group_by is None:
-            [shortlist] = shortlists(searcher, [query], length, self._allowed)
-            if (confidence_of(query, shortlist, searcher.vectors) >= least).all():
-                return self._allowed
-        return confident(searcher, query, least, self._allowed)
+        pairs = zip(queries, rank(self._plan, queries, self._allowed, end, least), strict=True)
+        if (field := self._options.group_by) is not None:
+            pairs = (
+                (query, self._one_of_each(field, query, ranking, end)) for query, ranking in pairs
+            )
+        return [Page.of(query, ranking.take(slice(first, end))) for query, ranking in pairs]
+
+    def _one_of_each(self, field: str, query: Query, ranking: Ranking, wanted: int) -> Ranking:
+        """The first photo of each value. Where those are too few, the other values are searched."""
+        database, allowed, length = self._view.database, self._allowed, len(ranking.ids)
+        seen: set[bytes] = set()
+        kept = []
+        while True:
+            numbers = photo_of(ranking.ids)
+            found = photos.by_number(database, numbers.tolist())
+            places: list[int] = []
+            taken: list[Scalar] = []
+            for place, number in enumerate(numbers.tolist()):
+                value = field_of(found[number], field) if number in found else None
+                values = value if isinstance(value, list) else [value]
+                items: list[Scalar] = [item for item in values if isinstance(item, Scalar)]
+                if seen.isdisjoint(keys := set(map(key_of, items))):
+                    seen |= keys
+                    places.append(place)
+                    taken += items
+            kept.append(ranking.take(np.array(places, np.int64)))
+            if not len(ranking.ids) or sum(len(each.ids) for each in kept) >= wanted:
+                return concatenate(kept)
+            allowed = every_photo(self._view) if allowed is None else allowed
+            allowed = without(allowed, np.concatenate([numbers, with_any(database, field, taken)]))
+            ranking = shortlist(query, allowed, length, self._options.min_confidence)

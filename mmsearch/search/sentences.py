@@ -8,9 +8,9 @@ import numpy as np
 from mmsearch.catalog import photos, sentences
 from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
-from mmsearch.index.searcher import Searcher
+from mmsearch.index.searcher import FIRST_TIER, Searcher
 from mmsearch.models.scorer import Scorer
-from mmsearch.models.terms import VISUAL
+from mmsearch.models.terms import REGION, VISUAL
 from mmsearch.photos.source import read_photo
 from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.looks import Subject
@@ -18,10 +18,10 @@ from mmsearch.ranking.ranking import unranked
 from mmsearch.ranking.rerank import Plan, rerank_sentences
 from mmsearch.ranking.subjects import subjects_of
 from mmsearch.results.hits import Hit, Hits, SentenceHit
+from mmsearch.results.stored import vectors_of
 from mmsearch.search.options import Options
 from mmsearch.search.page import known
-from mmsearch.search.shortlist import in_index_order, shortlist_length
-from mmsearch.search.steering import image_vector
+from mmsearch.search.steering import regions_of
 
 
 def search_sentences(
@@ -36,15 +36,25 @@ def search_sentences(
         image = read_photo(image)
     if image is None:
         raise InputError("There is nothing to search for. Pass an image or a hit.")
-    vector = image_vector(view, scorer, image)
+    if isinstance(image, Hit):
+        [vector] = vectors_of(view.database, view.revision.dimension, [image])
+        regions = regions_of(view, image)
+    else:
+        [vector], regions = scorer.encoder.images_with_regions([image])
     plan = Plan(scorer, options.effort, options.rerank, store=store)
     end = sys.maxsize if options.k is None else options.offset + options.k
-    length = shortlist_length(plan, end, searcher.count())
+    length = max(FIRST_TIER, plan.depth(count := searcher.count()), min(end, count))
     [nearest] = searcher.search(np.append(vector, np.float32(0))[None], length)
-    visual = nearest.scores + scorer.photo_bias(vector[None])
-    ranking = in_index_order(unranked(nearest.ids, {VISUAL: visual}))
-    texts = sentences.texts_of(view.database, ranking.ids.tolist())
-    ranking = ranking.take(np.flatnonzero([number in texts for number in ranking.ids.tolist()]))
+    texts = sentences.texts_of(view.database, nearest.ids.tolist())
+    nearest = nearest.take(np.flatnonzero([number in texts for number in nearest.ids.tolist()]))
+    terms = {VISUAL: nearest.scores + scorer.photo_bias(vector[None])}
+    if regions is not None and len(ids := nearest.ids):
+        listed = [texts[each] for each in ids.tolist()]
+        if (
+            term := scorer.region_terms(regions, listed, searcher.vectors(ids)[:, :-1])
+        ) is not None:
+            terms[REGION] = term[0]
+    ranking = unranked(nearest.ids, terms).sorted(FIRST_TIER)
     [ranking] = rerank_sentences(
         plan,
         vector[None],

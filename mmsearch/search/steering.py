@@ -1,19 +1,19 @@
-"""Example photos and what to avoid, as a vector that is added to the query's own."""
+"""Example photos, as a vector that is added to the query's own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mmsearch.catalog import parts, photos
+from mmsearch.catalog import parts, photos, regions
 from mmsearch.catalog.view import CatalogView
 from mmsearch.encoders.given_vectors import check_vectors
 from mmsearch.errors import InputError
 from mmsearch.index.part_ids import part_id
+from mmsearch.index.regions import RegionQueries
 from mmsearch.results.hits import Hit
-from mmsearch.results.ids import check_id
+from mmsearch.results.stored import vectors_of
 
 if TYPE_CHECKING:
     from mmsearch.models.scorer import Scorer
@@ -21,18 +21,16 @@ if TYPE_CHECKING:
 # Cosines between photos spread about three times as far as those between a sentence and photos.
 IMAGE_WEIGHT = 0.35
 UNLIKE_WEIGHT = 0.5  # bad examples resemble the good ones, so more would take away too much
-WITHOUT_WEIGHT = 0.9
-NEUTRAL = "a photo"  # what every sentence shares, and `without=` must not take away
-
-_neutrals: "WeakKeyDictionary[Scorer, np.ndarray]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Each is zeros where there are none."""
+    """Each vector is zeros where there is nothing to add."""
 
-    towards: np.ndarray
-    away: np.ndarray
+    plain: np.ndarray  # the good ones' mean, whose cosine is the visual score of a search by image
+    alone: np.ndarray  # to add to that
+    beside_words: np.ndarray  # to add to a sentence's vector of unit length
+    regions: RegionQueries | None  # for the things in the good hits' boxes
 
 
 def examples_of(
@@ -43,48 +41,49 @@ def examples_of(
     unlike: Sequence[Hit | str] = (),
     vector: Any = None,
 ) -> Examples:
-    def mean(vectors: list[np.ndarray]) -> np.ndarray:
-        if len(vectors) < 2:
-            return vectors[0] if vectors else np.zeros(scorer.encoder.dimension, np.float32)
-        return _unit(np.mean(vectors, axis=0))
-
-    good = [stored_vector(view, hit) for hit in like]
-    good += [] if image is None else [image_vector(view, scorer, image)]
-    good += [] if vector is None else [_given_vector(vector, scorer.encoder.dimension)]
-    return Examples(mean(good), -UNLIKE_WEIGHT * mean([stored_vector(view, hit) for hit in unlike]))
-
-
-def away_from(scorer: "Scorer", unwanted: Sequence[np.ndarray]) -> np.ndarray:
-    """What to add to a sentence's vector of unit length, given the unwanted things' vectors."""
-    if not unwanted:
-        return np.zeros(scorer.encoder.dimension, np.float32)
-    if scorer not in _neutrals:
-        _neutrals[scorer] = _unit(scorer.reconstruct([NEUTRAL]).vectors[0])
-    return WITHOUT_WEIGHT * np.sum([_neutrals[scorer] - _unit(each) for each in unwanted], axis=0)
-
-
-def image_vector(view: CatalogView, scorer: "Scorer", image: Any) -> np.ndarray:
+    dimension = scorer.encoder.dimension
+    good, bad = (list(vectors_of(view.database, dimension, each)) for each in (like, unlike))
     if isinstance(image, Hit):
-        return stored_vector(view, image)
-    return scorer.encoder.encode_images([image])[0]
+        good += list(vectors_of(view.database, dimension, [image]))
+    elif image is not None:
+        good += list(scorer.encoder.encode_images([image]))
+    good += [] if vector is None else [_given_vector(vector, dimension)]
+
+    def mean(vectors: list[np.ndarray], centre: Any = 0) -> np.ndarray:
+        total = np.sum([each - centre for each in vectors] or np.zeros((1, dimension)), axis=0)
+        return (total / max(float(np.linalg.norm(total)), 1e-12)).astype(np.float32)
+
+    # What all photos share says nothing of these. One example alone still ranks by its cosine.
+    centre = 0 if scorer.photo_centre is None else scorer.photo_centre
+    plain, centred = mean(good), mean(good, centre) - UNLIKE_WEIGHT * mean(bad, centre)
+    alone, in_boxes = centred if len(good + bad) > 1 else plain, None
+    if like and all(things := [_thing_in(view, scorer, hit) for hit in like]):
+        vectors, queries = zip(*filter(None, things), strict=True)
+        alone = mean([*vectors]) - UNLIKE_WEIGHT * mean(bad, centre)
+        in_boxes = replace(queries[0], vectors=np.mean([each.vectors for each in queries], axis=0))
+    return Examples(plain, alone - plain, IMAGE_WEIGHT * centred, in_boxes)
 
 
-def stored_vector(view: CatalogView, hit: Any) -> np.ndarray:
-    """The vector of a hit, or of an id. For a video, that of the hit's moment, or of its first."""
-    name, database, dimension = check_id(hit), view.database, view.revision.dimension
-    held = list(photos.by_id(database, [name]).values())
-    _, vectors = photos.vectors(database, [photo.number for photo in held], dimension)
-    for number, times in parts.times(database, held).items():
-        for place, seconds in times.items():
-            if place and seconds == getattr(hit, "seconds", None):
-                ids = np.array([part_id(number, place)])
-                _, vectors = parts.further_vectors(database, ids, dimension)
-    if not len(vectors):
-        raise InputError(
-            f"No photo here has the id {name!r}. Pass a hit or its id; "
-            "to search with a file, use image=."
-        )
-    return vectors[0]
+def _thing_in(
+    view: CatalogView, scorer: "Scorer", hit: Hit | str
+) -> tuple[np.ndarray, RegionQueries] | None:
+    if not isinstance(hit, Hit) or hit.box is None:
+        return None
+    rows = regions_of(view, hit)
+    return None if rows is None else scorer.region_in(rows[0], hit.box)
+
+
+def regions_of(view: CatalogView, hit: Hit) -> np.ndarray | None:
+    rows = regions.of_ids(view.database, moment_of(view, hit))[1]
+    return rows if len(rows) else None
+
+
+def moment_of(view: CatalogView, hit: Hit) -> np.ndarray:
+    """The index's id of a hit, or of a video's hit's moment. Empty if it has gone."""
+    held = photos.by_id(view.database, [hit.id]).values()
+    times = next(iter(parts.times(view.database, held).values()), {})
+    place = next((place for place in times if times[place] == hit.seconds), 0)
+    return np.array([part_id(photo.number, place) for photo in held], np.int64)
 
 
 def _given_vector(given: Any, dimension: int) -> np.ndarray:
@@ -92,7 +91,3 @@ def _given_vector(given: Any, dimension: int) -> np.ndarray:
     if len(vectors) != 1:
         raise InputError(f"vector= takes one vector, not {len(vectors)}. Search for each in turn.")
     return vectors[0].astype(np.float32) / lengths[0]
-
-
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / max(float(np.linalg.norm(vector)), 1e-12)

@@ -29,12 +29,13 @@ def lifts(photos, tmp_path):
 
 def mark(hit):
     assert bool(hit.matched) == ("words" in hit.terms)
-    is_name = round(hit.terms.get("words", 0), 5) in (0.3, 0.4, 0.5, 0.6, 1)
-    return "N" if is_name else "w" if hit.matched else "-"
+    is_name = "logic" in hit.terms
+    return "-" if not hit.matched else "N" if is_name else "w"
 
 
-def test_names_and_folders(lifts):
-    assert lifts("IMG_5195") == lifts("img_5195.PNG") == "N-w--"
+def test_names_and_folders(photos, lifts):
+    assert lifts("IMG_5195") == lifts("img_5195.PNG") == "N-N--"
+    assert [hit.path.stem for hit in photos.search("IMG_5195", k=2)] == ["IMG_5195", "DSC05195"]
     assert lifts("IMG_0007") == "-N---"
     assert lifts("Rome 2019") == "NNN--"
     assert lifts("rome photos") == "NNN--"

@@ -1,5 +1,6 @@
 import io
 import json
+from dataclasses import replace
 from datetime import date, datetime
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.cheap_model import cheap_model, picture, random_vectors, write_photo
+from mmsearch.errors import InputError
 from mmsearch.models.confidence import Confidence
 from mmsearch.models.model import scorer_of
 from tests.collection.looking import counts, everything, ids
@@ -62,7 +64,9 @@ def test_search_many_equals_search(filled):
 
 
 def test_min_confidence_pages_and_no_filter_moves_a_confidence(filled, cheap):
-    scorer_of(cheap).confidence = lambda text, _, best, photos: Confidence(1, 60, -np.log(photos))
+    scorer, confidence = scorer_of(cheap), Confidence(60, -6)
+    plain = scorer.reconstruct
+    scorer.reconstruct = lambda texts: replace(plain(texts), confidences=[confidence] * len(texts))
     every = filled.search("a dog", k=COUNT)
     sure = [hit for hit in every if hit.confidence >= 0.5]
     pages = [filled.search("a dog", k=7, offset=n, min_confidence=0.5) for n in range(0, 70, 7)]
@@ -120,6 +124,23 @@ def test_a_photo_removed_during_a_search_is_replaced(filled, reopen, cheap, k):
     assert len(set(ids(filled.search("a dog", k=k)))) == k
 
 
+@pytest.mark.parametrize("writes", [1, 9])
+def test_a_write_during_a_search_never_breaks_its_filter(filled, reopen, cheap, writes):
+    scorer, writer, hidden = scorer_of(cheap), reopen(), []
+    likelihoods, rated = scorer.likelihoods, {"rating": {">": 0}}
+
+    def hide_the_best(*arguments):
+        if len(hidden) < writes:
+            hidden.append(writer.search("a dog", k=1, effort="fast", where=rated)[0].id)
+            writer.update({"rating": 0}, ids=hidden)
+        return likelihoods(*arguments)
+
+    scorer.likelihoods = hide_the_best
+    hits = filled.search("a dog", where=rated)
+    assert len(hits) == 10 and all(hit.metadata["rating"] for hit in hits)
+    assert hidden and set(hidden).isdisjoint(ids(hits))
+
+
 def test_a_hit_becomes_json(photos, library):
     photos.add(library)
     hit = photos.search("june")[0]
@@ -146,8 +167,10 @@ def test_filters_return_all_that_match(filled):
     check(lambda f: f["taken"] > "2024-12", taken=(datetime(2024, 12, 1), None))
     check(lambda f: f["taken"][:7] == "2024-03", taken="2024-03")
     check(lambda f: True, taken=2024, where={"album": None})
-    for nothing in ({"product": "3"}, {"product": []}, {"product": {">": ""}}, {"rating": True}):
+    for nothing in ({"product": "3"}, {"product": []}, {"rating": True}):
         check(lambda f: False, where=nothing)
+    with pytest.raises(InputError, match="product"):
+        everything(filled, where={"product": {">": ""}})
 
 
 def test_any_text_or_number_is_matched_exactly(photos):
@@ -179,6 +202,8 @@ def test_group_by_gives_the_best_of_each_value(filled):
     for hit in filled.search("a dog", k=COUNT):
         best.setdefault(hit.metadata.get("product", hit.id), hit.id)
     assert ids(filled.search("a dog", k=20, group_by="product")) == list(best.values())
+    with pytest.warns(UserWarning, match="Did you mean 'product'"):
+        filled.search("a dog", group_by="prodcut")
 
 
 def test_update_merges_and_overrides(photos, library):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import mmsearch
-from mmsearch.models.confidence import Confidence
-from mmsearch.ranking.words import Kind, Match, levels_of, lift
+from mmsearch.models.confidence import sigmoid
+from mmsearch.ranking.words import Match, lift
 
 FIELDS = {
     "cat": {"taken": "2020-05-01T10:00:00", "city": "Porto"},
@@ -45,13 +45,11 @@ def test_a_word_for_an_absent_thing_ranks_first_and_is_no_match(photos):
     assert sure_of(photos, "a giraffe") == []
 
 
-@pytest.mark.parametrize("presence", [0.05, 0.2, 0.45, 0.95])
-def test_a_word_goes_over_the_best_photo_only_if_the_thing_is_surely_absent(presence):
-    best, unrelated = 0.08, np.array([-0.06, -0.04])
-    levels = levels_of(Confidence(presence, slope=55, intercept=-1), best, scale=1)
-    match = Match(np.arange(2), 1, Kind.WORD)
-    lifted = unrelated + lift(match, levels, unrelated, is_spoilt=np.zeros(2, bool))
-    assert (lifted > best).tolist() == [presence < 0.1] * 2
+@pytest.mark.parametrize("best", [0.05, 0.2, 0.45, 0.95])
+def test_a_word_goes_over_the_best_photo_only_if_the_thing_is_surely_absent(best):
+    unrelated = np.array([-6.0, -5.0])
+    lifted = unrelated + lift(Match(np.arange(2), 1, is_whole=True), unrelated)
+    assert (sigmoid(lifted) > best).tolist() == [best < 0.1] * 2
     assert lifted.min() > unrelated.max()
 
 

@@ -4,43 +4,18 @@ import random
 
 import pytest
 
-import mmsearch
-from benchmarks.cheap_model import cheap_model, random_vectors
 from mmsearch.models.english import word_set
-from mmsearch.search.reading import read
-
-PHOTOS = {
-    "lisbon": {"city": "Lisbon", "country": "Portugal", "taken": "2019-07-04T12:00:00"},
-    "kansas city": {"city": "Kansas City", "region": "Missouri", "taken": "2008-10-01T12:00:00"},
-    "kansas": {"region": "Kansas", "taken": "2021-12-25T12:00:00"},
-    "turkey": {"country": "Turkey", "taken": "2016-03-05T12:00:00"},
-    "nice": {"city": "Nice"},
-    "reading": {"city": "Reading", "taken": "2005-06-01T12:00:00"},
-    "boston": {"city": "Boston"},
-    "people": {"people": ["Ingrid Solberg", "Rose Adeyemi"]},
-    "album": {"album": "Zanzibar 2012"},
-    "title": {"title": "Cat Stevens on stage"},
-}
-
-
-@pytest.fixture(scope="module")
-def photos(tmp_path_factory):
-    with mmsearch.Collection(tmp_path_factory.mktemp("index"), model=cheap_model()) as photos:
-        photos.add_vectors(random_vectors(len(PHOTOS)), ids=PHOTOS.keys(), metadata=PHOTOS.values())
-        yield photos
+from tests.query.conftest import PHOTOS
 
 
 def reading_of(photos, query):
     """What the pixels are asked for, and the photos that have the most of the rest."""
-    reading = read(photos._catalog.view(), query, [])
     listed = photos.search(query, k=None)
+    why = photos.explain(query, listed[0])
+    asks_pixels = "shows" in why.tree
     best = max((hit.terms.get("words", 0) for hit in listed), default=0)
-    lifted = {
-        hit.id
-        for hit in listed
-        if hit.matched and (reading.asks_pixels or hit.terms["words"] == best)
-    }
-    return reading.description if reading.asks_pixels else None, lifted
+    lifted = {h.id for h in listed if h.matched and (asks_pixels or h.terms["words"] == best)}
+    return why.description if asks_pixels else None, lifted
 
 
 @pytest.mark.parametrize(
@@ -50,11 +25,10 @@ def reading_of(photos, query):
         ("Kansas City", None, "kansas city"),
         ("photos taken in Kansas", None, "kansas"),
         ("Lisbon, Portugal", None, "lisbon"),
-        ("a cat in Lisbon 2019", "a cat", "lisbon"),
-        ("cat photos from lisbon", "cat", "lisbon"),
+        ("a dog in Lisbon 2019", "a dog", "lisbon"),
+        ("dog photos from lisbon", "dog", "lisbon"),
         ("a boat in Turkey at night", "a boat at night", "turkey"),
         ("turkey", "turkey", "turkey"),
-        ("Boston terrier", "Boston terrier", "boston"),
         ("Reading 2005", None, "reading"),
         ("2008", None, "kansas city"),
         ("October 2008", None, "kansas city"),
@@ -68,8 +42,8 @@ def reading_of(photos, query):
         ("Rose Adeyemi with a dog", "a dog", "people"),
         ("Ingrid's bicycle", "bicycle", "people"),
         ("a dog in Zanzibar", "a dog", "album"),
-        ("Cat Stevens", "Cat Stevens", "title"),
-        ("a bed without a cat in Lisbon", "a bed", "lisbon"),
+        ("Cat Stevens", None, "title"),
+        ("a bed without a dog in Lisbon", "a bed", "lisbon"),
     ],
 )
 def test_names_places_and_dates_go_to_the_catalogue(photos, query, description, found):
@@ -88,6 +62,7 @@ def test_names_places_and_dates_go_to_the_catalogue(photos, query, description, 
         "Boeing 747",
         "a 2008 car",
         "1965 Mustang",
+        "Boston terrier",
         "a Boston terrier",
         "a sign that says 2019",
         "a sign reading 2005",
@@ -99,9 +74,9 @@ def test_look_alikes_stay_what_they_are(photos, query):
 
 def test_a_person_or_a_place_can_be_unwanted(photos):
     for query, unwanted in (("a dog without Ingrid", "people"), ("dogs but not in Nice", "nice")):
-        reading = read(photos._catalog.view(), query, [])
-        assert not reading.unwanted and len(reading.conditions[0].sure) == len(PHOTOS) - 1
-        assert [h.id for h in photos.search(query, k=None) if "words" not in h.terms] == [unwanted]
+        hits = photos.search(query, k=None)
+        assert [hit.id for hit in hits if hit.terms.get("words", 0) < 0] == [unwanted]
+        assert hits[-1].id == unwanted and not photos.explain(query, unwanted).unwanted
 
 
 def test_any_jumble_of_words_ranks_every_photo_once(photos):

@@ -1,0 +1,181 @@
+"""Looking up a query's names, dates and words. No photo that the filter leaves out has a say."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import pairwise, product
+from string import ascii_lowercase
+
+import numpy as np
+
+from mmsearch.catalog.database import joined
+from mmsearch.catalog.texts import distinct_texts, known_words, with_words
+from mmsearch.catalog.view import CatalogView
+from mmsearch.catalog.words import PLACE_FIELDS, Mark, place_meanings, split_words
+from mmsearch.filters.filter import taken_in
+from mmsearch.filters.sets import absent_photos, among, in_all, without
+from mmsearch.index.part_ids import distinct
+from mmsearch.models.english import STOP_WORDS, is_everyday
+from mmsearch.photos import formats
+from mmsearch.query.tree import Leaf, Named, Node, Person, Place, Taken, leaves
+from mmsearch.ranking.words import Match
+
+MOST_KEYS = 24
+FEW_KEYS = 3  # of a longer description, one word that a photo shares is chance
+FEW_TEXTS = 3  # everyday words that OCR read in more photos count for less
+SHARE_BY_LENGTH = (1, 0.7, 0.3)  # of such words, for each of the catalogue's LENGTH_CLASSES
+_SAY_NOTHING = frozenset(
+    split_words(" ".join([*STOP_WORDS, *ascii_lowercase, "photo picture pic image img dsc dcim"]))
+)
+_OTHER_NAMES = {
+    tuple(split_words(other)): split_words(name)
+    for name, others in {
+        "United States": "USA|US|U.S.|U.S.A.|America|United States of America",
+        "United Kingdom": "UK|U.K.|Britain|Great Britain",
+        "United Arab Emirates": "UAE",
+        "Netherlands": "Holland",
+        "Czech Republic": "Czechia",
+        "Turkey": "Türkiye",
+        "South Korea": "Korea",
+        "New York City": "NYC|New York",
+    }.items()
+    for other in others.split("|")
+}
+
+
+@dataclass(frozen=True)
+class Library:
+    """Every array of photos' numbers is in order."""
+
+    view: CatalogView
+    allowed: np.ndarray | None
+    clearly_showing: Callable[[str], np.ndarray]  # some photos that surely show this, if any do
+
+    def having(self, *tokens: str) -> np.ndarray:
+        """The photos that have all of these."""
+        if not tokens:
+            return joined([])
+        found = self.view.remembered(
+            ("words", tokens), lambda: with_words(self.view.database, tokens)
+        )
+        return self.within(found)
+
+    def within(self, numbers: np.ndarray) -> np.ndarray:
+        numbers = numbers[~among(numbers, absent_photos(self.view))]
+        return numbers if self.allowed is None else numbers[among(numbers, self.allowed)]
+
+    def sure(self, leaf: Leaf) -> np.ndarray:
+        if isinstance(leaf, Taken):
+            return self.within(taken_in(self.view, leaf.periods))
+        return distinct(joined(self.having(*each) for each in tokens_of(leaf)))
+
+    def likely(self, leaf: Leaf) -> np.ndarray:
+        """Those without the leaf's field, whose folder or texts have the name or the year."""
+        keys = split_words(leaf.text)
+        if isinstance(leaf, Place):
+            return without(self.having(*keys), self.having(*keys, Mark.PLACE))
+        if isinstance(leaf, Named) or is_everyday(leaf.text):  # a rose is not Rose
+            return joined([])
+        return self.having(*([Mark.YEAR.token(keys)] if leaf.text.isdigit() else keys))
+
+    def has(self, leaf: Leaf) -> bool:
+        return bool(len(self.sure(leaf)))
+
+    def can_meet(self, nodes: Iterable[Node]) -> bool:
+        """Whether one photo may answer all of these names, or all of these dates."""
+        named = [leaf for node in nodes for leaf, _ in leaves(node)]
+        if dates := [leaf.periods for leaf in named if isinstance(leaf, Taken)]:
+            pairs = (product(*pair) for pair in pairwise(dates))
+            return all(any(a.first <= b.last and b.first <= a.last for a, b in p) for p in pairs)
+        return bool(len(in_all(map(self.sure, named))))
+
+    def places_called(self, text: str) -> list[Place]:
+        """Those that have this name in another language, as Köln has "Cologne"."""
+
+        def read() -> dict[str, list[Place]]:
+            listed = {field: distinct_texts(self.view.database, field) for field in PLACE_FIELDS}
+            own = {tokens_of(Place(n))[0][0]: Place(n) for each in listed.values() for n in each}
+            meanings = place_meanings(listed).items()
+            return {other: [own[token] for token in sorted(tokens)] for other, tokens in meanings}
+
+        places = self.view.remembered("places", read).get(tokens_of(Place(text))[0][0], [])
+        return list(filter(self.has, places))
+
+    def respelt(self, word: str) -> Leaf | None:
+        """The name that is one letter away. Between short ones, that is chance."""
+        if len(word) > 20 or not word.isalpha():
+            return None
+        spelt = {
+            split_words(each)[0]: each for each in sorted(_misspellings(word.lower()), key=len)
+        }
+        spelt |= {Mark.PLACE.token([key]): each for key, each in spelt.items()}
+        names = sorted(spelt[token] for token in known_words(self.view.database, [*spelt]))
+        names = [name for name in names if len(name + word) > 10 and not is_everyday(name)]
+        found = (kind(name.title()) for name in names for kind in (Person, Place, Named))
+        return next((leaf for leaf in found if self.has(leaf)), None)
+
+    def titled(self, text: str) -> np.ndarray:
+        """The photos whose file, folder, title or keyword is this text, word for word."""
+        keys = split_words(stem := _without_suffix(text))
+        is_name = len(keys) > (stem == text)  # "dog" may mean any dog, and "dog.jpg" does not
+        return self.having(*[Mark.NAME.token(keys)] * is_name)
+
+    def matches(self, text: str) -> list[Match]:
+        """The photos that share words with a description, the strongest match first."""
+        keys, whole = telling_keys(text), self.sure(Place(text))
+        whole = distinct(joined([whole, self.having(*keys)]))
+        matches = [Match(whole, self._rarity(whole), is_whole=True)]
+        if len(self.having(Mark.READ)) and len(read := self.having(*_read_tokens(text))):
+            for length, share in enumerate(SHARE_BY_LENGTH):
+                numbers = read[among(read, self.having(Mark.LENGTH.token([str(length)])))]
+                matches.append(Match(numbers, share * min(1, FEW_TEXTS / len(read))))
+        for key in keys if 1 < len(keys) <= FEW_KEYS else ():
+            numbers = self.having(*[key] * key.isalpha())  # "Boeing 747" is not IMG_0747
+            matches.append(Match(numbers, self._rarity(numbers) / len(keys)))
+        return [match for match in matches if len(match.numbers)]
+
+    def pages(self) -> np.ndarray:
+        """The photos with more read text than a sign has."""
+        return without(self.having(Mark.READ), self.having(Mark.LENGTH.token(["0"])))
+
+    def _rarity(self, numbers: np.ndarray) -> float:
+        """1 for a word that up to a tenth of the library has, and near 0 for one that all have."""
+        count = self.view.revision.photo_count if self.allowed is None else len(self.allowed)
+        return min(1, math.log10((count + 100) / max(len(numbers), 1)))
+
+
+def tokens_of(leaf: Leaf) -> list[list[str]]:
+    """A photo answers the leaf if it has all the catalogue's tokens of one of these lists."""
+    keys = split_words(leaf.text)
+    if isinstance(leaf, Place):
+        return [[Mark.PLACE.token(name)] for name in (keys, _OTHER_NAMES.get(tuple(keys))) if name]
+    if isinstance(leaf, Person):
+        return [[Mark.PERSON.token(keys)]]
+    return [telling_keys(leaf.text), _read_tokens(leaf.text)]
+
+
+def telling_keys(text: str) -> list[str]:
+    first, _, rest = _without_suffix(text).partition(" ")
+    is_count = rest and first.isdigit() and len(first) <= 2  # as in "2 dogs"
+    keys = dict.fromkeys(split_words(rest if is_count else f"{first} {rest}"))
+    return [k for k in keys if k not in _SAY_NOTHING][:MOST_KEYS]
+
+
+def _read_tokens(text: str) -> list[str]:
+    """The parts of 23.45 or of LH1234 must be neighbours."""
+    words = [split_words(word) for word in text.split()[:MOST_KEYS] if telling_keys(word)]
+    groups = (pairwise(keys) if len(keys) > 1 else [keys] for keys in words)
+    return [Mark.READ.token(keys) for group in groups for keys in group][:MOST_KEYS]
+
+
+def _without_suffix(text: str) -> str:
+    stem, _, suffix = text.strip().rpartition(".")
+    return stem if stem and suffix.lower().encode() in formats.PHOTOS | formats.VIDEOS else text
+
+
+def _misspellings(word: str) -> set[str]:
+    """With a letter added, changed, left out, or swapped with the next. The first one stays."""
+    splits = [(word[:n], word[n:]) for n in range(1, len(word) + 1)]
+    edits = product(splits, ["", *ascii_lowercase], (0, 1))
+    swaps = (head + tail[1::-1] + tail[2:] for head, tail in splits)
+    return {*swaps, *(head + letter + tail[cut:] for (head, tail), letter, cut in edits)}

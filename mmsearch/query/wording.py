@@ -1,0 +1,158 @@
+"""The vocabulary of queries: which words are operators and which are filler. Add wording here."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from string import punctuation
+
+from mmsearch.catalog.words import split_words
+from mmsearch.models.english import STOP_WORDS, is_everyday, word_set
+from mmsearch.query.tree import Node
+from mmsearch.runtime.forks import cached_property
+
+ARTICLES = word_set("a an the my our ein eine einen einem un une una")
+PREPOSITIONS = word_set(
+    "in on at by near under over from with to into behind beside next inside outside around during "
+    "while is are was were am im auf mit bei sur dans avec en con op met"
+)
+COLOURS = "black|white|red|green|blue|yellow|orange|pink|purple|brown|gr[ae]y|silver|gold|tan"
+ADJECTIVE = rf"{COLOURS}|big|small|large|little|old|young|tall|short|one|two|three|four|\d\d?"
+_PHOTOS = r"(?:photo|photograph|picture|pic|image|snapshot|snap|shot|video|foto|bild(?:er)?)s?"
+# They join a phrase to the rest of a query, and say nothing once that has been taken away.
+JOINING = PREPOSITIONS | word_set(
+    "of for that which who where when what there i we me us it them they those ones any only just "
+    "also too both either all together alone else be been do does did have has had want see show "
+    "shows showing include including contain contains containing featuring wearing take taken took "
+    "included visible present anywhere every everyone please everything anything "
+    "something everywhere very i'm it's that's von aus"
+)
+# The same, beside a place or a folder.
+VISITING = word_set(
+    "trip trips holiday holidays vacation visit visited go went time folder album tagged named"
+)
+
+# Other ways to say the same, each rewritten to one that is read.
+_SAME = {
+    r"[,.!? ]+(?:please|pls|thanks|thank you|for me|(?:in|from) my (?:library|photos))\W*$": "",
+    r"\b(?:nothing|nobody|no one) (?:but|except|other than) |\bnot (?:only|just) ": "",
+    r",? with (?:or|and) without [^,]*": "",
+    r"\bbut also\b|\bas well as\b|\balong with\b": "and",
+    r"\bnot without\b": "with",
+    r"\bnot far from\b": "near",
+    r"\b(?:not a single|not one|zero|hardly any)(?= \w)(?! gravity)": "no",
+    r"\b(?:nobody|no[ -]one|no other people)\b": "no people",
+    r"\bany(?:one|body)\b(?! but| except)": "people",
+    r"\b((?:all|any|every)\w*\b[^,]{0,30}?) but (?!not?\b|with|only)": r"\1 except ",
+    r"\b(?!gluten|sugar|dairy|duty|hands)(\w+)-free((?: \w+)?)": r"\2 without \1",
+    r"(\b(?:not?|without)\b[^,]{0,40}?) (?:in (?:sight|view|the \w+ground)|[io]n it)\b": r"\1",
+    r"\bnon[- ](?!smoking|stop)(\w+)((?: \w+)?)": r"\2 not \1",
+    r"\bexcluded\b": "not",
+    r"^(?:没有|沒有)(\w+?)的(\w+)|^(\w+?)[のが](?:いない|ない)(\w+)": r"\2\4 without \1\3",
+    r"\b(?:every|any|all) (?:year|month|date|place|city|country|folder)s? (?= ?except)": "",
+    r"没有|沒有|不要": " without ",
+    r"或者?": " or ",
+    rf" in (?:the|the same|one) (?:{_PHOTOS}|frame)\b": "",
+}
+_REQUEST = (
+    r"(?:(?:please|hey|hi|ok|(?:can|could|would) (?:you|i)|help me|let me|i can.?t|i.?m|i am"
+    r"|i(?: want| need| would like|.d like)(?: to)?|(?:do|did|have) (?:i|we|you)(?: ever)?"
+    r" (?:have|got|take|taken|see)|(?:is|are) there|where(?:.s| is| are| was)|how many"
+    r"|(?:show|find|get|give) (?:me|us)|show(?! \w+ing\b)|find|(?:search|look|looking) for"
+    r"|(?:pull|bring) up|(?:see|get|list|display)(?= all| my| the| some| photos| pic)"
+    r"|only|just(?! married)|either|both|zeige? mir|montre-moi|muéstrame),? )*"
+    rf"(?:all (?:of )?(?:my|our|the) |all (?={_PHOTOS}|\w+s\b)|any |every (?={_PHOTOS}))?"
+    rf"(?:(?:(?:an?|some|my|our|the|that|those|which|what|ein|un[ae]?) )?"
+    rf"(?:{_PHOTOS}|(?<=the )ones?) "
+    r"(?:(?:that |which )?(?:i|we) (?:took|have) |taken |do i have )?"
+    r"(?:(?:of|showing|containing|featuring|(?:that |which )?(?:shows?|has|have|contains?)"
+    r"|with|where|von|mit|d[ei]|avec|con) |d['\u2019]))?"
+)
+# "Dog photos" asks for dogs, but "a man taking photos" and "a wall with pictures" mean the photos.
+_TRAILING = rf"(?!.*\b(?:tak\w+|framed|hanging|holding|viewing) )((?:\S+ ){{1,3}}){_PHOTOS}\W*"
+_END = r"(?![\w'\u2019-])"
+# The first that fits decides. `word` comes first for the phrases that only look like logic.
+_ROLES = {
+    "word": r"[\"“„][^\"“”]+[\"”“]"
+    rf"|(?:an?|the|says|saying|reads|reading|words?|text|dr\.?|forget me):? (?:do )?not?{_END}"
+    r"|(?<!with )(?:no|do not|don.?t)(?: (?!or|and)\w+){1,3} (?:sign|symbol|zone|notice)\b"
+    r"|(?<!with )no (?:parking|smoking|entry|trespassing|swimming|fishing|exit|man.?s)\b"
+    r"|do not (?:enter|disturb|cross|touch)\b|no\.? \d{1,3}\b"
+    r"|sans serif|sin city|outside of|away from"
+    r"|(?:no|without(?: an?| any)?|ohne) (?:shirts?|shoes|pants|teeth|leaves|hemd)(?=(?: \S+){3})"
+    rf"|(?:{ADJECTIVE})(?:(?:,|,? and| &) (?:{ADJECTIVE}))+{_END}"
+    r"|(?:salt|fish|mac|macaroni|rock|bed|hide|track|search|gin|bread|ham|bacon|butter|arts|bride)"
+    r" (?:and|&) (?:pepper|chips|cheese|roll|breakfast|seek|field|rescue|tonic|butter|eggs|jelly"
+    r"|crafts|groom)\b|trick or treat\w*",
+    "group": r"\([^()]*\b(?:or|and|not?|without|except)\b[^()]*\)",
+    "without": r"(?:wi?th?o?ut|wihtout|withou|withotu|whithout|with out|w/o|no|lack(?:s|ing)?|minus"
+    r"|(?:free|devoid|empty) of|ohne|kein(?:e|en)?|sans|pas de|sin|senza|sem|zonder|geen|utan"
+    rf"|uden|bez|без){_END}|[-!](?=[^\W\d]|\d{{4}}\b)",
+    "except": r"(?:exc?ept|excpet|excluding|with the exception of|other than"
+    r"|(?:apart|aside) from"
+    rf"|besides(?! an? | the )|au(?:ß|ss)er|sauf|excepto|tranne|behalve|кроме){_END}",
+    "not": r"(?:not|\w+n['\u2019]t|(?:do|does|is|are)nt|never|nowhere|neither|nor|none|exclude|unless"
+    r"|rather than|instead of|(?:leav(?:e|ing)|filter) out|(?:avoid|omitt|ignor)ing(?! an? | the )"
+    r"|(?:^|(?<=, )|(?<=but |and ))(?:hide|skip|ignore|omit|avoid|remove)(?! \w+ing)"
+    rf"|nicht|pas|ni|niet|не){_END}",
+    "but": rf"(?:but|aber|mais|pero|maar|ma(?= not)|(?<=, )(?:just|only)){_END}",
+    "or": rf"(?:and/or|or|oder|ou|(?<!com )o(?= \S+$)|или){_END}|\|+|/(?=\s|[a-z]{{3}})",
+    "and": rf"(?:and|plus(?! size)|und|et|[yeи](?= \S+$)){_END}|[&+]+(?= )",
+    "comma": r"[,;]",
+    "other": r"(?:[^\s,;/]|(?<=\d),(?=\d{3}\b)|(?<![a-z]{3})/|/(?-i:(?![a-z]{3})))+|\S",
+}
+_TOKEN = re.compile(" ?(?:{})".format("|".join(f"(?P<{r}>{p})" for r, p in _ROLES.items())), re.I)
+NEGATIONS = ("without", "except", "not")
+
+
+@dataclass(frozen=True)
+class Token:
+    typed: str  # with the space before it
+    role: str  # one of _ROLES, or "leaf"
+    node: Node | None = None  # of a leaf
+
+    @cached_property
+    def text(self) -> str:
+        """Without punctuation or a possessive's ending."""
+        return re.sub(r"['\u2019]s$", "", self.typed.strip(f" “”„{punctuation}"))
+
+    @cached_property
+    def lower(self) -> str:
+        return self.text.lower()
+
+    @cached_property
+    def is_telling(self) -> bool:
+        is_filler = self.lower in STOP_WORDS | JOINING or re.fullmatch(_PHOTOS, self.lower)
+        return self.role == "word" and not is_filler and bool(self.text)
+
+    @cached_property
+    def is_unfamiliar(self) -> bool:
+        """A name, a code, a rare word, or one of another language."""
+        if any(map(str.isdigit, self.text)):
+            return self.is_telling and len(self.text) > 2
+        parts = re.findall(r"\w\w+|[^\W_a-z]", self.lower)
+        return self.is_telling and bool(split_words(self.text)) and not all(map(is_everyday, parts))
+
+    @property
+    def is_capitalised(self) -> bool:
+        return self.is_telling and self.text[0].isupper()
+
+
+def as_tokens(text: str) -> list[Token]:
+    for pattern, plain in _SAME.items():
+        text = re.sub(pattern, plain, text, flags=re.IGNORECASE)
+    found = _TOKEN.finditer(without_filler(" ".join(text.split())))
+    tokens = [Token(each[0], str(each.lastgroup)) for each in found]
+    return [replace(each, role="word") if each.role == "other" else each for each in tokens]
+
+
+def as_text(tokens: Sequence[Token]) -> str:
+    return "".join(token.typed for token in tokens).strip()
+
+
+def without_filler(text: str) -> str:
+    """From "can you show me photos of dogs?" or "all my dog photos" to what is asked for."""
+    rest = re.sub(f"^{_REQUEST}", "", text, flags=re.IGNORECASE)
+    found = re.fullmatch(_TRAILING, rest, re.IGNORECASE)
+    if found and found[1].lower().split()[-1] not in (STOP_WORDS - {"my", "our"}) | {"no"}:
+        rest = found[1]
+    return rest.rstrip("?! ")

@@ -1,0 +1,24 @@
+import re
+from datetime import date
+from pathlib import Path
+
+from mmsearch.query.parse import parse
+
+TODAY = date(2024, 7, 10)
+SIGNS = {"shows": "[{}]", "person": "@{}", "place": "^{}", "named": "#{}", "taken": "~{}"}
+OPERATORS = {" and ": " & ", " or ": " | ", "not ": "!"}
+
+
+def in_signs(tree):
+    def sign(found):
+        return OPERATORS.get(found[0]) or SIGNS[found[1]].format(found[2])
+
+    return re.sub(r"(\w+) “(.*?)”(?: \[.*?\])?| and | or |not ", sign, str(tree))
+
+
+def test_every_query_of_the_table_has_its_tree(library):
+    lines = Path(__file__).with_name("queries.txt").read_text("utf-8").splitlines()
+    rows = (line.partition(" => ") for line in lines if line and not line.startswith("# "))
+    table = {query: tree or f"[{query}]" for query, _, tree in rows}
+    assert len(table) >= 300
+    assert {query: in_signs(parse(query, library, TODAY)) for query in table} == table
