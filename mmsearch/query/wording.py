@@ -90,8 +90,8 @@ _ROLES = {
     "except": r"(?:exc?ept|excpet|excluding|with the exception of|other than"
     r"|(?:apart|aside) from"
     rf"|besides(?! an? | the )|au(?:ß|ss)er|sauf|excepto|tranne|behalve|кроме){_END}",
-    "not": r"(?:not|\w+n['\u2019]t|(?:do|does|is|are)nt|never|nowhere|neither|nor|none|exclude|unless"
-    r"|rather than|instead of|(?:leav(?:e|ing)|filter) out|(?:avoid|omitt|ignor)ing(?! an? | the )"
+    "not": r"(?:not|\w+n['\u2019]t|(?:do|does|is|are)nt|never|nowhere|neither|nor|none|exclude"
+    r"|unless|rather than|instead of|(?:leav(?:e|ing)|filter) out|(?:avoid|omitt|ignor)ing(?! an? | the )"
     r"|(?:^|(?<=, )|(?<=but |and ))(?:hide|skip|ignore|omit|avoid|remove)(?! \w+ing)"
     rf"|nicht|pas|ni|niet|не){_END}",
     "but": rf"(?:but|aber|mais|pero|maar|ma(?= not)|(?<=, )(?:just|only)){_END}",

@@ -13,7 +13,14 @@ from pathlib import Path
 import numpy as np
 
 import mmsearch
-from benchmarks.ranking.typed.library import arrange, build, caching_encoder, unrelated_captions
+from benchmarks.ranking.typed.library import (
+    arrange,
+    build,
+    caching_encoder,
+    numbers,
+    unnamed,
+    unrelated_captions,
+)
 from benchmarks.ranking.typed.metadata_queries import KINDS, metadata_queries
 from benchmarks.ranking.typed.things import WORDINGS, Thing, things_in, with_article
 from mmsearch.datasets.dataset import Dataset
@@ -28,10 +35,6 @@ LIBRARIES = {
 NEGATIONS = ("{} without {}", "{} with no {}", "{} but not {}")
 NEGATED_PAIRS = 60
 Rows = Iterator[tuple[str, str]]
-
-
-def numbers(hits: mmsearch.Hits) -> np.ndarray:
-    return np.array([int(hit.id) for hit in hits], int)
 
 
 def mean_precision(orders: list[np.ndarray], things: list[Thing]) -> float:
@@ -104,17 +107,21 @@ def share(flags: list[bool]) -> str:
 
 
 def rows(data: Dataset, encoder: DualEncoder, descriptions: list[str], misses: list[str]) -> Rows:
-    vectors, (things, absent) = encoder.cached_images(data.images), things_in(data)
+    vectors, regions = encoder.images_with_regions(data.images, cache=True)
+    things, absent = things_in(data)
     yield "Photos, and things", f"{len(vectors):,}, {len(things)}"
     entries = arrange(len(vectors), things, descriptions, truthful=True)
     with tempfile.TemporaryDirectory() as scratch:
-        clean = mmsearch.Collection(Path(scratch, "clean"))
-        clean.add_vectors(vectors, ids=range(len(vectors)))
+        clean = build(Path(scratch, "clean"), vectors, regions, unnamed(len(vectors)))
         misleading = arrange(len(vectors), things, descriptions, truthful=False)
         libraries = {
             "mmsearch on clean names": clean,
-            "with misleading names": build(Path(scratch, "misleading"), vectors, misleading),
-            "with truthful ones too": (photos := build(Path(scratch, "both"), vectors, entries)),
+            "with misleading names": build(
+                Path(scratch, "misleading"), vectors, regions, misleading
+            ),
+            "with truthful ones too": (
+                photos := build(Path(scratch, "both"), vectors, regions, entries)
+            ),
         }
         yield from precision_rows(
             libraries, lambda t: encoder.encode_sentences(t) @ vectors.T, things

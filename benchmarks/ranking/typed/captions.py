@@ -11,7 +11,13 @@ from pathlib import Path
 import numpy as np
 
 import mmsearch
-from benchmarks.ranking.typed.library import arrange, build, caching_encoder, unrelated_captions
+from benchmarks.ranking.typed.library import (
+    arrange,
+    build,
+    caching_encoder,
+    unnamed,
+    unrelated_captions,
+)
 from benchmarks.ranking.typed.things import things_in
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.training.default.things import sentence_presence
@@ -23,15 +29,14 @@ def is_first(found: list[mmsearch.Hits], right: np.ndarray) -> np.ndarray:
     return np.array([int(hits[0].id) for hits in found]) == right
 
 
-def refused_when_absent(folder: Path, vectors: np.ndarray, english: Dataset) -> float:
+def refused_when_absent(folder: Path, vectors, regions, english: Dataset) -> float:
     """The library is half of the photos, and none of them may show the caption."""
     half = len(vectors) // 2
     others = np.flatnonzero(english.image_index >= half)[::5]
     texts = [english.sentences[number] for number in others]
     may_show = sentence_presence(english, texts, others)[1][:half].any(axis=0)
     texts = [text for text, may in zip(texts, may_show, strict=True) if not may][:MADE_ABSENT]
-    photos = mmsearch.Collection(folder)
-    photos.add_vectors(vectors[:half])
+    photos = build(folder, vectors[:half], regions[:half], unnamed(half))
     return np.mean([not hits for hits in photos.search_many(texts, min_confidence=0.5)])
 
 
@@ -49,13 +54,13 @@ def main() -> None:
         "English": (english.sentences, english.image_index),
         "German": (german, np.array([number_of[file] for file in files])),
     }
-    vectors = caching_encoder().cached_images(english.images)
+    vectors, regions = caching_encoder().images_with_regions(english.images, cache=True)
     descriptions = unrelated_captions(arguments.data)
     entries = arrange(len(vectors), things_in(english)[0], descriptions, truthful=True)
     print("| captions | R@1, pixels only | R@1, arranged | own photo's confidence is 0.5 or more |")
     print("|---" * 4 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        photos = build(Path(scratch, "arranged"), vectors, entries)
+        photos = build(Path(scratch, "arranged"), vectors, regions, entries)
         for language, every in languages.items():
             texts, right = (each[:: arguments.every] for each in every)
             plain = is_first(photos.search_many(texts, k=1, pixels_only=True), right)
@@ -68,7 +73,7 @@ def main() -> None:
                 f"{100 * np.mean(each):.1f}" for each in (plain, is_first(found, right), sure)
             )
             print(f"| {len(texts):,} in {language} | {' | '.join(shares)} |", flush=True)
-        refused = refused_when_absent(Path(scratch, "half"), vectors, english)
+        refused = refused_when_absent(Path(scratch, "half"), vectors, regions, english)
         print(f"\nEnglish captions of absent photos that return nothing: {refused:.0%}")
 
 

@@ -84,7 +84,7 @@ def arrange(
     return entries
 
 
-def build(folder: Path, vectors: np.ndarray, entries: Sequence[Entry]) -> mmsearch.Collection:
+def build(folder: Path, vectors, regions, entries: Sequence[Entry]) -> mmsearch.Collection:
     """A photo's id is its number. The rows are written as `add` would, but with no files."""
     photos = mmsearch.Collection(folder)
     photos.add_vectors(vectors[:1], ids="first")
@@ -102,9 +102,20 @@ def build(folder: Path, vectors: np.ndarray, entries: Sequence[Entry]) -> mmsear
             names = writer.new_number(), str(number)
             rows.append(Photo(*names, content, State.PRESENT, file, entry.metadata, {}))
         writer.save_photos(rows, roots)
+        if regions is not None:
+            pairs = zip(contents, regions, strict=True)
+            writer.save_regions({(content, 0): row.tobytes() for content, row in pairs})
     catalog.close()
     photos.remove(ids="first")
     return photos
+
+
+def unnamed(count: int) -> list[Entry]:
+    return [Entry("Camera", f"IMG_{number + 1:04}.jpg") for number in range(count)]
+
+
+def numbers(hits: mmsearch.Hits) -> np.ndarray:
+    return np.array([int(hit.id) for hit in hits], int)
 
 
 def unrelated_captions(data: Path) -> list[str]:

@@ -42,7 +42,7 @@ def main() -> None:
         folder = arguments.keep or Path(scratch)
         if not (folder / "catalog.sqlite").exists():
             real = scorer_of(mmsearch.load_model()).encoder.cached_images(data.images)
-            build(folder, np.concatenate(list(derive(real, FILES))), entries).close()
+            build(folder, np.concatenate(list(derive(real, FILES))), None, entries).close()
         photos = mmsearch.Collection(folder)
         photos.warm_up()
         print(f"{cpu_name()}\n\n| query | pixels only | in full | more |\n{'|---' * 4}|")
