@@ -118,7 +118,8 @@ def add_in_child(library: Library, fault: str, moment: float) -> tuple[bool, set
 def _add_and_tell(library: Library, pipe: int, fault: str, moment: float) -> int:
     def telling(catalog, roots, batch, *rest):
         apply(catalog, roots, batch, *rest)
-        os.write(pipe, b"".join(each.change.file.path + b"\n" for each in batch.files))
+        paths = [each.change.file.path for each in batch.files if each.is_final]
+        os.write(pipe, b"".join(path + b"\n" for path in paths))
 
     refresh.apply = telling
     signal.signal(signal.SIGINT, signal.default_int_handler)

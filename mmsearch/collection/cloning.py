@@ -11,6 +11,7 @@ from mmsearch.arguments import warn
 from mmsearch.catalog import parts, photos
 from mmsearch.catalog.catalog import CLONING, Catalog
 from mmsearch.catalog.database import CHUNK
+from mmsearch.catalog.photos import VECTOR
 from mmsearch.catalog.records import Photo, State
 from mmsearch.collection import erasing
 from mmsearch.collection.model_choice import ModelChoice
@@ -71,14 +72,14 @@ class _Encoding(NamedTuple):
 
     def look(self, pixels: np.ndarray) -> list[bytes]:
         made = encode_soundly(self.encoder, list(pixels))
-        return [vector.astype(photos.VECTOR).tobytes() + (rows or b"") for vector, rows in made]
+        return [each.vector.astype(VECTOR).tobytes() + (each.regions or b"") for each in made]
 
 
 def _encode_again(draft: Catalog, encoder: "ImageEncoder") -> list[Photo]:
     """Returns the photos that it had to set aside. It reuses the vectors of an earlier try."""
     looker = _Encoding(encoder, encoder.identity, encoder.batch_size)
     store, view = LookStore(draft.folder / "encoded.sqlite"), draft.view()
-    length, left = encoder.dimension * photos.VECTOR.itemsize, []
+    length, left = encoder.dimension * VECTOR.itemsize, []
     draft.drop_replaced()
     for contents in chunks(photos.all_contents(view.database).tolist(), CHUNK):
         holders = photos.by_content(view.database, contents)

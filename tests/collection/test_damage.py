@@ -41,7 +41,9 @@ def test_long_lists_and_long_results_stay_within_the_limits(photos, limited, lib
     photos.update({"seen": True}, ids=names)
     assert len(everything(photos, where={"n": list(range(1200))})) == 1200
     assert ids(photos.get(names, sort="-n")) == names[::-1] and len(photos.get()) == 1206
-    assert len(photos.get(folder=["2019", "nowhere"])) == 2 and photos.duplicates() == []
+    with pytest.warns(UserWarning, match="nowhere"):
+        assert len(photos.get(folder=["2019", "nowhere"])) == 2
+    assert photos.duplicates() == []
     with pytest.raises(CollectionError, match="could not do this.*too big") as caught:
         photos.update({"note": "x" * 5000}, ids="0")
     assert "damaged" not in str(caught.value)

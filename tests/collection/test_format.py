@@ -81,9 +81,9 @@ import os, signal, sys
 from sqlalchemy import Engine, event
 import mmsearch
 
-@event.listens_for(Engine, "before_cursor_execute")
+@event.listens_for(Engine, "after_cursor_execute")
 def kill(connection, cursor, statement, *_):
-    if statement == "COMMIT":
+    if statement.startswith("UPDATE alembic_version SET version_num='3'"):
         os.kill(os.getpid(), signal.SIGKILL)
 
 mmsearch.Collection(sys.argv[1], database=sys.argv[2] or None)

@@ -104,7 +104,7 @@ def test_the_forms_of_where(shop):
 DOUBTFUL = [
     ({"Brnad": "acme"}, "Did you mean 'brand'"),
     ({"prise": None}, "Did you mean 'price'"),
-    ({"colour": {"!=": "red"}}, "No photo has the field 'colour'. They have brand"),
+    ({"colour": {"!=": "red"}}, "No photo has the field 'colour'. They have added, brand"),
     ({"price": {"not in": ["30"]}}, "holds numbers"),
     ([{"price": 5}, {"brand": 7}], "holds text"),
 ]
