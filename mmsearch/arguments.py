@@ -89,6 +89,12 @@ def check_effort(effort: Any, rerank: Any) -> None:
         check_count("rerank (unless it is 'all')", rerank, least=0)
 
 
+def check_confidence(least: Any) -> float | None:
+    if least is not None and not (isinstance(least, Real) and 0 <= float(least) <= 1):
+        raise InputError(f"min_confidence must be from 0 to 1, not {least!r:.80}.")
+    return None if least is None else float(least)
+
+
 def check_text_weight(weight: Any) -> float | None:
     if weight is None:
         return None

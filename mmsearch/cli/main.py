@@ -13,14 +13,14 @@ import mmsearch
 from mmsearch.cli.manage import add, clone, info, prune, refine, remember_model, remove, update
 from mmsearch.cli.models import caption, evaluate, train
 from mmsearch.cli.output import note
-from mmsearch.cli.search import duplicates, list_photos, search
+from mmsearch.cli.search import duplicates, list_photos, search, tags
 
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 
 @click.group(
     commands=[
-        *(add, search, list_photos, caption, info),
+        *(add, search, list_photos, tags, caption, info),
         *(refine, update, remove, prune, duplicates, clone, remember_model, train, evaluate),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

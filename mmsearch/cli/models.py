@@ -8,6 +8,7 @@ import click
 
 import mmsearch
 from mmsearch.cli.options import (
+    array,
     assignment,
     device_option,
     direction_option,
@@ -17,6 +18,7 @@ from mmsearch.cli.options import (
     json_option,
     model_option,
     rerank_option,
+    text_weight_option,
 )
 from mmsearch.cli.output import if_interrupted, print_json, row
 
@@ -102,6 +104,13 @@ def train(
 @click.option("--terms", default="T+I", show_default=True, help="Or T, I or cosine.")
 @click.option("--protocol", default="single", show_default=True, help="Or first or concatenated.")
 @click.option("--prior", default="fixed", show_default=True, help="Or retrieval_set.")
+@text_weight_option
+@click.option("--per-query", is_flag=True, help="Print each query's rank and first hit.")
+@click.option(
+    "--baseline",
+    metavar="MODEL",
+    help="Add the gain over default, a checkpoint's folder, or a .npy [images, sentences] matrix.",
+)
 @direction_option
 @json_option
 @model_option
@@ -134,9 +143,17 @@ def evaluate(
         scores = mmsearch.evaluate_captions(loaded, data, direction=options["direction"])
         table = scores.to_frame("captions").T
     else:
+        if (baseline := options["baseline"]) is not None:
+            is_matrix = baseline.lower().endswith(".npy")
+            options["baseline"] = (
+                array(baseline) if is_matrix else mmsearch.load_model(baseline, device=device)
+            )
         table = mmsearch.evaluate(loaded, data, **options)
     if as_json:
-        print_json(json.loads(table.to_json(orient="index")))
-        return
-    for line in table.round(1).to_string().splitlines():
-        row(line)
+        print_json(json.loads(table.to_json(orient="records" if options["per_query"] else "index")))
+    elif options["per_query"]:
+        for cells in (table.columns, *table.itertuples(index=False)):
+            row(*cells)
+    else:
+        for line in table.round(1).to_string().splitlines():
+            row(line)

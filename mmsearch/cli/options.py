@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -141,6 +142,15 @@ id_option = click.option("--id", "ids", multiple=True, metavar="ID", help="This 
 
 def filter_options(command: Command) -> Command:
     return id_option(folder_option(taken_option(where_option(command))))
+
+
+def array(text: str) -> Any:
+    import numpy as np
+
+    try:
+        return np.load(Path(text).expanduser())
+    except (ValueError, EOFError):
+        raise click.BadParameter(f"{text} was not written by numpy.save.") from None
 
 
 def assignment(text: str, example: str = "album=Rome") -> tuple[str, Any]:

@@ -9,6 +9,7 @@ import click
 
 from mmsearch.arguments import DUPLICATE_SIMILARITY
 from mmsearch.cli.options import (
+    array,
     device_option,
     effort_option,
     expand_wildcards,
@@ -47,15 +48,6 @@ def _file_ending(*suffixes: str) -> Callable[[str], Path]:
     return file_to_write
 
 
-def _vector(text: str) -> Any:
-    import numpy as np
-
-    try:
-        return np.load(Path(text).expanduser())
-    except (ValueError, EOFError):
-        raise click.BadParameter(f"{text} was not written by numpy.save.") from None
-
-
 @click.command()
 @click.argument("words", nargs=-1)
 @click.option("-k", type=int, default=10, show_default=True, help="How many hits.")
@@ -64,7 +56,7 @@ def _vector(text: str) -> Any:
 @click.option("--image", metavar="FILE", help="Find photos like this file.")
 @click.option("--like", multiple=True, metavar="ID", help="Find photos like this hit. Repeatable.")
 @click.option("--unlike", multiple=True, metavar="ID", help="Steer away from this hit. Repeatable.")
-@click.option("--vector", type=_vector, metavar="FILE", help="Find photos near this .npy vector.")
+@click.option("--vector", type=array, metavar="FILE", help="Find photos near this .npy vector.")
 @click.option("--without", multiple=True, metavar="WORDS", help="Steer away from this.")
 @filter_options
 @click.option("--group-by", metavar="FIELD", help="One hit for each value of this field.")
@@ -161,6 +153,31 @@ def _printer(as_json: bool, null: bool) -> "Callable[[Hits[Hit]], None]":
             note("No photos match.")
 
     return (lambda hits: print_json([hit.to_dict() for hit in hits])) if as_json else print_lines
+
+
+@click.command()
+@click.argument("words", nargs=-1)
+@filter_options
+@click.option("--min-confidence", type=float, default=0.5, show_default=True, help="From 0 to 1.")
+@click.option("--each", is_flag=True, help="Print every photo's id, tag and confidence.")
+@json_option
+@model_option
+@device_option
+@with_collection
+def tags(photos: "Collection", each: bool, as_json: bool, **options: Any) -> None:
+    """Count the photos that show each common thing, or each of your WORDS."""
+    table = photos.tags(**given(options))
+    counts = table.tag.value_counts().to_dict()
+    if as_json:
+        print_json(table.to_dict("records") if each else counts)
+    elif each:
+        for name, tag, confidence in table.itertuples(index=False):
+            row(name, tag, f"{confidence:.2f}")
+    else:
+        for tag, count in counts.items():
+            row(count, tag)
+    if not counts and not as_json:
+        note("No photo has a tag.")
 
 
 @click.command()

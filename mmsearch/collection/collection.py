@@ -12,6 +12,7 @@ from mmsearch.arguments import (
     Depth,
     Effort,
     as_user_path,
+    check_confidence,
     check_count,
     check_sentences,
 )
@@ -354,6 +355,37 @@ class Collection:
         sentences = check_sentences(queries)
         examples = examples_of(self._catalog.view(), self._model.scorer())
         return self._search(options).by_sentences(sentences, examples)
+
+    def tags(
+        self,
+        words: Texts | None = None,
+        *,
+        folder: Paths | None = None,
+        taken: Any = None,
+        where: Where | None = None,
+        ids: Ids | None = None,
+        min_confidence: float = 0.5,
+    ) -> "pd.DataFrame":
+        """What each photo shows, of a few hundred common things or of your own `words`.
+
+        A row has an `id`, a `tag`, and the `confidence` that a search for it gives the pixels.
+
+        >>> photos.tags().tag.value_counts()
+        >>> photos.tags(["cat", "my bicycle"], folder="2024", min_confidence=0.8)
+        """
+        narrowing, least = (
+            parse_filter(folder, taken, where, ids),
+            check_confidence(min_confidence) or 0,
+        )
+        asked, view = None if words is None else check_sentences(words), self._catalog.view()
+        from mmsearch.collection.tagging import tag_photos
+
+        def search(text: str) -> Hits[Hit]:
+            options = check_options(None, 0, "fast", None, filter=narrowing, min_confidence=least)
+            return self._search(options).by_sentences([text], examples_of(view, scorer))[0]
+
+        scorer, searcher = self._model.scorer(), self._indexes.searcher()
+        return tag_photos(view, scorer, searcher, asked, narrowing.allowed(view), least, search)
 
     def add_sentences(self, sentences: Texts) -> int:
         """Keep sentences for `search_sentences`. Returns how many were new.

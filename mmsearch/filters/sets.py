@@ -7,7 +7,6 @@ import numpy as np
 
 from mmsearch.catalog import photos
 from mmsearch.catalog.view import CatalogView
-from mmsearch.index.part_ids import distinct as distinct
 
 
 def in_all(sets: Iterable[np.ndarray]) -> np.ndarray:

@@ -1,14 +1,16 @@
 """Each command, run in this process so that the model loads once."""
 
+import inspect
 import json
 import os
 import shutil
 import sys
 
+import numpy as np
 import pytest
 
 import mmsearch
-from mmsearch.cli.main import run
+from mmsearch.cli.main import commands, run
 
 
 @pytest.fixture
@@ -59,19 +61,41 @@ def test_filters(cli, options, expected):
     assert "".join(sorted(names(cli("search", "a photo", *options.split())[0]))) == expected
 
 
-def test_search_has_an_option_for_every_argument_of_the_api():
-    import inspect
+@pytest.mark.parametrize(
+    "name",
+    ["search", "add", "list", "tags", "duplicates", "update", "remove", "refine", "evaluate"],
+)
+def test_a_command_has_an_option_for_every_argument_of_the_api(name):
+    call = getattr(mmsearch.Collection, {"list": "get"}.get(name, name), mmsearch.evaluate)
+    arguments = set(inspect.signature(call).parameters) - {"self", "query", "data"}
+    assert arguments <= {option.name for option in commands.commands[name].params}
 
-    from mmsearch.cli.search import search
 
-    arguments = set(inspect.signature(mmsearch.Collection.search).parameters) - {"self", "query"}
-    assert arguments <= {option.name for option in search.params}
+def test_search_says_how_it_read_a_query_and_takes_things_out(cli, album, tmp_path):
+    out, err = cli("search", "coffee in 2024", "-k", "2", "--vectors", tmp_path / "v.npy")
+    hits = mmsearch.Collection(album / "index").search("coffee in 2024", k=2)
+    assert "2024" in err and err == f"{hits.reading}\n"
+    assert np.array_equal(np.load(tmp_path / "v.npy"), hits.vectors())
+    linking = ["search", "a cat", "-k", "2", "--copy-to", tmp_path / "album", "--link"]
+    assert cli(*linking)[1] == f"Linked 2 files to {tmp_path}/album\n"
+    assert cli(*linking)[1] == f"Linked 0 files to {tmp_path}/album, which already had 2\n"
+
+
+def test_tags(cli, album):
+    table = mmsearch.Collection(album / "index").tags()
+    assert json.loads(cli("tags", "--json")[0]) == table.tag.value_counts().to_dict()
+    assert cli("tags", "cat", "a space shuttle", "--folder", "2019") == ("1\tcat\n", "")
+    [cat] = table.query("tag == 'cat'").itertuples()
+    assert cli("tags", "cat", "--each")[0] == f"{cat.id}\tcat\t{cat.confidence:.2f}\n"
 
 
 def test_search_by_image_and_contact_sheet(cli, sample_photos, tmp_path):
     out, _ = cli("search", "--image", sample_photos["rocket"], "--html", tmp_path / "out.html")
     assert names(out)[0] == "d"
-    assert (tmp_path / "out.html").read_text().count("<img") == 5
+    page = (tmp_path / "out.html").read_text()
+    assert page.count("<img") == 5
+    paths = [sample_photos["rocket"], *(line.split("\t")[1] for line in out.splitlines())]
+    assert not any(os.path.dirname(path) in page for path in paths)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
@@ -101,7 +125,7 @@ def test_a_folders_life_with_awkward_names(cli, sample_photos, tmp_path):
     assert json.loads(cli("info", "--json", *where)[0])["missing"] == 1
     assert cli("prune", *where)[0] == "Forgot 1 missing photo\n"
     folder.rename(tmp_path / "unplugged")
-    assert f"{folder} (1 photo, offline)" in cli("info", *where)[0]
+    assert f"{folder} (1 photo, offline, excludes left*)" in cli("info", *where)[0]
 
 
 def test_caption(cli, model, sample_photos):
@@ -119,6 +143,11 @@ def test_train_then_evaluate(cli, sample_photos, tmp_path, monkeypatch):
     assert mmsearch.load_model(tmp_path / "run").id in out
     assert "R@10" in cli("evaluate", tmp_path, "--model", tmp_path / "run")[0]
     assert json.loads(cli("evaluate", tmp_path, "--json")[0])["text_to_image"]["R@1"] == 100
+    np.save(tmp_path / "zeros.npy", np.zeros((len(sample_photos), 2 * len(sample_photos))))
+    gains = json.loads(cli("evaluate", tmp_path, "--json", "--baseline", tmp_path / "zeros.npy")[0])
+    assert gains["text_to_image"]["R@1 gain"] == 100
+    lines = cli("evaluate", tmp_path, "--per-query", "--text-weight=0", "--baseline=default")[0]
+    assert "baseline_rank" in lines and lines.count("\n") == 1 + 3 * len(sample_photos)
 
 
 @pytest.mark.parametrize(

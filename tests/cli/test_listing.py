@@ -1,4 +1,4 @@
-"""The commands list and remove, and paths with wildcards."""
+"""The commands that load no model, and paths with wildcards."""
 
 import json
 
@@ -46,6 +46,37 @@ def test_remove(cli, tmp_path):
     assert cli("remove --where price<10").out == "Forgot 1 photo\n"
     assert cli("remove [x] --id a").out == "Forgot 3 photos\n"
     assert cli("list").out == "c\t\n" and (tmp_path / "[x]" / "0.png").exists()
+
+
+def test_update(cli):
+    cli("update --set album=Rome", status=2)
+    cli("update --id a --set album", status=2)
+    assert (
+        cli("update --where price>=5 --set tag=x --set tag=7 --set name=null").out
+        == "Updated 2 photos\n"
+    )
+    assert json.loads(cli("list --id b --json").out)[0]["metadata"] == {"price": 5, "tag": ["x", 7]}
+    assert cli("update [x] --set taken=2019-06-30").out == "Updated 2 photos\n"
+    assert "is no date" in cli("remove --where taken<Juni", status=1).err
+    assert cli("list --where taken=null").out == "a\t\nb\t\nc\t\n"
+    assert cli("remove --taken 2019 --folder [x]").out == "Forgot 2 photos\n"
+
+
+def test_clone(cli):
+    assert cli("clone backup").out == "Cloned 5 photos to backup\n"
+    assert cli("list -c backup") == cli("list")
+    assert "already a collection" in cli("clone backup", status=1).err
+    assert "which model" in cli("remember-model", status=1).err
+
+
+def test_a_folder_remembers_what_it_excludes_until_that_is_ended(cli):
+    cli("add [x] --exclude 1.png"), cli("add [x]")
+    assert "[x] (1 photo, excludes 1.png)" in cli("info").out
+    assert json.loads(cli("info --json").out)["hidden"] == 1
+    cli("add [x] --no-exclude")
+    assert "[x] (2 photos)" in cli("info").out
+    cli("add [x] --exclude 1.png")
+    assert cli("prune").out == "Forgot 1 missing or hidden photo\n"
 
 
 def test_add_expands_wildcards_in_paths_but_not_in_patterns(cli):

@@ -1,7 +1,8 @@
-"""Public names are promised for ever. public_names.txt may gain lines, but not lose them."""
+"""public_names.txt lists the public names, so that none changes by accident."""
 
 import dataclasses
 import inspect
+import re
 from pathlib import Path
 
 import pytest
@@ -46,10 +47,48 @@ def test_names_signatures_and_flags_are_as_promised():
     assert surface() == PROMISED.read_text().splitlines()
 
 
+def spans_of_row(page, name):
+    """The words set as code in the paragraphs and table rows that start with this name."""
+    blocks = re.split(r"\n\n|\n(?=\|)", (PROJECT / "docs" / page).read_text("utf-8"))
+    own = [
+        each for each in blocks if re.match(rf"(\| )?(`[^`]+`, )*`(mmsearch\.)?{name}[`( ]", each)
+    ]
+    return {
+        word
+        for span in re.findall("`([^`]+)`", "".join(own))
+        for word in re.findall(r"[\w-]+", span)
+    }
+
+
 @pytest.mark.parametrize("name", public_names())
-def test_a_public_name_has_an_example_and_is_in_the_reference(name):
-    assert ">>> " in (public_names()[name].__doc__ or "")
-    assert name.rpartition(".")[2] in (PROJECT / "docs" / "api.md").read_text("utf-8")
+def test_a_public_name_has_an_example_and_its_own_entry_in_the_reference(name):
+    member, (owner, _, last) = public_names()[name], name.rpartition(".")
+    assert ">>> " in (member.__doc__ or "")
+    entry = spans_of_row("api.md", last) | spans_of_row("api.md", owner or last)
+    if last.startswith("search"):
+        entry |= set(re.findall(r"`(\w+)[`=]", section("api.md", "Options of search")))
+    if "filters" in entry:
+        entry |= {"folder", "taken", "where", "ids"}
+    # Its own name, and then its arguments or its fields.
+    wanted = re.findall(
+        r"(?:^|[(,:] ?\**)(\w+)", re.sub(r"=\([^)]*\)", "", described(last, member))
+    )
+    assert set(wanted) - entry == set()
+
+
+@pytest.mark.parametrize("name", commands.commands)
+def test_a_command_and_its_options_are_in_the_reference(name):
+    entry = spans_of_row("cli.md", name)
+    for title in ("Shared options", "Filters", *["search"] * (name in ("search", "list"))):
+        entry |= set(re.findall(r"(?<=[` ])--?[\w-]+", section("cli.md", title)))
+    flags = [each.opts for each in commands.commands[name].params if each.opts[0][0] == "-"]
+    assert name in entry and [each for each in flags if entry.isdisjoint(each)] == []
+
+
+def section(page, title):
+    return re.search(
+        rf"# {title}\n(.*?)(\n#|$)", (PROJECT / "docs" / page).read_text("utf-8"), re.S
+    )[1]
 
 
 def test_the_package_is_typed():
