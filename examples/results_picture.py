@@ -13,19 +13,17 @@ import mmsearch
 from mmsearch.display.thumbnails import picture_of
 
 # None of them has a word of a file's name, so each photo is found by what it shows.
-QUERIES = ["a spoon", "a helmet", "a tripod", "a rocket"]
+QUERIES = ["a spoon", "a badge", "a nose", "a tripod"]
 HEIGHT, TITLE, GAP = 260, 34, 12
 
 
 def panel(query: str, hit: mmsearch.Hit) -> Image.Image:
-    """The query and its confidence, above its first hit."""
+    """The query, above its first hit."""
     width, height = hit.metadata["width"], hit.metadata["height"]
     photo = picture_of(hit, max(width, height) * HEIGHT // height)
     panel = Image.new("RGB", (photo.width + GAP, TITLE + HEIGHT + GAP), "white")
     panel.paste(photo, (0, TITLE))
-    draw, font = ImageDraw.Draw(panel), ImageFont.load_default(20)
-    draw.text((0, 6), query, "black", font)
-    draw.text((photo.width, 6), f"{hit.confidence:.0%}", "grey", font, anchor="ra")
+    ImageDraw.Draw(panel).text((0, 6), query, "black", ImageFont.load_default(20))
     return panel
 
 

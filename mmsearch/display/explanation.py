@@ -113,8 +113,7 @@ def reasons(why: Explanation) -> list[str]:
 
 
 def figures(why: Explanation) -> list[str]:
-    terms = why.terms.items()
-    lines = [f"{value:+.3f} {_TERMS.get(name, name)}" for name, value in terms if value]
+    lines = [f"{v:+.3f} {_TERMS.get(name, name)}" for name, v in why.terms.items() if round(v, 3)]
     lines.append(f"= {why.hit.score:.3f}, the score")
     if why.terms.get("text"):
         lines.append(f"Text score, how much likelier it makes the words: {why.text_score:.3f}")
