@@ -6,6 +6,7 @@ cache folder: delete it after a change to how text is read.
 """
 
 import argparse
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -22,6 +23,9 @@ from mmsearch.runtime.cache_folder import cache_folder
 from mmsearch.training.default.things import average_precision
 
 PAGES = 200
+SIGN = re.compile(
+    r"(?i)\b(signs?|menu|says|reads|billboard|banner|advertis\w+|graffiti|label\w*)\b"
+)
 
 
 def write_pages(folder: Path, sentences: list[str]) -> dict[Path, tuple[str, str]]:
@@ -57,7 +61,10 @@ def main() -> None:
     source, folder = parser.parse_args().data, cache_folder() / "benchmarks" / "read-text"
     data, encoder = mmsearch.load_dataset(source / "coco", split="val"), caching_encoder()
     pages = write_pages(folder / "pages", unrelated_captions(source))
-    for name, paths in {"coco/val": data.images, "The pages": list(pages)}.items():
+    captions = zip(data.sentences, data.image_index, strict=True)
+    signs = sorted({data.images[image] for text, image in captions if SIGN.search(text)})
+    groups = {"coco/val": data.images, "Those said to show a sign": signs, "The pages": list(pages)}
+    for name, paths in groups.items():
         share = TextGate(encoder).may_hold_text(encoder.cached_images(paths)).mean()
         print(f"{name}: {share:.1%} are sent to OCR", flush=True)
 

@@ -16,7 +16,11 @@ WITH_TEXT = (
     "a table of numbers",
     "a poster with text",
     "a sign with words on it",
+    "a street sign",
+    "a shop sign",
+    "a shop front",
     "a menu",
+    "a menu board",
     "a label with text",
     "a whiteboard with writing",
     "a business card",
@@ -34,7 +38,9 @@ WITHOUT_TEXT = (
     "a photo of sports",
     "a photo of a plant",
 )
-LEAST_LEAD = 0.0  # in cosine, of the best description with text over the best without
+# In cosine, of the best description with text over the best without. A sign is a small part of its
+# photo, so the scene may lead a little. benchmarks/ranking/read_text.py shows what passes.
+LEAST_LEAD = -0.02
 
 
 class TextGate:

@@ -27,10 +27,8 @@ OVERLAP = 120  # between the strips of a tall image, so that each line is whole 
 MOST_STRIPS, MOST_CHARACTERS = 12, 20_000
 LEAST_TESSERACT_SCORE = 70  # of 100, on average over a line's words
 _BUILT_IN = "cs da de en es fi fr hu id it ja nl no pl pt ro sv tr zh"
-_TESSERACT_NAMES = {
-    **{"ar": "ara", "bg": "bul", "bn": "ben", "el": "ell", "fa": "fas", "he": "heb", "hi": "hin"},
-    **{"ko": "kor", "ru": "rus", "sr": "srp", "ta": "tam", "th": "tha", "uk": "ukr", "vi": "vie"},
-}
+_CODES = "ar:ara bg:bul el:ell fa:fas he:heb hi:hin ko:kor ru:rus sr:srp th:tha uk:ukr vi:vie"
+_TESSERACT_NAMES = dict(pair.split(":") for pair in _CODES.split())
 _DIRECTION_MARKS = dict.fromkeys((0x200E, 0x200F))
 _SETTINGS = {
     "Global.log_level": "critical",

@@ -1,5 +1,6 @@
 import io
 import random
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -15,6 +16,7 @@ from mmsearch.photos.source import VideoFrame
 from mmsearch.photos.videos import scenes as video_scenes
 from mmsearch.photos.videos.clip import clip_webm
 from mmsearch.photos.videos.reading import HLG, PQ, as_played, open_video
+from tests.photos.interlaced import write_interlaced
 
 SLIDES = [picture(seed, 64) for seed in range(4)]
 
@@ -28,7 +30,9 @@ def slide_in(image):
     return int(np.argmin([abs(np.asarray(image, int) - np.asarray(s)).mean() for s in SLIDES]))
 
 
-@pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".webm", ".avi", ".mts"])
+@pytest.mark.parametrize(
+    "suffix", [".mp4", ".mov", ".mkv", ".webm", ".avi", ".mts", ".flv", ".tod"]
+)
 def test_every_scene_has_a_frame_that_is_found_again_at_its_time(tmp_path, suffix):
     found = scenes(path := write_video(tmp_path / f"a{suffix}", held(SLIDES, 3)))
     assert sorted({slide_in(image) for _, image in found}) == [0, 1, 2, 3]
@@ -41,6 +45,32 @@ def test_every_scene_has_a_frame_that_is_found_again_at_its_time(tmp_path, suffi
 def test_scenes_are_found_between_distant_keyframes(tmp_path):
     path = write_video(tmp_path / "a.mp4", held(SLIDES, 3), g="1000", sc_threshold="0")
     assert [slide_in(image) for _, image in scenes(path)] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("rate", "seconds", "options"),
+    [
+        (30, 1, {"g": "60", "sc_threshold": "0"}),
+        (30, 0.5, {"g": "30", "sc_threshold": "0"}),
+        (Fraction(1, 5), 5, {"x264-params": "b-adapt=0:scenecut=0"}),
+    ],
+)
+def test_each_short_scene_and_each_slide_has_one_frame(tmp_path, rate, seconds, options):
+    order = [0, 1, 0, 2, 3, 2, 1, 3]
+    frames = [SLIDES[slide] for slide in order for _ in range(round(rate * seconds))]
+    path = write_video(tmp_path / "a.mp4", frames, rate=rate, **options)
+    assert [slide_in(image) for _, image in scenes(path)] == order
+
+
+def test_a_slow_fade_leads_to_a_new_scene(tmp_path):
+    fade = [Image.blend(*SLIDES[:2], step / 15) for step in range(15)]
+    path = write_video(tmp_path / "a.mp4", [*held(SLIDES[:1], 1), *fade, *held(SLIDES[1:2], 1)])
+    assert {slide_in(image) for _, image in scenes(path)} == {0, 1}
+
+
+def test_a_keyframe_of_two_packets(tmp_path):
+    write_interlaced(path := tmp_path / "a.MTS", SLIDES[:3])
+    assert [slide_in(image.resize((64, 64))) for _, image in scenes(path)] == [0, 1, 2]
 
 
 def test_a_long_video_has_a_bounded_number_of_frames_from_all_of_it(tmp_path, monkeypatch):

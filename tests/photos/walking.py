@@ -1,7 +1,7 @@
 """The two searches of a folder, taking patterns as `add` does."""
 
 from mmsearch.photos.finding import walk as finding
-from mmsearch.photos.finding.exclusions import Exclusions
+from mmsearch.photos.finding.walk import Exclusions
 
 
 def walk(folder, exclude=(), **options):

@@ -23,9 +23,15 @@ from mmsearch.photos.metadata.blocks import (
     raw_blocks,
 )
 from mmsearch.photos.metadata.dates import best_time, time_in_name
-from mmsearch.photos.metadata.fields import Fields, exif_notes, exif_shot, iptc_fields, maker_fields
+from mmsearch.photos.metadata.fields import (
+    Fields,
+    exif_notes,
+    exif_shot,
+    iptc_fields,
+    maker_fields,
+    tidy,
+)
 from mmsearch.photos.metadata.places import has_places, local_time, place_names
-from mmsearch.photos.metadata.values import tidy
 from mmsearch.photos.metadata.xmp import xmp_fields
 from mmsearch.photos.source import ImageSource, as_image, open_file, open_source, read_text
 from mmsearch.photos.videos.fields import camcorder_fields, note_fields, read_notes, tag_fields

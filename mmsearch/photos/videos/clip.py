@@ -19,8 +19,8 @@ def clip_webm(path: str, start: float, seconds: float) -> bytes:
         with av.open(file, "w", format="webm") as clip:
             fast = {"deadline": "realtime", "cpu-used": "8"}
             picture = clip.add_stream("libvpx", MOST_FRAMES_A_SECOND, options=fast)
-            picture.width, picture.height = first.size
-            picture.bit_rate, picture.time_base = BITS_A_SECOND, Fraction(1, 1000)
+            codec, picture.time_base = picture.codec_context, Fraction(1, 1000)
+            (codec.width, codec.height), codec.bit_rate = first.size, BITS_A_SECOND
             audible = [each for each in video.container.streams.audio if each.codec_context][:1]
             sound = [clip.add_stream("libopus", SAMPLES_A_SECOND) for _ in audible]
             video.seek(video.before(start))

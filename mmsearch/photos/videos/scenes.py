@@ -46,9 +46,9 @@ def scene_frames(video: Video, duration: float, side: int) -> Iterator[tuple[flo
 def _is_new(glances: list[tuple[float, np.ndarray]], last_moment: float) -> bool:
     """Whether the last glance follows a cut, or a second of fading or of fast movement."""
     *_, earlier, latest = [0, *(abs(a - b).mean() for (_, a), (_, b) in pairwise(glances))]
-    if latest > max(CHANGE / 2, 3 * earlier):
-        return True
     now, sketch = glances[-1]
+    if latest > max(CHANGE / 2, 3 * earlier) or (latest > CHANGE and now - last_moment > 0.45):
+        return True
     old = [each for seconds, each in glances if last_moment <= seconds <= now - 0.9]
     return bool(old) and abs(sketch - old[-1]).mean() > CHANGE
 
