@@ -17,7 +17,7 @@ from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
 from mmsearch.filters.filter import Filter
 from mmsearch.filters.sets import absent_photos, among, every_photo, without
-from mmsearch.filters.sorting import Sort
+from mmsearch.filters.sorting import Sort, warn_if_unknown
 from mmsearch.photos import formats
 from mmsearch.results.hits import Hit, Hits
 from mmsearch.results.ids import check_ids
@@ -43,7 +43,7 @@ def get(
         chosen = without(chosen, absent_photos(view))
     wanted = view.revision.photo_count if page.stop is None else page.stop
     if sort:
-        sort.warn_if_unknown(view)
+        warn_if_unknown(view, sort.field, "sort")
         numbers = _sorted(view, chosen, sort, wanted)[page]
     elif chosen is None:
         numbers = photos.present_numbers(view.database, most=wanted)[page]

@@ -65,6 +65,8 @@ _SAME = [
         r"['\u2019]s\b|['\u2019,]|(?<=\d)(?:st|nd|rd|th)\b|(?<=[a-z])\.| of(?= )": "",
         r"(?<=new year)s|(?<=valentine)s": "",
         r"\bxmas": "christmas",
+        r"\b24 hours\b": "1 day",
+        r"\b48 hours\b": "2 days",
         r"\b(?:(?:within|over) )?the (?:last|past)\b|\bprevious(?= \w+ \w+s$)": "past",
         r"\bprevious\b": "last",
         r"\b(?:the|a(?= couple| few)) ": "",

@@ -34,9 +34,6 @@ class Sort:
         having.sort(key=lambda pair: pair[0], reverse=self.descending)
         return [item for _, item in having] + [item for key, item in keyed if not key]
 
-    def warn_if_unknown(self, view: CatalogView) -> None:
-        warn_if_unknown(view, self.field, "sort")
-
     def _key(self, value: Any) -> bytes:
         items = value if isinstance(value, list) else [value]
         keys = (field_key(self.field, each).sortable for each in items if isinstance(each, Scalar))

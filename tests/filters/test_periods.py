@@ -28,6 +28,7 @@ PHRASES = """
 2024-03-01 2024-03-31: last march | march this year
 2024-07-09 2024-07-09: yesterday | last night
 2024-07-08 2024-07-08: the day before yesterday | a couple of days ago
+2024-07-09 2024-07-10: the last 24 hours
 2024-07-10 2024-07-10: today | this morning
 2022-01-01 2022-12-31: 2 years ago | two years ago
 2023-12-24 2023-12-26: last christmas | Xmas 2023 | christmas last year

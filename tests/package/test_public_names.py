@@ -65,7 +65,7 @@ def test_a_public_name_has_an_example_and_its_own_entry_in_the_reference(name):
     member, (owner, _, last) = public_names()[name], name.rpartition(".")
     assert ">>> " in (member.__doc__ or "")
     entry = spans_of_row("api.md", last) | spans_of_row("api.md", owner or last)
-    if last.startswith("search"):
+    if last in ("search", "search_many"):
         entry |= set(re.findall(r"`(\w+)[`=]", section("api.md", "Options of search")))
     if "filters" in entry:
         entry |= {"folder", "taken", "where", "ids"}
