@@ -46,7 +46,7 @@ UNREAD = {
     for suffix in _suffixes(suffixes)
 }
 VIDEOS = frozenset(suffix for suffix, kind in UNREAD.items() if kind == VIDEO)
-MAYBE_VIDEOS = _suffixes("mod ts")  # programs have source files that end so
+_MAYBE_VIDEOS = _suffixes("mod ts")  # programs have source files that end so
 TWINS = RAW | VIDEOS  # what may be one photo with a file that is DEVELOPED
 
 # Never opened: common neighbours of photos, and files that are only a program's working copies.
@@ -56,7 +56,9 @@ NOT_PHOTOS = _suffixes(
     "wav xls xlsx xml xmp yaml zip"
 )
 
-SIGNATURE_BYTES = 1024
+_MPEG = re.compile(
+    rb"(?s)\0\0\x01\xba|(G.{187}){3}|(.{4}G.{187}){3}"
+)  # a program or transport stream
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0"
     rb"|....ftyp(heic|heix|mif1|avif)|8BPS\0|\0\0\0\x0cJXL ",
@@ -93,13 +95,16 @@ def decoders() -> str:
     return "+".join(["decoders 4", *(name for name, module in extras.items() if find_spec(module))])
 
 
-def starts_as_photo(head: bytes) -> bool:
-    return bool(_SIGNATURE.match(head)) or starts_as_raw(head)
-
-
-def starts_as_mpeg(head: bytes) -> bool:
-    """A program stream, or a transport stream whose packets have 188 or 192 bytes."""
-    return bool(re.match(rb"(?s)\0\0\x01\xba|(G.{187}){3}|(.{4}G.{187}){3}", head))
+def is_picture(path: bytes) -> bool:
+    """A photo, a video or one of UNREAD. It is opened only if its extension leaves a doubt."""
+    suffix = suffix_of(os.path.basename(path))
+    if suffix in PHOTOS or (suffix in UNREAD and suffix not in _MAYBE_VIDEOS):
+        return True
+    with open(path, "rb", buffering=0) as file:
+        head = file.read(1024)
+    return bool(
+        _MPEG.match(head) if suffix in UNREAD else _SIGNATURE.match(head) or starts_as_raw(head)
+    )
 
 
 def starts_as_raw(head: bytes) -> bool:

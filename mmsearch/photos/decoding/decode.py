@@ -16,8 +16,6 @@ from mmsearch.photos.source import ImageSource, Turned, VideoFrame, as_image, bl
 from mmsearch.photos.videos.reading import open_video
 from mmsearch.runtime.forks import Lock
 
-__all__ = ["ImageSource", "load_image"]
-
 # Larger images decode one at a time, so that many threads do not each hold a gigabyte.
 _LARGE_PIXELS = 40_000_000
 _large = Lock()

@@ -26,8 +26,7 @@ class RawPhoto:
 def is_raw(stream: BinaryIO) -> bool:
     """NEF, ARW, DNG and others are TIFF files whose first image is only a thumbnail."""
     stream.seek(0)
-    head = stream.read(formats.SIGNATURE_BYTES)
-    if formats.starts_as_raw(head):
+    if formats.starts_as_raw(stream.read(16)):
         return True
     tiff = Exif(stream)
     inner = tiff.children(Base.SubIFDs)

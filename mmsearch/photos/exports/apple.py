@@ -15,7 +15,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from mmsearch.photos.finding.files import DELETED, HIDDEN, Listed, PhotoFile
 from mmsearch.photos.formats import is_video
@@ -37,6 +36,8 @@ _MEMBER = re.compile(
     re.DOTALL,
 )
 _YEAR_2001 = 978_307_200  # Apple counts its seconds from then
+_COLUMNS = "Z_PK ZUUID ZFILENAME ZTRASHEDSTATE ZHIDDEN ZDATECREATED ZLATITUDE ZLONGITUDE"
+_MORE = "ZADDITIONALASSETATTRIBUTES"
 _BEFORE_2019 = """select 'Masters/' || m.imagePath as ZUUID, min(v.isHidden) as ZHIDDEN,
     max(m.isInTrash, min(v.isInTrash)) as ZTRASHEDSTATE
     from RKMaster m join RKVersion v on v.masterUuid = m.uuid group by m.uuid"""
@@ -61,11 +62,6 @@ def library_photo(path: bytes) -> bytes | None:
     """A key that the original and all previews of one photo share. None outside a library."""
     found = _MEMBER.fullmatch(path) if BUNDLE in path else None
     return found["library"] + found["id"] if found else None
-
-
-def library_of(path: bytes) -> bytes | None:
-    start, found, _ = path.rpartition(BUNDLE + b"/")
-    return start + found or None
 
 
 def without_previews(
@@ -126,32 +122,22 @@ def _read_steadily(database: Path) -> list[tuple[bytes, Listed]]:
     raise sqlite3.OperationalError("Photos is busy with it")
 
 
-def _photos(connection: sqlite3.Connection, *, is_old: bool) -> Iterator[tuple[bytes, Listed]]:
-    """Each release of Photos has other columns, and only the first three here are certain."""
-
-    def rows(source: str, wanted: str) -> Iterator[dict[str, Any]]:
-        has = {column[0] for column in connection.execute(f"select * from {source}").description}
-        names = [name for name in wanted.split() if name in has]
-        found = connection.execute(f"select {', '.join(names)} from {source}")
-        return (dict(zip(names, row, strict=True)) for row in found)
-
-    tables = {name for (name,) in connection.execute("select name from sqlite_master")}
+def _photos(database: sqlite3.Connection, *, is_old: bool) -> Iterator[tuple[bytes, Listed]]:
+    """By their ids, and by their files' names."""
+    tables = {name for (name,) in database.execute("select name from sqlite_master")}
     if is_old and "RKVersion" not in tables:  # a later library keeps an empty one
         return
     source = f"({_BEFORE_2019})" if is_old else "ZASSET" if "ZASSET" in tables else "ZGENERICASSET"
-    zones = {}
-    if (more := "ZADDITIONALASSETATTRIBUTES") in tables:
-        zones = {
-            r.get("ZASSET"): r.get("ZTIMEZONEOFFSET")
-            for r in rows(more, "Z_PK ZASSET ZTIMEZONEOFFSET")
-        }
-    for row in rows(
-        source, "ZUUID ZTRASHEDSTATE ZHIDDEN Z_PK ZFILENAME ZDATECREATED ZLATITUDE ZLONGITUDE"
-    ):
-        hidden = DELETED if row.get("ZTRASHEDSTATE") else HIDDEN if row.get("ZHIDDEN") else None
-        utc = None if row.get("ZDATECREATED") is None else row["ZDATECREATED"] + _YEAR_2001
-        place = row.get("ZLATITUDE"), row.get("ZLONGITUDE")
-        listed = Listed(hidden, utc, zones.get(row.get("Z_PK")), place)
-        yield from (
-            (os.fsencode(row[key]), listed) for key in ("ZUUID", "ZFILENAME") if row.get(key)
-        )
+    zones = dict(_select(database, _MORE, "ZASSET ZTIMEZONEOFFSET")) if _MORE in tables else {}
+    for key, *names, trashed, hidden, time, north, east in _select(database, source, _COLUMNS):
+        why = DELETED if trashed else HIDDEN if hidden else None
+        utc = None if time is None else time + _YEAR_2001
+        listed = Listed(why, utc, zones.get(key), (north, east))
+        yield from ((os.fsencode(name), listed) for name in names if name)
+
+
+def _select(database: sqlite3.Connection, source: str, columns: str) -> sqlite3.Cursor:
+    """Each release of Photos has other columns. One that it lacks is null."""
+    has = {column[0] for column in database.execute(f"select * from {source}").description}
+    names = (name if name in has else "null" for name in columns.split())
+    return database.execute(f"select {', '.join(names)} from {source}")

@@ -9,19 +9,19 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 from unicodedata import normalize
 
 from mmsearch.photos.finding.files import DELETED, LOCKED
 from mmsearch.photos.metadata.fields import Fields
 from mmsearch.photos.source import read_text
 
-Sidecar = TypeVar("Sidecar")
+Sidecar = os.DirEntry[bytes]
 
 _TAIL = ".supplemental-metadata"
-_TAILS = frozenset(_TAIL[1:end].encode() for end in range(1, len(_TAIL) + 1))
 _USUAL_LENGTH = 46
 _LONG = 30  # only so long a name was cut short: IMG_1.json is not IMG_12.jpg's
 _MAX_ALIKE = 64  # of the sidecars that one photo may have to read
@@ -34,30 +34,28 @@ _EDITED = (
 )
 # Other programs leave JSON beside photos too.
 _OWN_KEYS = {"photoTakenTime", "creationTime", "geoData", "geoDataExif", "imageViews", "people"}
+_FLAGS = {"trashed": DELETED, "inLockedFolder": LOCKED}
 _HIDDEN_FOLDER = re.compile(
     rb"/Google( |\xc2\xa0)(Photos|Fotos?|Foto.s)/((?P<locked>Locked( Folder)?)|Trash|Bin"
     rb"|Papierkorb|Corbeille|Papelera|Cestino|Lixeira|Prullenbak)/\Z"
 )
 
 
-class TakeoutNames(Generic[Sidecar]):
+class TakeoutNames:
     """The JSON files of one folder, by name."""
 
     def __init__(self, files: Mapping[bytes, Sidecar]) -> None:
         self._files = files
-        self._usual = _by_whole_name(files)
 
     def sidecars_of(self, photo: bytes) -> tuple[Sidecar, ...]:
         """Several where long names were cut to the same text, and only their titles can tell."""
-        # Shortcuts for the commonest spellings, since a refresh comes here for every photo.
-        found = self._usual.get(photo) or self._usual.get(photo.replace(b"-edited", b""))
-        if not found and len(photo) > _USUAL_LENGTH and b"(" not in photo:
-            cut = photo[:_USUAL_LENGTH]
-            found = None if cut + b"(1).json" in self._files else self._files.get(cut + b".json")
-        return (found,) if found else self._search(photo)
-
-    def _search(self, photo: bytes) -> tuple[Sidecar, ...]:
-        stem, suffix = _split(_folded(photo))
+        # A refresh comes here for every photo, so the commonest spellings are tried first.
+        usual = (photo + _TAIL.encode())[:_USUAL_LENGTH]
+        found = self._files.get(usual + b".json") or self._files.get(photo + b".json")
+        is_whole = len(photo) <= _USUAL_LENGTH
+        if found and (is_whole or not (b"(" in photo or usual + b"(1).json" in self._files)):
+            return (found,)
+        stem, suffix = os.path.splitext(_folded(photo))
         for original, number in _readings(stem):
             if several := self._cut_from(original, suffix, number):
                 return several
@@ -96,37 +94,19 @@ class TakeoutNames(Generic[Sidecar]):
         files = {}
         for base, group in self._by_base.items():
             name, dot, tail = base.rpartition(".")
-            stem = _split(name if dot and _TAIL.startswith(dot + tail) else base)[0]
+            stem = os.path.splitext(name if dot and _TAIL.startswith(dot + tail) else base)[0]
             files.update({(stem, number): file for number, file in group.items()})
         return files
 
 
 def _title_agrees(photo: bytes, sidecar: bytes, title: str) -> bool:
     """Whether a sidecar whose name was cut short is this photo's. Its title is the whole name."""
-    *_, (stem, _) = _readings(_split(_folded(photo))[0])
+    *_, (stem, _) = _readings(os.path.splitext(_folded(photo))[0])
     if not title or _folded(sidecar).startswith(stem):
         return True
     # The photo's name may be cut too, and has _ for what a file's name cannot hold.
     ours, theirs = (re.sub(r"[\W_]", "", name) for name in (stem, _folded(title)))
     return theirs.startswith(ours)
-
-
-def _by_whole_name(files: Mapping[bytes, Sidecar]) -> dict[bytes, Sidecar]:
-    """By the photo's name, as far as the sidecar's has all of it."""
-    by_photo: dict[bytes, Sidecar] = {}
-    for name, file in files.items():
-        base, bracket = name[:-5], b""
-        if base[-1:] == b")":
-            base, bracket, number = base.rpartition(b"(")
-        photo, _, tail = base.rpartition(b".")
-        if tail not in _TAILS:
-            photo = base
-        if bracket:
-            stem, dot, suffix = photo.rpartition(b".")
-            by_photo.setdefault(stem + bracket + number + dot + suffix, file)
-        else:
-            by_photo[photo] = file
-    return by_photo
 
 
 def _readings(stem: str) -> Iterator[tuple[str, str]]:
@@ -144,12 +124,6 @@ def _readings(stem: str) -> Iterator[tuple[str, str]]:
             yield both
 
 
-def _split(name: str) -> tuple[str, str]:
-    """os.path.splitext, at a quarter of its cost."""
-    stem, dot, suffix = name.rpartition(".")
-    return (stem, dot + suffix) if stem else (name, "")
-
-
 def _numbered(name: str) -> tuple[str, str]:
     found = _NUMBER.search(name) if name[-1:] == ")" else None
     return (name[: found.start()], found[0]) if found else (name, "")
@@ -163,15 +137,13 @@ def _folded(name: bytes | str) -> str:
     return normalize("NFC", os.fsdecode(name)).lower()
 
 
-def read_takeout(sidecars: Iterable[bytes], photo: bytes) -> dict[str, Any]:
-    """The record of the first that is Google's and is this photo's. Empty if there is none."""
-    for sidecar in sidecars:
-        record = json.loads(read_text(sidecar))
-        if isinstance(record, dict) and not _OWN_KEYS.isdisjoint(record):
-            names = os.path.basename(photo), os.path.basename(sidecar)
-            if _title_agrees(*names, str(record.get("title") or "")):
-                return record
-    return {}
+def read_takeout(sidecar: bytes, photo: bytes) -> dict[str, Any]:
+    """Empty if it is not Google's, or is another photo's."""
+    record = json.loads(read_text(sidecar))
+    if not isinstance(record, dict) or _OWN_KEYS.isdisjoint(record):
+        return {}
+    names = os.path.basename(photo), os.path.basename(sidecar)
+    return record if _title_agrees(*names, str(record.get("title") or "")) else {}
 
 
 def hidden_by_folder(folder: bytes, *, has_sidecar: bool) -> str | None:
@@ -180,13 +152,13 @@ def hidden_by_folder(folder: bytes, *, has_sidecar: bool) -> str | None:
     return found and (LOCKED if found["locked"] else None if has_sidecar else DELETED)
 
 
-def hidden_by_sidecar(sidecars: Iterable[bytes], photo: bytes) -> str | None:
+def hidden_by_sidecar(sidecars: Iterable[Sidecar], photo: bytes) -> str | None:
     """Raises OSError."""
-    try:
-        record = read_takeout(sidecars, photo)
-    except (ValueError, RecursionError):  # reading the photo's metadata warns of it
-        return None
-    return DELETED if record.get("trashed") else LOCKED if record.get("inLockedFolder") else None
+    for sidecar in sidecars:
+        with suppress(ValueError, RecursionError):  # reading the photo's metadata warns of it
+            if sidecar.is_file() and (record := read_takeout(sidecar.path, photo)):
+                return next((why for flag, why in _FLAGS.items() if record.get(flag)), None)
+    return None
 
 
 def takeout_fields(record: dict[str, Any]) -> Fields:

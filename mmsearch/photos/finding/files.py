@@ -4,7 +4,10 @@ import zlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from mmsearch.catalog.records import FileRow
 
 DELETED, HIDDEN, LOCKED = "deleted", "hidden", "locked"
 
@@ -51,34 +54,5 @@ class Walk:
     hidden: dict[bytes, str] = field(default_factory=dict)
 
 
-class Recorded(Protocol):
-    """A photo as an earlier search found it, which spares opening its file again."""
-
-    @property
-    def size(self) -> int: ...
-
-    @property
-    def mtime_ns(self) -> int: ...
-
-    @property
-    def sidecar(self) -> str | None:
-        """Its sidecar_stamp."""
-
-    @property
-    def raw_twin(self) -> bytes | None:
-        """Its name, without a folder."""
-
-
-Excludes = Callable[[bytes], bool]  # takes a file's or a folder's path, with no / at its end
-Known = Callable[[bytes], Recorded | None]
-
-
-def nothing_known(path: bytes) -> None:
-    return None
-
-
-WantsVideos = Callable[[bytes], bool]  # takes a folder, as its files' paths start
-
-
-def no_videos(folder: bytes) -> bool:
-    return False
+# A photo as an earlier search found it, which spares opening its files again.
+Known = Callable[[bytes], "FileRow | None"]

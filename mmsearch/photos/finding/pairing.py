@@ -68,11 +68,8 @@ def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) ->
     hidden_here = [hidden_by_folder(folder, has_sidecar=has) for has in (False, True)]
     if not (listing.raws or xmps or jsons or any(hidden_here)):
         return [
-            make(
-                PhotoFile,
-                (prefix + name, status.st_size, status.st_mtime_ns, None, None, (), (), None),
-            )
-            for name, status in listing.photos.items()
+            make(PhotoFile, (prefix + name, st.st_size, st.st_mtime_ns, None, None, (), (), None))
+            for name, st in listing.photos.items()
         ]
     twins, strangers = _twins(listing, known)
     folded = {raw for raws in twins.values() for raw in raws}
@@ -103,7 +100,7 @@ def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) ->
         path, size, time = prefix + name, status.st_size, status.st_mtime_ns
         if records and not hidden and ((before := known(path)) is None or before.sidecar != stamp):
             try:
-                hidden = hidden_by_sidecar([each.path for each in records if each.is_file()], name)
+                hidden = hidden_by_sidecar(records, name)
             except OSError as error:  # so it may be a deleted photo
                 unreadable.append((path, f"its sidecar cannot be read: {reason_of(error)}"))
                 continue
@@ -150,10 +147,7 @@ def _same_shots(listing: Listing, known: Known, name: bytes, raws: list[bytes]) 
 
     def is_as_known(name: bytes) -> bool:
         before, now = known(listing.prefix + name), listing.photos[name]
-        return before is not None and (before.size, before.mtime_ns) == (
-            now.st_size,
-            now.st_mtime_ns,
-        )
+        return bool(before and before.size == now.st_size and before.mtime_ns == now.st_mtime_ns)
 
     recorded = known(listing.prefix + name) if is_as_known(name) else None
     for raw in raws:

@@ -6,25 +6,18 @@ import os
 import re
 import sqlite3
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 from stat import S_ISREG
+from typing import Any
 from unicodedata import normalize
 
 from mmsearch.errors import InputError
 from mmsearch.photos import formats
 from mmsearch.photos.exports import apple, icloud
-from mmsearch.photos.finding.files import (
-    Excludes,
-    Known,
-    PhotoFile,
-    Walk,
-    WantsVideos,
-    no_videos,
-    nothing_known,
-)
+from mmsearch.photos.finding.files import Known, PhotoFile, Walk
 from mmsearch.photos.finding.pairing import Entry, Listing, pair, shot_of
 from mmsearch.photos.source import reason_of
 
@@ -35,6 +28,7 @@ LITTER = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _COMMONEST = (b".jpg", b".JPG", b".jpeg", b".heic", b".HEIC", b".png", b".PNG")
+_PAIRABLE = formats.RAW | formats.DEVELOPED
 _RECORDS = (b".json", b".csv")  # they say which photos are hidden, so they are never excluded
 _UNKNOWN = (
     "{} cannot be read ({}), and it says which photos are hidden or deleted. "
@@ -50,50 +44,37 @@ class Exclusions:
     """
 
     def __init__(self, patterns: Iterable[str | os.PathLike[str]], folder: Path) -> None:
+        bases = {
+            normalize("NFC", each.as_posix()) for each in (folder.absolute(), folder.resolve())
+        }
         expressions = []
         for given in patterns:
             if not isinstance(given, str | os.PathLike) or not os.fspath(given).strip("/"):
                 raise InputError(f"exclude= takes patterns such as '*.gif', not {given!r}.")
-            pattern = _composed(Path(os.path.expanduser(given))).removeprefix("**/")
+            pattern = normalize("NFC", Path(os.path.expanduser(given)).as_posix()).removeprefix(
+                "**/"
+            )
             if os.fspath(given).startswith("./"):
                 pattern = "/" + pattern
             # The folder's own name is plain text, whatever brackets it has.
-            for base in {_composed(folder.absolute()), _composed(folder.resolve())}:
+            for base in bases:
                 if pattern.startswith(base + "/"):
                     pattern = pattern.removeprefix(base)
             depth = "" if pattern.startswith("/") else "(?s:.*/)"
             expressions += [depth + fnmatch.translate(pattern), f"{depth}{re.escape(pattern)}\\Z"]
-        self._pattern = re.compile("|".join(expressions), re.IGNORECASE) if expressions else None
-
-    def __bool__(self) -> bool:
-        return self._pattern is not None
+        self._pattern = re.compile("|".join(expressions) or "(?!)", re.IGNORECASE)
 
     def __contains__(self, path: bytes) -> bool:
-        if self._pattern is None:
-            return False
         return bool(self._pattern.match("/" + normalize("NFC", os.fsdecode(path))))
 
 
-def _composed(path: Path) -> str:
-    return normalize("NFC", path.as_posix())
+def walk(folder: Path, *, skip: Iterable[Path] = (), **hints: Any) -> Walk:
+    """Every photo beneath `folder`, but for those in the folders `skip`. `hints` are _Search's.
 
-
-def walk(
-    folder: Path,
-    *,
-    excludes: Excludes | None = None,
-    skip: Iterable[Path] = (),
-    known: Known = nothing_known,
-    wants_videos: WantsVideos = no_videos,
-) -> Walk:
-    """Every photo beneath `folder`, but for those in the folders `skip`.
-
-    A video is a photo if its folder wants them, or if it is `known`.
-    Unless they are `known`, files with an unfamiliar extension are opened to see what they are,
-    and so are a JPEG and a RAW file of one name. Links are followed; no folder is entered twice.
+    Links are followed, and no folder is entered twice.
     """
-    root = _root(folder)
-    result, videos, has_library = Walk(), [], False
+    search = _Search(folder, **hints)
+    root, result = search.root, search.result
     # A link to a parent would bring in everything beside the folder.
     entered = set(_identities([*skip, *folder.resolve().parents])) - set(_identities([folder]))
     pending = deque([b""])
@@ -109,187 +90,162 @@ def walk(
         except OSError as error:
             result.unreadable.append((path, reason_of(error)))
             continue
-        listing = Listing(root, path + b"/" if path else b"")
-        folders, unread = _sort_out(entries, listing, excludes, known, result)
-        others = _take_videos(unread, listing, known, wants_videos, result)
-        result.files.extend(_photos(listing, known, result))
-        result.passed_over.update(formats.UNREAD[formats.suffix_of(name)] for name in others)
-        linked = (entry.name for entry in filter(os.DirEntry.is_symlink, entries))
-        result.links.extend(listing.prefix + name for name in linked if name in listing.photos)
-        if apple.BUNDLE in root + path:
-            has_library = True
-            videos += [listing.prefix + name for name in others]
-        links = [listing.prefix + entry.name for entry in folders if entry.is_symlink()]
-        plain = [listing.prefix + entry.name for entry in folders if not entry.is_symlink()]
+        prefix = path and path + b"/"
+        folders = search.read(prefix, entries)
+        links = [prefix + entry.name for entry in folders if entry.is_symlink()]
         result.links.extend(link + b"/" for link in links)
-        pending.extendleft(reversed(plain))
+        pending.extendleft(prefix + each.name for each in folders[::-1] if not each.is_symlink())
         pending.extend(links)  # last, so that a folder goes by its own name and not by a link's
-    if has_library:
-        result.files[:] = apple.without_previews(root, result.files, videos + result.excluded)
-        _ask_apple(root, result)
-    return _without_hidden(result)
+    return search.finish()
 
 
-def find_files(
-    folder: Path,
-    names: Iterable[bytes],
-    *,
-    excludes: Excludes | None = None,
-    known: Known = nothing_known,
-    wants_videos: WantsVideos = no_videos,
-) -> Walk:
+def find_files(folder: Path, names: Iterable[bytes], **hints: Any) -> Walk:
     """Files in `folder` that were named outright, paired as a walk would pair them.
 
     A named file counts whatever its extension. Naming a RAW file names its JPEG twin.
     """
-    root = _root(folder)
-    result, listing, statuses = Walk(), Listing(root, b""), {}
+    search = _Search(folder, **hints)
+    result, listing = search.result, Listing(search.root, b"")
     for name in sorted(set(names)):
-        if excludes and excludes(name):
-            result.excluded.append(name)
-            continue
         try:
-            status = os.stat(root + name)
+            if search.is_excluded(name):
+                result.excluded.append(name)
+            elif S_ISREG((status := os.stat(search.root + name)).st_mode):
+                search.offer(listing, name, status)
+            else:
+                result.unreadable.append((name, "it is not a regular file. Name a photo's file."))
         except OSError as error:
             result.unreadable.append((name, reason_of(error)))
-            continue
-        kind = formats.UNREAD.get(formats.suffix_of(name))
-        if kind and not _is_wanted_video(b"", name, known, wants_videos):
-            result.passed_over[kind] += 1
-        elif S_ISREG(status.st_mode):
-            statuses[name] = status
-        else:
-            result.unreadable.append((name, "it is not a regular file. Name a photo's file."))
-    named, stems = set(statuses), set(map(shot_of, statuses))
+    named, stems = set(listing.photos), set(map(shot_of, listing.photos))
     with suppress(OSError):  # a folder may let its files be read, and not be listed
-        for entry in _entries(root):
-            suffix = formats.suffix_of(entry.name)
-            if excludes and excludes(entry.name) and not entry.name.endswith(_RECORDS):
-                continue
-            listing.add_if_sidecar(entry, suffix)
-            is_pairable = suffix in formats.RAW or suffix in formats.DEVELOPED
-            is_pairable |= _is_wanted_video(b"", entry.name, known, wants_videos)
-            if is_pairable and shot_of(entry.name) in stems and entry.is_file():
-                statuses[entry.name] = entry.stat()
-    for name in sorted(statuses):
-        listing.add_photo(name, statuses[name])
-    files = _photos(listing, known, result)
+        for entry in _entries(search.root):
+            name, suffix = entry.name, formats.suffix_of(entry.name)
+            is_twin = suffix in _PAIRABLE or search.wants_video(b"", name)
+            if not search.is_excluded(name) and entry.is_file():
+                listing.add_if_sidecar(entry, suffix)
+                if is_twin and shot_of(name) in stems and name not in named:
+                    listing.add_photo(name, entry.stat())
+    files = sorted(search.paired(listing))
     folded = {shot_of(name) for name in named - {file.path for file in files}}
-    result.files.extend(
-        file
-        for file in files
-        if file.path in named or (file.raw_twin and shot_of(file.path) in folded)
-    )
-    result.links.extend(file.path for file in result.files if os.path.islink(root + file.path))
-    _ask_apple(root, result)
-    return _without_hidden(result)
+    for file in files:
+        if file.path in named or (file.raw_twin and shot_of(file.path) in folded):
+            result.files.append(file)
+            if os.path.islink(search.root + file.path):
+                result.links.append(file.path)
+    return search.finish()
 
 
-def _root(folder: Path) -> bytes:
-    return os.fsencode(folder.absolute().as_posix()).rstrip(b"/") + b"/"
+class _Search:
+    """Its paths are relative to `folder`, and a prefix is a folder's path as its files' start.
 
+    Unless they are `known`, files with an unfamiliar extension are opened to see what they are,
+    and so are twins and Takeout's sidecars. A video that is known is a photo, wanted or not.
+    """
 
-def _photos(listing: Listing, known: Known, result: Walk) -> list[PhotoFile]:
-    files = pair(listing, known, result.unreadable)
-    try:
-        return icloud.with_details(listing.root + listing.prefix, listing.tables, files)
-    except (OSError, csv.Error) as error:
-        result.unreadable.append((listing.prefix[:-1], _UNKNOWN.format("Photo Details.csv", error)))
-        return []
+    def __init__(
+        self,
+        folder: Path,
+        excludes: Callable[[bytes], bool] | None = None,
+        known: Known = lambda path: None,
+        wants_videos: Callable[[bytes], bool] = lambda prefix: False,
+    ) -> None:
+        self.root = os.fsencode(folder.absolute().as_posix()).rstrip(b"/") + b"/"
+        self._excludes, self._known, self._wants_videos = excludes, known, wants_videos
+        self.result, self._unread = Walk(), list[bytes]()
+        self._has_library = apple.BUNDLE in self.root
 
+    def is_excluded(self, path: bytes) -> bool:
+        return bool(self._excludes and self._excludes(path) and not path.endswith(_RECORDS))
 
-def _ask_apple(root: bytes, result: Walk) -> None:
-    by_library = defaultdict(list)
-    for file in result.files:
-        by_library[apple.library_of(root + file.path)].append(file)
-    result.files.clear()
-    for library, files in by_library.items():
+    def wants_video(self, prefix: bytes, name: bytes) -> bool:
+        return formats.is_video(name) and bool(
+            self._wants_videos(prefix) or self._known(prefix + name)
+        )
+
+    def offer(self, listing: Listing, name: bytes, status: os.stat_result) -> None:
+        kind = formats.UNREAD.get(formats.suffix_of(name))
+        if kind and not self.wants_video(listing.prefix, name):
+            self.result.passed_over[kind] += 1
+            self._unread.append(listing.prefix + name)
+        else:
+            listing.add_photo(name, status)
+
+    def read(self, prefix: bytes, entries: list[Entry]) -> list[Entry]:
+        """Take one folder's photos. Returns its subfolders."""
+        listing, folders, result = Listing(self.root, prefix), [], self.result
+        photos, jsons, has_exclusions = listing.photos, listing.jsons, bool(self._excludes)
+        self._has_library |= apple.BUNDLE in prefix
+        for entry in entries:
+            name = entry.name
+            if name[0] == 0x2E:  # a dot
+                continue
+            try:
+                if has_exclusions and self.is_excluded(prefix + name):
+                    result.excluded.append(prefix + name + b"/" * os.path.isdir(entry))
+                # Nearly every entry is one of these two, and a refresh is little but this loop.
+                elif name.endswith(_COMMONEST) and entry.is_file():
+                    photos[name] = entry.stat()
+                elif name.endswith(b".json") and entry.is_file():
+                    jsons[name] = entry
+                elif entry.is_dir():
+                    if not LITTER.fullmatch(name):
+                        folders.append(entry)
+                elif (suffix := formats.suffix_of(name)) in formats.NOT_PHOTOS:
+                    listing.add_if_sidecar(entry, suffix)
+                elif S_ISREG((status := entry.stat()).st_mode) and (  # a pipe would never open
+                    self._known(prefix + name) or formats.is_picture(entry.path)
+                ):
+                    self.offer(listing, name, status)
+            except OSError as error:
+                result.unreadable.append((prefix + name, reason_of(error)))
+        result.files.extend(self.paired(listing))
+        linked = (entry.name for entry in filter(os.DirEntry.is_symlink, entries))
+        result.links.extend(prefix + name for name in linked if name in photos)
+        return folders
+
+    def paired(self, listing: Listing) -> list[PhotoFile]:
+        files, unreadable = (
+            pair(listing, self._known, self.result.unreadable),
+            self.result.unreadable,
+        )
         try:
-            result.files.extend(apple.with_database(library, root, files) if library else files)
-        except (OSError, sqlite3.Error) as error:
-            path = (library or b"")[len(root) : -1]
-            result.unreadable.append((path, _UNKNOWN.format("Apple Photos' database", error)))
+            return icloud.with_details(self.root + listing.prefix, listing.tables, files)
+        except (OSError, csv.Error) as error:
+            unreadable.append((listing.prefix[:-1], _UNKNOWN.format("Photo Details.csv", error)))
+            return []
 
+    def finish(self) -> Walk:
+        """With one file for each photo of Apple's, and without the photos that are hidden."""
+        result = self.result
+        if self._has_library:
+            files = apple.without_previews(self.root, result.files, self._unread + result.excluded)
+            result.files[:] = self._as_apple_lists(files)
+        for file in result.files:
+            if file.listed and (why := file.listed.hidden):
+                paths = filter(None, (file.path, file.raw_twin, *file.previews))
+                result.hidden.update(dict.fromkeys(paths, why))
+                result.passed_over[why] += 1
+        if result.hidden:
+            result.files[:] = [file for file in result.files if file.path not in result.hidden]
+        return result
 
-def _without_hidden(result: Walk) -> Walk:
-    for file in result.files:
-        if file.listed and (why := file.listed.hidden):
-            paths = filter(None, (file.path, file.raw_twin, *file.previews))
-            result.hidden.update(dict.fromkeys(paths, why))
-            result.passed_over[why] += 1
-    if result.hidden:
-        result.files[:] = [file for file in result.files if file.path not in result.hidden]
-    return result
+    def _as_apple_lists(self, files: list[PhotoFile]) -> Iterator[PhotoFile]:
+        by_library = defaultdict(list)
+        for file in files:
+            by_library[
+                b"".join((self.root + file.path).rpartition(apple.BUNDLE + b"/")[:2])
+            ].append(file)
+        for library, group in by_library.items():
+            try:
+                yield from apple.with_database(library, self.root, group) if library else group
+            except (OSError, sqlite3.Error) as error:
+                reason = _UNKNOWN.format("Apple Photos' database", error)
+                self.result.unreadable.append((library[len(self.root) : -1], reason))
 
 
 def _entries(folder: bytes) -> list[Entry]:
     with os.scandir(folder) as entries:
         return sorted(entries, key=attrgetter("name"))
-
-
-def _sort_out(
-    entries: list[Entry], listing: Listing, excludes: Excludes | None, known: Known, result: Walk
-) -> tuple[list[Entry], list[Entry]]:
-    """Fill `listing`. Returns the subfolders, the videos, and pictures that cannot be read."""
-    folders, others = [], []
-    prefix, photos, jsons = listing.prefix, listing.photos, listing.jsons
-    for entry in entries:
-        name = entry.name
-        if name[0] == 0x2E:  # a dot
-            continue
-        if excludes and excludes(prefix + name) and not name.endswith(_RECORDS):
-            result.excluded.append(prefix + name + b"/" * os.path.isdir(entry))
-            continue
-        try:
-            # Nearly every entry is one of these two, and a refresh is little but this loop.
-            if name.endswith(_COMMONEST) and entry.is_file():
-                photos[name] = entry.stat()
-            elif name.endswith(b".json") and entry.is_file():
-                jsons[name] = entry
-            elif entry.is_dir():
-                if not LITTER.fullmatch(name):
-                    folders.append(entry)
-            elif (suffix := formats.suffix_of(name)) in formats.UNREAD:
-                if suffix not in formats.MAYBE_VIDEOS or formats.starts_as_mpeg(_head(entry)):
-                    others.append(entry)
-            elif suffix in formats.NOT_PHOTOS:
-                listing.add_if_sidecar(entry, suffix)
-            elif S_ISREG((status := entry.stat()).st_mode) and (  # a named pipe would never open
-                suffix in formats.PHOTOS
-                or known(prefix + name)
-                or formats.starts_as_photo(_head(entry))
-            ):
-                listing.add_photo(name, status)
-        except OSError as error:
-            result.unreadable.append((prefix + name, reason_of(error)))
-    return folders, others
-
-
-def _take_videos(
-    unread: list[Entry], listing: Listing, known: Known, wants_videos: WantsVideos, result: Walk
-) -> list[bytes]:
-    """Add those that are wanted to `listing`. Returns the names of the rest."""
-    rest = []
-    for entry in unread:
-        try:
-            if not _is_wanted_video(listing.prefix, entry.name, known, wants_videos):
-                rest.append(entry.name)
-            elif S_ISREG((status := entry.stat()).st_mode):
-                listing.add_photo(entry.name, status)
-        except OSError as error:
-            result.unreadable.append((listing.prefix + entry.name, reason_of(error)))
-    return rest
-
-
-def _is_wanted_video(folder: bytes, name: bytes, known: Known, wants_videos: WantsVideos) -> bool:
-    return formats.is_video(name) and (wants_videos(folder) or known(folder + name) is not None)
-
-
-def _head(entry: Entry) -> bytes:
-    if not entry.is_file():
-        return b""
-    with open(entry.path, "rb", buffering=0) as file:
-        return file.read(formats.SIGNATURE_BYTES)
 
 
 def _identity(folder: bytes | Path) -> tuple[int, int] | bytes:

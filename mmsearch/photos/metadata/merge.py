@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, BinaryIO
@@ -15,22 +15,9 @@ from mmsearch.photos.decoding.raw import is_raw, open_raw
 from mmsearch.photos.exports.takeout import read_takeout, takeout_fields
 from mmsearch.photos.finding.files import Listed
 from mmsearch.photos.formats import is_video, suffix_of
-from mmsearch.photos.metadata.blocks import (
-    Blocks,
-    blocks_of,
-    blocks_within,
-    file_blocks,
-    raw_blocks,
-)
+from mmsearch.photos.metadata.blocks import Blocks, blocks_of, blocks_within, file_blocks
 from mmsearch.photos.metadata.dates import best_time, time_in_name
-from mmsearch.photos.metadata.fields import (
-    Fields,
-    exif_notes,
-    exif_shot,
-    iptc_fields,
-    maker_fields,
-    tidy,
-)
+from mmsearch.photos.metadata.fields import exif_notes, exif_shot, iptc_fields, maker_fields, tidy
 from mmsearch.photos.metadata.places import has_places, local_time, place_names
 from mmsearch.photos.metadata.xmp import xmp_fields
 from mmsearch.photos.source import ImageSource, as_image, open_file, open_source, read_text
@@ -79,8 +66,8 @@ def read_metadata(
         if (turn := _sidecar_turn(own, beside, raw_twin)) != 1:
             found["width"], found["height"] = turned_size(own["size"], turn)
             found["sidecar_turn"] = turn
-    if named := time_in_name(name := os.path.basename(path)):
-        found["pixel_name" if "PXL_" in name else "name"] = named
+    if time := time_in_name(name := os.path.basename(path)):
+        found["pixel_name" if "PXL_" in name else "name"] = time
     taken = best_time(found, lambda utc: _local(utc, found))
     found["taken"] = taken and taken.isoformat()
     if "place" in found:
@@ -122,7 +109,7 @@ def _read_sidecars(sidecars: tuple[FilePath, ...], photo: str) -> Values:
         try:
             if suffix_of(sidecar) != b"json":
                 _take(found, list(xmp_fields(read_text(sidecar))))
-            elif record := read_takeout([sidecar], os.fsencode(photo)):
+            elif record := read_takeout(sidecar, os.fsencode(photo)):
                 _take(found, takeout_fields(record))
                 break  # any others are of photos with like names
         except Exception as error:  # the photo is still worth having
@@ -150,10 +137,9 @@ def read_video(path: str) -> Values:
     """By the sources of its dates, and without its name or its sidecars."""
     found: Values = {}
     with _tolerating(), open_file(path) as stream:
-        notes = read_notes(stream)
-        _take(found, xmp_fields((blocks := blocks_within(notes)).xmp))
-        _take(found, note_fields(notes))
-        _take(found, exif_shot(blocks))
+        blocks = blocks_within(notes := read_notes(stream))
+        for fields in (xmp_fields(blocks.xmp), note_fields(notes), exif_shot(blocks)):
+            _take(found, fields)
     with _tolerating(), open_video(path) as video:
         _take(found, camcorder_fields(video, path))
         _take(found, tag_fields(video))
@@ -171,7 +157,7 @@ def _take_image(found: Values, image: Image.Image, stream: BinaryIO | None) -> N
 
 
 def _take_raw(found: Values, stream: BinaryIO) -> None:
-    _take_blocks(found, raw_blocks(stream))
+    _take_blocks(found, file_blocks(stream))
     raw = open_raw(stream)
     found["size"], found["shown"] = turned_size(raw.size, raw.orientation), raw.orientation
     if raw.preview is not None:
@@ -185,7 +171,7 @@ def _take_blocks(found: Values, blocks: Blocks) -> None:
     _take(found, exif_notes(blocks))
 
 
-def _take(found: Values, fields: Fields) -> None:
+def _take(found: Values, fields: Iterable[tuple[str, Any]]) -> None:
     """The first usable value of each field wins."""
     with _tolerating():
         for field, value in fields:

@@ -13,7 +13,6 @@ import math
 import re
 import sys
 from collections import defaultdict
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from importlib.util import find_spec
@@ -53,14 +52,6 @@ class Town(NamedTuple):
     county: str
     region: str
     country: str
-
-
-@dataclass(frozen=True)
-class Atlas:
-    towns: list[Town]  # from south to north
-    latitudes: np.ndarray
-    longitudes: np.ndarray
-    radii: np.ndarray  # in km
 
 
 class Nearby(NamedTuple):
@@ -119,16 +110,16 @@ def _zone(latitude: float, longitude: float) -> str | None:
 def _nearby(latitude: float, longitude: float, reach: float) -> list[Nearby]:
     """The towns within `reach` km, the likeliest first: a larger town claims more land."""
     with _loading:
-        atlas = _atlas()
+        towns, latitudes, longitudes, all_radii = _atlas()
     span = reach / KM_PER_DEGREE
-    start, stop = np.searchsorted(atlas.latitudes, (latitude - span, latitude + span))
-    east = (atlas.longitudes[start:stop] - longitude + 180) % 360 - 180
-    north = atlas.latitudes[start:stop] - latitude
+    start, stop = np.searchsorted(latitudes, (latitude - span, latitude + span))
+    east = (longitudes[start:stop] - longitude + 180) % 360 - 180
+    north = latitudes[start:stop] - latitude
     distances = KM_PER_DEGREE * np.hypot(north, east * math.cos(math.radians(latitude)))
     near = np.flatnonzero(distances < reach)
-    distances, radii = distances[near], atlas.radii[start + near]
+    distances, radii = distances[near], all_radii[start + near]
     best = np.argsort(distances / (radii + 2) if reach < REGION_KM else distances)[:60]
-    return [Nearby(atlas.towns[start + near[i]], distances[i], radii[i]) for i in best]
+    return [Nearby(towns[start + near[i]], distances[i], radii[i]) for i in best]
 
 
 def _areas(nearby: list[Nearby]) -> list[str]:
@@ -188,7 +179,9 @@ def _data_folder() -> Path:
 
 
 @cache
-def _atlas() -> Atlas:
+def _atlas() -> tuple[list[Town], np.ndarray, np.ndarray, np.ndarray]:
+    """The towns from south to north, with their latitudes, longitudes and radii."""
+
     def town(row: dict[str, Any]) -> Town:
         county, region = sys.intern(row.get("county", "")), sys.intern(row.get("state", ""))
         spot, country = (row["latitude"], row["longitude"]), countries()[row["country_code"]]
@@ -197,7 +190,7 @@ def _atlas() -> Atlas:
     with gzip.open(_data_folder() / "geocode.gz") as packed:
         towns = sorted(json.load(packed, object_hook=town), key=lambda town: town.latitude)
     latitudes, longitudes, populations = np.array([town[:3] for town in towns]).T.copy()
-    return Atlas(towns, latitudes, longitudes, np.sqrt(populations / (math.pi * PEOPLE_PER_KM2)))
+    return towns, latitudes, longitudes, np.sqrt(populations / (math.pi * PEOPLE_PER_KM2))
 
 
 @cache
