@@ -73,7 +73,9 @@ class Library:
         """Returns the files that need encoding."""
         fresh = {self._new_path() for _ in range(NEW_FILES)}
         if self.seeds:
-            edited, moved, one, other, copied, deleted = self.chance.sample(sorted(self.seeds), 6)
+            deleted = self.chance.choice(self.without_copies())  # a copy would take over its id
+            others = sorted(self.seeds.keys() - {deleted})
+            edited, moved, one, other, copied = self.chance.sample(others, 5)
             fresh.add(edited)
             spare, copy = self._new_path(), self._new_path()
             for old, new in ((moved, self._new_path()), (one, spare), (other, one), (spare, other)):
@@ -86,6 +88,10 @@ class Library:
             self.seeds[path] = next(self.numbers)
             write_photo(path, self.seeds[path])
         return fresh
+
+    def without_copies(self) -> list[Path]:
+        shown = Counter(self.seeds.values())
+        return sorted(path for path, seed in self.seeds.items() if shown[seed] == 1)
 
     def _new_path(self) -> Path:
         return self.root / f"{next(self.numbers)}.bmp"
@@ -176,8 +182,7 @@ def check(library: Library, fresh: set[Path], committed: set[Path]) -> Counter[s
 def kill_removal(library: Library, moment: float) -> Counter[str]:
     """Remove ten marked photos, two at a time, in a process that is killed after `moment`."""
     faults = check(library, library.change(), set())
-    shown = Counter(library.seeds.values())  # a copy rightly keeps the vector
-    single = [path for path, seed in library.seeds.items() if shown[seed] == 1]
+    single = library.without_copies()  # a copy rightly keeps the vector
     notes = {path: uuid.uuid4().hex for path in library.chance.sample(single, 10)}
     paths = list(notes)
     with library.open() as photos:

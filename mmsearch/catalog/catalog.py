@@ -12,7 +12,7 @@ import numpy as np
 from sqlalchemy import Connection, insert, select, text, update
 
 from mmsearch.catalog import database as databases
-from mmsearch.catalog import tables
+from mmsearch.catalog import migrations, tables
 from mmsearch.catalog.records import Revision
 from mmsearch.catalog.sqlite import SqliteDatabase
 from mmsearch.catalog.view import CatalogView
@@ -69,7 +69,7 @@ class Catalog:
         )
 
         def fill(connection: Connection) -> None:
-            _upgrade(connection)
+            migrations.create(connection)
             connection.execute(insert(tables.head).values(tuple(first)))
             connection.execute(insert(tables.revisions).values((0, token, b"", b"", b"")))
 
@@ -186,7 +186,7 @@ class Catalog:
 
     def _copy_rows(self, target: databases.Database) -> None:
         def fill(connection: Connection) -> None:
-            _upgrade(connection)
+            migrations.create(connection)
             for table in tables.schema.sorted_tables:
                 every_row = select(table).execution_options(yield_per=databases.CHUNK)
                 for rows in source.execute(every_row).partitions():
@@ -215,9 +215,9 @@ class Catalog:
         if self._format() < tables.FORMAT:
             try:
                 with self.writer_lock(), self.database.transaction() as connection:
-                    _upgrade(connection)
+                    migrations.upgrade(connection)
             except databases.ReadOnlyError:
-                self.database.read_from_copy(_upgrade)
+                self.database.read_from_copy(migrations.upgrade)
         revision = self._read_head()
         self.database.admit(revision)
         self._opened = True
@@ -282,9 +282,3 @@ class FairLock:
 
 def _left(deadline: float) -> float:
     return max(0, deadline - time.monotonic())
-
-
-def _upgrade(connection: Connection) -> None:
-    from mmsearch.catalog.migrations.upgrade import upgrade
-
-    upgrade(connection)

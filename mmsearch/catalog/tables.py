@@ -1,4 +1,4 @@
-"""The catalogue's tables. indexes/README.md describes them, and migrations/ creates them."""
+"""The catalogue's tables. indexes/README.md describes them. A change needs a migration."""
 
 from sqlalchemy import (
     BigInteger,

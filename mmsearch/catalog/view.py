@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 from mmsearch.catalog.database import Database
 from mmsearch.catalog.records import Photo, Revision
 from mmsearch.catalog.roots import Roots, read_roots
-from mmsearch.runtime import forks
 
 Value = TypeVar("Value")
 REMEMBERED_VALUES, REMEMBERED_BYTES = 4096, 64_000_000
@@ -17,12 +16,9 @@ class CatalogView:
 
     def __init__(self, database: Database, revision: Revision) -> None:
         self.database, self.revision = database, revision
+        self.roots = read_roots(database)  # before any photo, whose root may be removed with it
         self._remembered: dict[Hashable, Any] = {}
         self._bytes = 0
-
-    @forks.cached_property
-    def roots(self) -> Roots:
-        return read_roots(self.database)
 
     def roots_of(self, photos: Iterable[Photo]) -> Roots:
         """`roots`, read again if one of these photos was written after them."""

@@ -134,24 +134,20 @@ class Writer:
         contents, photos = {content for content, _ in rows}, tables.photos.c
         kept = select(tables.contents.c.number).where(tables.contents.c.number.in_(AMONG))
         contents = {number for (number,) in self._among(kept, contents)}  # some may be removed
-        self._delete_among(tables.regions.c.content, contents)
-        new = [(*key, bytes(row)) for key, row in rows.items() if key[0] in contents]
-        self._database.insert(self._connection, tables.regions, new)
+        self._save(tables.regions, [(*key, row) for key, row in rows.items() if key[0] in contents])
         holders = select(photos.number, photos.content).where(photos.content.in_(AMONG))
         self._changed_photos += self._index_ids(self._among(holders, contents))
 
     def save_texts(self, texts: Mapping[int, str]) -> None:
         """By content."""
-        self._delete_among(tables.texts.c.content, texts)
-        self._database.insert(self._connection, tables.texts, list(texts.items()))
+        self._save(tables.texts, [*texts.items()])
 
     def forget_texts(self, contents: Iterable[int]) -> None:
         self._delete_among(tables.texts.c.content, contents)
 
     def save_thumbnails(self, images: Mapping[int, bytes]) -> None:
         """By content. A thumbnail goes when its content does."""
-        self._delete_among(tables.thumbnails.c.content, images)
-        self._database.insert(self._connection, tables.thumbnails, list(images.items()))
+        self._save(tables.thumbnails, [*images.items()])
 
     def save_photos(self, photos: Sequence[Photo], roots: Roots) -> None:
         """Insert them, each in place of any photo of its number."""
@@ -176,9 +172,7 @@ class Writer:
                 replaced.append((number, old.content))
         self._changed_photos += self._index_ids(changed)
         self._log_erased(replaced)
-        displaced = {content for _, content in replaced}
-        self._delete_among(tables.replaced.c.content, displaced)
-        self._database.insert(self._connection, tables.replaced, list(zip(displaced)))
+        self._save(tables.replaced, [*{(content,) for _, content in replaced}])
         self._restore_roots({photo.file.root for photo in photos if photo.file}, roots)
         self._database.insert(self._connection, tables.photos, rows)
         self._replace_rows(tables.fields, before, field_rows)
@@ -237,14 +231,10 @@ class Writer:
             self._connection.execute(statement, {"among": chunk})
 
     def save_skips(self, skips: Sequence[Skip], *, forget: Iterable[bytes] = ()) -> None:
-        self._delete_among(tables.skips.c.path, [*forget, *(skip.path for skip in skips)])
-        self._database.insert(self._connection, tables.skips, [tuple(skip) for skip in skips])
+        self._save(tables.skips, [tuple(skip) for skip in skips], forget)
 
-    def save_merges(
-        self, rows: Sequence[tuple[int, int, str]], *, forget: Iterable[int] = ()
-    ) -> None:
-        self._delete_among(tables.merges.c.photo, [*forget, *(row[0] for row in rows)])
-        self._database.insert(self._connection, tables.merges, rows)
+    def save_merges(self, rows: Sequence[tuple[int, int, str]], forget: Iterable[int] = ()) -> None:
+        self._save(tables.merges, rows, forget)
 
     def add_sentences(self, texts: Sequence[str], model: str, vectors: np.ndarray) -> None:
         numbers = [self.new_number() for _ in texts]
@@ -303,6 +293,11 @@ class Writer:
         self._delete_among(photos.number, before)
         self._photo_count -= sum(row.state == State.PRESENT for row in before.values())
         return before
+
+    def _save(self, table: Table, rows: Sequence[Any], forget: Iterable[Any] = ()) -> None:
+        """Each in place of the rows that have the same value in their first column."""
+        self._delete_among(table.c[0], {*forget, *(row[0] for row in rows)})
+        self._database.insert(self._connection, table, rows)
 
     def _replace_rows(self, table: Table, photos: Iterable[int], rows: list[Any]) -> None:
         """Give these photos those rows, which end in the photo. Most are often there already."""

@@ -17,14 +17,14 @@ from sqlalchemy import MetaData, Table, insert
 
 import mmsearch
 from benchmarks.cheap_model import random_vectors
+from benchmarks.faults.format_1 import create_format_1
 from mmsearch.catalog import tables
 from mmsearch.catalog.catalog import Catalog
-from mmsearch.catalog.migrations.upgrade import upgrade
 from mmsearch.catalog.photos import thumbnails
 from mmsearch.errors import CollectionError
 from tests.collection.looking import counts, ids
 
-FORMAT_1, FORMAT_2 = (Path(__file__).parent / f"format_{number}" for number in (1, 2))
+FORMAT_1, FORMAT_2, FORMAT_3 = (Path(__file__).parent / f"format_{number}" for number in (1, 2, 3))
 TABLES_1 = "head revisions roots locations contents photos fields skips sentences reconstructions"
 
 
@@ -35,7 +35,7 @@ def format_1(folder, database):
         return shutil.copytree(FORMAT_1 / "collection", folder)
 
     def fill(connection):
-        upgrade(connection, "1")
+        create_format_1(connection)
         sample = f"file:{FORMAT_1 / 'collection/catalog.sqlite'}?immutable=1"
         with closing(sqlite3.connect(sample, uri=True)) as source:
             for name in [*TABLES_1.split(), "words"]:
@@ -169,9 +169,8 @@ def test_format_2_opens_whole(tmp_path):
         assert counts(photos.add(sample / "shapes")) == {"added": 1, "moved": 5, "missing": 1}
 
 
-def test_the_migrations_make_the_tables_that_the_code_uses(photos):
-    photos.add_vectors(random_vectors(1))
-    with photos._catalog.database.connect() as connection:
+def test_the_migrations_make_the_tables_that_the_code_uses(old):
+    with old._catalog.database.connect() as connection:
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, tables.schema) == []
         assert context.get_current_revision() == str(tables.FORMAT)
