@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 import numpy as np
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, exists, func, select
 
 from mmsearch.catalog.database import AMONG, Database, gather
 from mmsearch.catalog.photos import VECTOR, longer_than, unpack_vectors
@@ -57,3 +57,5 @@ def cache_vectors(database: Database, model: str, numbers: list[int], vectors: n
     with database.transaction() as connection:
         connection.execute(delete(reconstructions).where(*own))
         database.insert(connection, reconstructions, rows)
+        is_removed = ~exists().where(sentences.c.number == reconstructions.c.sentence)
+        connection.execute(delete(reconstructions).where(*own, is_removed))

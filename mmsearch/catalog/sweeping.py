@@ -62,7 +62,9 @@ def commit(connection: sqlite3.Connection, file: Path, *, all_pages: bool = Fals
             with file.open("r+b", buffering=0) as opened:
                 for page in pages[(pages > 1) & (pages <= count)].tolist():  # 1 has the schema
                     _zero_middle(opened, (page - 1) * size, size)
-        unswept.unlink(missing_ok=True)
+                unswept.unlink()
+        else:
+            unswept.unlink(missing_ok=True)
     finally:
         connection.rollback()
 

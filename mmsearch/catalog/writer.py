@@ -187,17 +187,13 @@ class Writer:
 
     def forget(self, numbers: Collection[int], roots: Roots, paths: Iterable[Path] = ()) -> None:
         """Remove photos, with the skips and the emptied roots that name them or these paths."""
-        photos, skips, paths = tables.photos.c, tables.skips.c, list(paths)
-        stored = self._among(
-            select(photos.root, photos.path).where(photos.number.in_(AMONG)), numbers
-        )
+        photos, paths = tables.photos.c, list(paths)
+        statement = select(photos.root, photos.path).where(photos.number.in_(AMONG))
+        stored = self._among(statement, numbers)
         files = {roots[root].path + path for root, path in stored if root is not None}
         self.remove_photos(numbers)
         files.update(map(file_key, paths))
         named = set(map(folder_key, paths))
-        skipped = self._connection.scalars(select(skips.path)).all()
-        gone = [key for key in skipped if key in files or not named.isdisjoint(folders_above(key))]
-        self._delete_among(skips.path, gone)
         around = {root for folder in set(map(parent_of, files)) for root in roots.above(folder)}
         inside = {root for root in roots if not named.isdisjoint(folders_above(root.path))}
         # Choices outlive photos, and those that keep files out even outlive the folder's removal.
@@ -205,9 +201,13 @@ class Writer:
             around.discard(roots[root])
             if value not in ("true", "[]"):
                 inside.discard(roots[root])
-        self._drop_empty_roots(around | inside, roots)
+        named |= self._drop_empty_roots(around | inside, roots)
+        skipped = self._connection.scalars(select(tables.skips.c.path)).all()
+        gone = [key for key in skipped if key in files or not named.isdisjoint(folders_above(key))]
+        self.save_skips([], forget=gone)
 
-    def _drop_empty_roots(self, among: set[Root], roots: Roots) -> None:
+    def _drop_empty_roots(self, among: set[Root], roots: Roots) -> set[bytes]:
+        """Returns their paths."""
         run, number = self._connection.scalar, tables.roots.c.number
         used = exists().where(tables.photos.c.root == number)
         used |= exists().where(tables.merges.c.root == number)
@@ -220,6 +220,7 @@ class Writer:
                 empty.append(root.number)
         for column in (tables.choices.c.root, tables.locations.c.root, number):
             self._delete_among(column, empty)
+        return {roots[each].path for each in empty}
 
     def drop_unused_contents(self, among: Iterable[int] | None = None) -> None:
         """Without `among`, of all that photos had before their present ones."""

@@ -91,9 +91,8 @@ def _encode_again(draft: Catalog, encoder: "ImageEncoder") -> list[Photo]:
         }
         subjects = zip(places.values(), subjects_of(view, places), strict=True)
         readable = {place: subject for place, subject in subjects if subject.source}
-        looks = dict(
-            zip(readable, looks_at(looker, [*readable.values()], store, "Encoding"), strict=True)
-        )
+        encoded = looks_at(looker, list(readable.values()), store, "Encoding")
+        looks = dict(zip(readable, encoded, strict=True))
         failed = {content for content, place in places.values() if not looks.get((content, place))}
         made = {key: look for key, look in looks.items() if look and key[0] not in failed}
         aside = [p for p in holders if p.content in failed and p.state == State.PRESENT]

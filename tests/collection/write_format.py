@@ -44,7 +44,7 @@ def write(target):
                 (30, 30), "Boarding pass\nFlight LH1234", "black", font_size=56
             )
             note.save(shapes / "note.png")
-            photos.add(shapes, videos=True, ocr=True)
+            photos.add(shapes, videos=True, ocr=True, exclude=["*.gif"])
             photos.update({"album": "Rome"}, paths=shapes / "Rome 2019")
             (shapes / "gone.png").unlink()
             photos.add(shapes)
@@ -53,7 +53,7 @@ def write(target):
                 drawn("rectangle", "yellow"), ids="sku-1", metadata=metadata, thumbnails=True
             )
             photos.add_sentences(["A red circle.", "A blue square."])
-        derived = shutil.ignore_patterns("snapshots", "*.lock")
+        derived = shutil.ignore_patterns("snapshots", "*.lock", "erased")
         shutil.copytree(scratch, target, ignore=derived)
 
 
