@@ -41,9 +41,10 @@ def cluster(
                 across = points[columns][:, swapped].T
                 # In a crowd, the first few rows join all the columns, which spares the others.
                 for part in np.split(rows, [FIRST_ROWS]):
-                    a, b = _close_and_apart(labels, points, part, columns, across, least)
+                    a, b, most = _close_and_apart(labels, points, part, columns, across, least)
+                    enough = needed(a, b) - ROUNDING if needed else np.full(len(a), least)
+                    a, b, enough = (each[most >= enough] for each in (a, b, enough))
                     if len(a):
-                        enough = needed(a, b) - ROUNDING if needed else least
                         near = _cosines(own, a - top, vectors_at, b) >= enough
                         labels = _join(labels, a[near], b[near])
     return labels
@@ -56,14 +57,15 @@ def _close_and_apart(
     columns: np.ndarray,
     across: np.ndarray,
     least: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that are close in the projection, and not yet joined. `across` is the columns'."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pairs not yet joined that are close in the projection, and a bound on their cosine."""
     if (labels[columns] == labels[columns[0]]).all():
         rows = rows[labels[rows] != labels[columns[0]]]
-    close = points[rows] @ across >= least - 1 - ROUNDING
-    a, b = np.divmod(np.flatnonzero(close), len(columns))
+    closeness = points[rows] @ across
+    a, b = np.divmod(np.flatnonzero(closeness >= least - 1 - ROUNDING), len(columns))
     apart = labels[rows[a]] != labels[columns[b]]
-    return rows[a[apart]], columns[b[apart]]
+    a, b = a[apart], b[apart]
+    return rows[a], columns[b], closeness[a, b] + 1 + ROUNDING
 
 
 def _project(count: int, vectors_at: Vectors) -> np.ndarray:

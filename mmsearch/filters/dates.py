@@ -20,7 +20,7 @@ from mmsearch.filters.sets import without
 ALL_TIME = Key(TEXT + b"0"), Key(TEXT + b":")  # the character after 9
 SAMPLED = 8
 _STORED = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
-_YEAR = re.compile(r"(?<!\d)(18|19|20|21)\d\d(?!\d)")
+_YEAR = re.compile(r"(?<!\d)(18|19|20|21)\d\d(\d{4})?(?!\d)")
 
 
 def ranges_of(given: Any) -> list[KeyRange]:
@@ -54,15 +54,23 @@ def no_date(subject: str, given: Any, flaw: str = "is no date") -> InputError:
     )
 
 
-def holds_dates(view: CatalogView, name: str) -> bool:
-    """`taken`, and a user's field with ISO dates in it, or mostly with dates in other spellings."""
+def holds_dates(view: CatalogView, name: str, bounds: list[Any]) -> bool:
+    """`taken`, and a user's field with ISO dates in it, or mostly with dates in other spellings.
 
-    def judge() -> bool:
+    Texts such as "2019" may be codes. They are years where a bound is more than digits.
+    """
+
+    def judge() -> tuple[bool, bool]:
         sample = fields.texts_from(view.database, name, ("0", "18", "20", "A"), SAMPLED)
-        dates = [text for text in sample if not text.isdigit() and _is_spelt_date(text)]
-        return any(map(_STORED.match, sample)) or 2 * len(dates) > len(sample)
+        dates = list(filter(_is_spelt_date, sample))
+        days = [text for text in dates if len(text) > len("2019")]
+        is_iso = any(map(_STORED.match, sample))
+        return is_iso or 2 * len(days) > len(sample), 2 * len(dates) > len(sample)
 
-    return name == "taken" or view.remembered(("holds dates", name), judge)
+    if name == "taken":
+        return True
+    has_dates, has_years = view.remembered(("holds dates", name), judge)
+    return has_dates or (has_years and not all(str(each).isdigit() for each in bounds))
 
 
 def holds_words(view: CatalogView, name: str) -> bool:

@@ -112,19 +112,19 @@ def _tests(name: str, wanted: Any) -> Iterator[FieldTest]:
 def _meeting(view: CatalogView, test: FieldTest, doubts: list[Doubt]) -> np.ndarray:
     database, name, sign = view.database, test.name, test.signs[0]
     values = [each for each in test.values if each is not None]
-    is_date = bool(values) and sign != "contains" and dates.holds_dates(view, name)
+    bounds = dict(zip(test.signs, values, strict=True)) if sign in fields.COMPARISONS else {}
+    is_date = bool(values) and dates.holds_dates(view, name, list(bounds.values()))
     if sign == "contains":
         found = _containing(view, name, values)
-    elif sign not in fields.COMPARISONS:
-        found = (
-            _on_dates(view, name, values) if is_date else fields.with_any(database, name, values)
-        )
-    elif is_date:
-        bounds = dict(zip(test.signs, values, strict=True))
+    elif is_date and bounds:
         found = dates.dated_in(view, name, [dates.range_between(bounds, f"The field {name!r}")])
+    elif is_date:
+        found = _on_dates(view, name, values)
+    elif not bounds:
+        found = fields.with_any(database, name, values)
     else:
-        ends = [keys.field_key(name, value) for value in values]
-        found = fields.compared(database, name, list(zip(test.signs, ends, strict=True)))
+        ends = [(sign, keys.field_key(name, value)) for sign, value in bounds.items()]
+        found = fields.compared(database, name, ends)
     if not len(found) and view.revision.photo_count and not is_date:
         doubts += _doubts(view, test, values)
     elif not len(found) and is_date and sign in UNEQUAL and dates.holds_words(view, name):

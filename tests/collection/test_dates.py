@@ -116,7 +116,12 @@ SIGNS |= {">": operator.gt, ">=": operator.ge}
 
 @pytest.mark.parametrize(
     ("name", "spelling"),
-    [("taken", "%Y-%m-%dT%H:%M:%S"), ("sold", "%Y-%m-%d %H:%M+02:00"), ("due", "%d %B %Y")],
+    [
+        ("taken", "%Y-%m-%dT%H:%M:%S"),
+        ("sold", "%Y-%m-%d %H:%M+02:00"),
+        ("due", "%d %B %Y"),
+        ("day", "%Y%m%d"),
+    ],
 )
 def test_a_date_is_a_period_with_every_operator(photos, name, spelling):
     generator = random.Random(0)
@@ -157,6 +162,14 @@ def test_words_beside_dates_lie_in_no_period(photos):
         assert "".join(ids(photos.get(where={"album": wanted}))) == expected
     with pytest.raises(InputError, match="so all pass"):
         photos.remove(where={"album": {"!=": "Juni 2019"}})
+
+
+def test_years_kept_as_text_compare_as_years(photos):
+    stored(photos, "year", ["2018", "2019", "2020"])
+    assert ids(photos.get(where={"year": {"<": "June 2020"}})) == ["0", "1"]
+    assert ids(photos.get(where={"year": {"<=": "2019"}})) == ["0", "1"]
+    with pytest.raises(InputError, match="is no date"):
+        photos.remove(where={"year": {"<": "Juni 2019"}})
 
 
 def test_a_stored_year_passes_only_a_period_that_holds_all_of_it(photos):
