@@ -240,7 +240,8 @@ def within(root: Root, start: bytes) -> ColumnElement[bool]:
 def _photo(database: Database, row: Any) -> Photo:
     file = None if row[4] is None else StoredFile(*row[4:11])
     try:
-        photo = Photo(row[0], row[1], row[2], row[3], file, *map(json.loads, row[11:13]), row[13])
+        described, own = map(json.loads, row[11:13])
+        photo = Photo(row[0], row[1], row[2], row[3], file, described, own, row[13])
         if type(photo.id) is str and (file is None or b"\0" not in file.path):
             return photo
     except (ValueError, TypeError):

@@ -210,8 +210,8 @@ class Writer:
         """Returns their paths."""
         run, number = self._connection.scalar, tables.roots.c.number
         used = exists().where(tables.photos.c.root == number)
-        used |= exists().where(tables.merges.c.root == number)
-        holders = self._connection.scalars(select(number).where(used)).all() if among else []
+        merged = exists().where(tables.merges.c.root == number)
+        holders = self._connection.scalars(select(number).where(used | merged)).all()
         among = among.difference(*(roots.above(roots[each].path) for each in holders))
         empty = []
         for root in among:  # its photos may be recorded under a root around it

@@ -3,7 +3,7 @@
 import shutil
 import uuid
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -60,12 +60,11 @@ def clone(source: Catalog, target: Catalog, model: Any, device: Any) -> None:
     _report([p for p in left if p.file], "cannot be read", "Add their folders again")
 
 
-class _Encoding(NamedTuple):
+class _Encoding:
     """An encoder as a Looker. Its look is a vector and then the regions, if it has any."""
 
-    encoder: "ImageEncoder"
-    identity: str
-    batch_size: int
+    def __init__(self, encoder: "ImageEncoder") -> None:
+        self.encoder, self.identity, self.batch_size = encoder, encoder.identity, encoder.batch_size
 
     def prepare(self, source: ImageSource) -> np.ndarray:
         return self.encoder.prepare(source)
@@ -77,7 +76,7 @@ class _Encoding(NamedTuple):
 
 def _encode_again(draft: Catalog, encoder: "ImageEncoder") -> list[Photo]:
     """Returns the photos that it had to set aside. It reuses the vectors of an earlier try."""
-    looker = _Encoding(encoder, encoder.identity, encoder.batch_size)
+    looker = _Encoding(encoder)
     store, view = LookStore(draft.folder / "encoded.sqlite"), draft.view()
     length, left = encoder.dimension * VECTOR.itemsize, []
     draft.drop_replaced()

@@ -44,7 +44,7 @@ def _erase_from_folder(catalog: Catalog) -> None:
         erased = catalog.changed("erased", int(number), token)
     if erased is None:  # the folder is new or from an earlier release, or a backup was restored
         # No photo has the number 0, but looking for it deletes the snapshots that are not ours.
-        erased = np.append(catalog.changed("erased", 0), 0)
+        erased = np.r_[0, catalog.changed("erased", 0)]
         shutil.rmtree(catalog.folder / CLONING, ignore_errors=True)
     if len(erased):
         from mmsearch.ranking.sources import erase_from_snapshots
