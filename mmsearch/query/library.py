@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise, product
 from string import ascii_lowercase
 
@@ -17,7 +18,7 @@ from mmsearch.filters.sets import absent_photos, among, in_all, without
 from mmsearch.index.part_ids import distinct
 from mmsearch.models.english import STOP_WORDS, is_everyday
 from mmsearch.photos import formats
-from mmsearch.query.tree import Leaf, Named, Node, Person, Place, Taken, leaves
+from mmsearch.query.tree import Leaf, Named, Node, Person, Place, Taken, Titled
 from mmsearch.ranking.words import Match
 
 MOST_KEYS = 24
@@ -53,12 +54,8 @@ class Library:
 
     def having(self, *tokens: str) -> np.ndarray:
         """The photos that have all of these."""
-        if not tokens:
-            return joined([])
-        found = self.view.remembered(
-            ("words", tokens), lambda: with_words(self.view.database, tokens)
-        )
-        return self.within(found)
+        look_up = partial(with_words, self.view.database, tokens[:MOST_KEYS])
+        return self.within(self.view.remembered(tokens, look_up)) if tokens else joined([])
 
     def within(self, numbers: np.ndarray) -> np.ndarray:
         numbers = numbers[~among(numbers, absent_photos(self.view))]
@@ -67,14 +64,18 @@ class Library:
     def sure(self, leaf: Leaf) -> np.ndarray:
         if isinstance(leaf, Taken):
             return self.within(taken_in(self.view, leaf.periods))
-        return distinct(joined(self.having(*each) for each in tokens_of(leaf)))
+        if isinstance(leaf, Named) and len(titled := self.sure(Titled(leaf.text))):
+            return titled
+        return self._having_any(leaf)
 
     def likely(self, leaf: Leaf) -> np.ndarray:
-        """Those without the leaf's field, whose folder or texts have the name or the year."""
+        """Those whose folder or texts have the leaf's words, in place of its field."""
         keys = split_words(leaf.text)
+        if isinstance(leaf, Named):
+            return self._having_any(leaf)
         if isinstance(leaf, Place):
-            return without(self.having(*keys), self.having(*keys, Mark.PLACE))
-        if isinstance(leaf, Named) or is_everyday(leaf.text):  # a rose is not Rose
+            return without(self.having(*keys), self.having(Mark.PLACE, *keys))
+        if isinstance(leaf, Titled) or is_everyday(leaf.text):  # a rose is not Rose
             return joined([])
         return self.having(*([Mark.YEAR.token(keys)] if leaf.text.isdigit() else keys))
 
@@ -83,7 +84,7 @@ class Library:
 
     def can_meet(self, nodes: Iterable[Node]) -> bool:
         """Whether one photo may answer all of these names, or all of these dates."""
-        named = [leaf for node in nodes for leaf, _ in leaves(node)]
+        named = [leaf for node in nodes for leaf, _ in node.leaves()]
         if dates := [leaf.periods for leaf in named if isinstance(leaf, Taken)]:
             pairs = (product(*pair) for pair in pairwise(dates))
             return all(any(a.first <= b.last and b.first <= a.last for a, b in p) for p in pairs)
@@ -105,20 +106,12 @@ class Library:
         """The name that is one letter away. Between short ones, that is chance."""
         if len(word) > 20 or not word.isalpha():
             return None
-        spelt = {
-            split_words(each)[0]: each for each in sorted(_misspellings(word.lower()), key=len)
-        }
+        spelt = {"".join(split_words(each)): each for each in _misspellings(word.lower())}
         spelt |= {Mark.PLACE.token([key]): each for key, each in spelt.items()}
         names = sorted(spelt[token] for token in known_words(self.view.database, [*spelt]))
         names = [name for name in names if len(name + word) > 10 and not is_everyday(name)]
         found = (kind(name.title()) for name in names for kind in (Person, Place, Named))
         return next((leaf for leaf in found if self.has(leaf)), None)
-
-    def titled(self, text: str) -> np.ndarray:
-        """The photos whose file, folder, title or keyword is this text, word for word."""
-        keys = split_words(stem := _without_suffix(text))
-        is_name = len(keys) > (stem == text)  # "dog" may mean any dog, and "dog.jpg" does not
-        return self.having(*[Mark.NAME.token(keys)] * is_name)
 
     def matches(self, text: str) -> list[Match]:
         """The photos that share words with a description, the strongest match first."""
@@ -138,6 +131,9 @@ class Library:
         """The photos with more read text than a sign has."""
         return without(self.having(Mark.READ), self.having(Mark.LENGTH.token(["0"])))
 
+    def _having_any(self, leaf: Leaf) -> np.ndarray:
+        return distinct(joined(self.having(*each) for each in tokens_of(leaf)))
+
     def _rarity(self, numbers: np.ndarray) -> float:
         """1 for a word that up to a tenth of the library has, and near 0 for one that all have."""
         count = self.view.revision.photo_count if self.allowed is None else len(self.allowed)
@@ -149,6 +145,9 @@ def tokens_of(leaf: Leaf) -> list[list[str]]:
     keys = split_words(leaf.text)
     if isinstance(leaf, Place):
         return [[Mark.PLACE.token(name)] for name in (keys, _OTHER_NAMES.get(tuple(keys))) if name]
+    if isinstance(leaf, Titled):  # "dog" may mean any dog, and "dog.jpg" does not
+        keys = split_words(stem := _without_suffix(leaf.text))
+        return [[Mark.NAME.token(keys)]] if len(keys) > (stem == leaf.text) else []
     if isinstance(leaf, Person):
         return [[Mark.PERSON.token(keys)]]
     return [telling_keys(leaf.text), _read_tokens(leaf.text)]
@@ -158,14 +157,14 @@ def telling_keys(text: str) -> list[str]:
     first, _, rest = _without_suffix(text).partition(" ")
     is_count = rest and first.isdigit() and len(first) <= 2  # as in "2 dogs"
     keys = dict.fromkeys(split_words(rest if is_count else f"{first} {rest}"))
-    return [k for k in keys if k not in _SAY_NOTHING][:MOST_KEYS]
+    return [k for k in keys if k not in _SAY_NOTHING]
 
 
 def _read_tokens(text: str) -> list[str]:
     """The parts of 23.45 or of LH1234 must be neighbours."""
     words = [split_words(word) for word in text.split()[:MOST_KEYS] if telling_keys(word)]
     groups = (pairwise(keys) if len(keys) > 1 else [keys] for keys in words)
-    return [Mark.READ.token(keys) for group in groups for keys in group][:MOST_KEYS]
+    return [Mark.READ.token(keys) for group in groups for keys in group]
 
 
 def _without_suffix(text: str) -> str:
@@ -173,9 +172,9 @@ def _without_suffix(text: str) -> str:
     return stem if stem and suffix.lower().encode() in formats.PHOTOS | formats.VIDEOS else text
 
 
-def _misspellings(word: str) -> set[str]:
+def _misspellings(word: str) -> list[str]:
     """With a letter added, changed, left out, or swapped with the next. The first one stays."""
     splits = [(word[:n], word[n:]) for n in range(1, len(word) + 1)]
     edits = product(splits, ["", *ascii_lowercase], (0, 1))
     swaps = (head + tail[1::-1] + tail[2:] for head, tail in splits)
-    return {*swaps, *(head + letter + tail[cut:] for (head, tail), letter, cut in edits)}
+    return sorted([*swaps, *(head + new + tail[cut:] for (head, tail), new, cut in edits)], key=len)

@@ -13,7 +13,7 @@ from mmsearch.filters.periods import TIME_WORD, read_periods
 from mmsearch.filters.sets import among
 from mmsearch.models.english import word_set
 from mmsearch.query.library import Library
-from mmsearch.query.tree import Leaf, Named, Node, Or, Person, Place, Taken
+from mmsearch.query.tree import Leaf, Named, Node, Or, Person, Place, Taken, Titled
 from mmsearch.query.wording import COLOURS, NEGATIONS, Token, as_text
 
 LONGEST_DATE, LONGEST_NAME = 9, 4  # tokens
@@ -25,6 +25,7 @@ _BEFORE_NUMBERS = word_set(
 _BEFORE_LOOKS = word_set("map maps flag flags")
 _AFTER_LOOKS = word_set("terrier terriers retriever sprouts pudding cheesecake roll duck hat")
 _KINDS_OF_NAME = word_set("folder album tagged named called titled keyword")
+_LATER_MONTHS = re.compile(rf"(?:(?:,|or|and) (?:{'|'.join(MONTHS)})\w* ?)+(\d{{4}})\b", re.I)
 _NOTHING = Token("", "comma")
 
 
@@ -55,7 +56,8 @@ class Span:
     @property
     def ends_phrase(self) -> bool:
         """That no noun follows for it to describe, as one does in "nice weather"."""
-        return not self.following.is_telling or self.words[-1].typed[-1] in ".:)"
+        is_noun = self.following.is_telling and not self.following.node
+        return not is_noun or self.words[-1].typed[-1] in ".:)"
 
     def is_listed_with(self, kind: type) -> bool:
         """As "nice" is in "paris or nice"."""
@@ -81,7 +83,14 @@ def with_leaves(tokens: list[Token], library: Library, today: date) -> list[Toke
                     tokens = [*span.before, Token(f" {span.text}", "leaf", leaf), *span.after]
                     break
             start += 1
-    return tokens
+    return [*map(_in_context, [_NOTHING, *tokens], tokens, [*tokens[1:], _NOTHING])]
+
+
+def _in_context(before: Token, token: Token, after: Token) -> Token:
+    if token.lower.startswith(("outside", "away ")) and isinstance(after.node, Place | Taken):
+        return Token(token.typed, "not")
+    is_portuguese = token.lower == "no" and before.is_unfamiliar and after.is_unfamiliar
+    return Token(token.typed, "word") if is_portuguese else token
 
 
 def _date(span: Span, library: Library, today: date) -> Leaf | None:
@@ -89,13 +98,12 @@ def _date(span: Span, library: Library, today: date) -> Leaf | None:
     if '"' in first.typed or not any(TIME_WORD.fullmatch(each.lower) for each in span.words):
         return None
     text = span.text
-    if first.lower in MONTHS and (year := _year_of_list(span.after)):  # "May or June 2019"
-        text += f" {year}"
+    if first.lower in MONTHS and (listed := _LATER_MONTHS.match(as_text(span.after))):
+        text += f" {listed[1]}"  # "May or June 2019"
     if not (periods := read_periods(text, today)):
         return None
-    if previous.lower in _BEFORE_NUMBERS and not (
-        previous.is_capitalised and library.has(Place(previous.text))
-    ):
+    is_after_place = previous.is_capitalised and library.has(Place(previous.text))  # "Reading 2005"
+    if previous.lower in _BEFORE_NUMBERS and not is_after_place:
         return None
     leaf, bare = Taken(text, tuple(periods)), text.lower().removeprefix("the ")
     is_cued = previous.lower in _CUES and span.ends_phrase
@@ -109,12 +117,6 @@ def _date(span: Span, library: Library, today: date) -> Leaf | None:
         return leaf if span.is_short and not is_count else None
     is_counter = bare.isdigit() and not (span.before or span.after or library.has(leaf))
     return None if is_counter and library.has(Named(text)) else leaf
-
-
-def _year_of_list(after: list[Token]) -> str | None:
-    listed = rf"(?:(?:,|or|and) (?:{'|'.join(MONTHS)})\w* ?)+(\d{{4}})\b"
-    found = re.match(listed, as_text(after), re.IGNORECASE)
-    return found and found[1]
 
 
 def _name(span: Span, library: Library) -> Node | None:
@@ -134,12 +136,8 @@ def _name(span: Span, library: Library) -> Node | None:
         return Person(span.text)
     if library.has(Place(span.text)):
         return Place(span.text) if _may_be_place(span, is_marked) else None
-    is_proper = span.is_short and (is_unfamiliar or is_capitalised)
-    if (
-        is_proper
-        and _may_be_place(span, is_marked)
-        and (places := library.places_called(span.text))
-    ):
+    is_proper = span.is_short and (is_unfamiliar or is_capitalised) and _may_be_place(span, True)
+    if is_proper and (places := library.places_called(span.text)):
         return Or.of(places)
     return _other_name(span, library) if all(word.role == "word" for word in words) else None
 
@@ -160,24 +158,21 @@ def _other_name(span: Span, library: Library) -> Leaf | None:
     words, text, previous, following = span.words, span.text, span.previous, span.following
     if _KINDS_OF_NAME & {previous.lower, following.lower} and library.has(Named(text)):
         return Named(text)
-    # Among other unfamiliar words, it is another language. A bare number counts or names a model.
-    is_name = any(library.has(kind(following.text)) for kind in (Person, Place, Named))
-    is_foreign = following.is_unfamiliar and not is_name
-    is_foreign |= bool(span.before) and span.before[-1].is_unfamiliar
-    is_number = text.isdigit() and (previous.is_telling or following.is_telling)
-    if is_foreign or is_number or not all(w.is_unfamiliar or w.is_capitalised for w in words):
+    if not all(word.is_unfamiliar or word.is_capitalised for word in words):
         return None
     is_cued = previous.lower in _CUES or span.is_listed_with(Place)
     is_proper = is_cued and words[0].is_capitalised and span.ends_phrase
     if not any(word.is_unfamiliar for word in words):  # "dogs from Summer Camp"
-        is_title = (
-            is_proper and previous.lower != "on" or len(words) > 1 and len(library.titled(text))
-        )
+        is_title = is_proper and previous.lower != "on" or library.has(Titled(text))
         return Named(text) if is_title and library.has(Named(text)) else None
-    if not (span.is_short or is_proper or words[0].is_capitalised):
+    # Among other unfamiliar words, it is another language. A bare number counts or names a model.
+    is_foreign = (
+        previous.is_unfamiliar or following.is_unfamiliar and not library.has(Named(following.text))
+    )
+    is_number = text.isdigit() and (previous.is_telling or following.is_telling)
+    if is_foreign or is_number or not (span.is_short or words[0].is_capitalised):
         return None
-    is_known = library.has(Named(text))
-    leaf = Named(text) if is_known else library.respelt(text) if span.is_short else None
+    leaf = Named(text) if library.has(Named(text)) else span.is_short and library.respelt(text)
     if leaf:  # "Hund" is no name, even if a folder has it, where other photos show dogs
         is_name = is_proper or among(library.clearly_showing(text), library.sure(leaf)).all()
         return leaf if is_name else None

@@ -7,20 +7,11 @@ from datetime import date
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from mmsearch.query import wording
 from mmsearch.query.library import Library
 from mmsearch.query.names import SHORT_QUERY, with_leaves
-from mmsearch.query.tree import And, Named, Node, Not, Or, Person, Place, Shows, Taken, leaves
-from mmsearch.query.wording import (
-    ADJECTIVE,
-    ARTICLES,
-    NEGATIONS,
-    PREPOSITIONS,
-    VISITING,
-    Token,
-    as_text,
-    as_tokens,
-    without_filler,
-)
+from mmsearch.query.tree import And, Named, Node, Not, Or, Person, Place, Shows, Taken, Titled
+from mmsearch.query.wording import ARTICLES, NEGATIONS, PREPOSITIONS, Token, as_text, without_filler
 
 MOST_WORDS = 64  # the encoder reads no more either
 Tokens = list[Token]
@@ -35,37 +26,25 @@ class Part(NamedTuple):
 
     @property
     def kind(self) -> type:
-        return type(next(leaves(self.node))[0]) if self.node else Shows
+        return type(next(self.node.leaves())[0]) if self.node else Shows
 
 
 def parse(text: str, library: Library, today: date) -> Node:
     """Whatever is not understood stays a description for the pixels."""
     words = text.split()
-    tokens = as_tokens(" ".join(words[:MOST_WORDS]))
+    tokens = wording.as_tokens(" ".join(words[:MOST_WORDS]))
     for place, token in enumerate(tokens):
         if token.role == "group":
-            tokens[place] = Token(
-                token.typed, "leaf", parse(token.typed.strip(" ()"), library, today)
-            )
+            inner = parse(token.typed.strip(" ()"), library, today)
+            tokens[place] = Token(token.typed, "leaf", inner)
     tokens = with_leaves(tokens, library, today)
-    tokens = [*map(_in_context, [None, *tokens], tokens, [*tokens[1:], None])]
-    tree = _sentence(tokens, library)
-    if isinstance(tree, Shows) and all(each.role not in ("leaf", *NEGATIONS) for each in tokens):
-        whole = as_text(tokens) if tokens[1:] else tree.text
-        return Shows(text if len(words) > MOST_WORDS or whole == " ".join(words) else whole)
-    return tree or Shows(text)
-
-
-def _in_context(before: Token | None, token: Token, after: Token | None) -> Token:
-    if (
-        after
-        and token.lower.startswith(("outside", "away "))
-        and isinstance(after.node, Place | Taken)
-    ):
-        return replace(token, role="not")
-    if before and after and token.lower == "no" and before.is_unfamiliar and after.is_unfamiliar:
-        return replace(token, role="word")  # Portuguese for "in the"
-    return token
+    tree = _sentence(tokens, library) or Shows(text)
+    if isinstance(tree, Shows) and tokens[1:] and _first(tokens, "leaf", *NEGATIONS) == len(tokens):
+        is_whole = len(words) > MOST_WORDS or as_text(tokens) == " ".join(words)
+        tree = Shows(text if is_whole else as_text(tokens))
+    if isinstance(tree, Named) or any(t.role == "without" and not t.text for t in tokens):
+        return tree  # "Paris -2019" has the words of a folder "Paris 2019"
+    return Or.of([*filter(library.has, map(Titled, (text, as_text(tokens)))), tree]) or tree
 
 
 def _sentence(tokens: Tokens, library: Library) -> Node | None:
@@ -85,7 +64,9 @@ def _sentence(tokens: Tokens, library: Library) -> Node | None:
             negations.append(Not(node))
         tokens = tokens[end + (_first(tokens[end:], "but") == 0) :]
     node = _clause(wanted + tokens, library, is_negated=False)
-    if any(isinstance(leaf, Person) for leaf, _ in leaves(node)):  # "Ingrid and nobody else"
+    if node and any(
+        isinstance(leaf, Person) for leaf, _ in node.leaves()
+    ):  # "Ingrid and nobody else"
         negations = [each for each in negations if each != Not(Shows("people"))]
     return And.of([node, *negations])
 
@@ -94,37 +75,24 @@ def _scope(before: Tokens, negation: Token, rest: Tokens) -> int:
     """How many of the tokens after a negation it governs. Past them, the query wants again."""
     rest = rest[: _first(rest, "but", *NEGATIONS)]
     is_tag = negation.lower in ("no", "not") and (not before or before[-1].role == "comma")
-    last = None  # the latest token that says something
-    for place, token in enumerate(rest):
-        following = next((each for each in rest[place:] if each.node or each.is_telling), token)
-        is_alike = last is not None and type(following.node) is type(last.node)
-        if last is None or rest[place - 1].role in ("or", "and", "comma"):
-            pass
-        elif token.role in ("and", "comma"):  # a list goes on, but not "no dogs, in Paris"
-            opening = rest[place + 1].lower if place + 1 < len(rest) else ""
-            is_open = token.role == "comma" and _first(rest, "or", "and") == len(rest)
-            is_wanted = opening == "with" or opening in ARTICLES and negation.lower == "no"
-            if is_wanted or (is_open and is_tag):
-                return place
-            if not is_alike and (is_open or opening in PREPOSITIONS):
-                return place
-        elif rest[place - 1] is last and _ends_thing(last, rest[place:], negation):
-            return place
-        last = token if token.node or token.is_telling else last
+    for at, next_at in pairwise(n for n, token in enumerate(rest) if token.is_telling):
+        last, following, joint = rest[at], rest[next_at], _joint(rest[at:next_at])
+        if joint in ("and", "comma"):  # a list goes on, but "no dogs, in Paris" does not
+            opening, is_alike = rest[at + 2].lower, type(following.node) is type(last.node)
+            is_unclosed = _first(rest, "or", "and") == len(rest)
+            ends = opening == "with" or opening in ARTICLES and negation.lower == "no"
+            ends |= (
+                is_unclosed and is_tag or not is_alike and (is_unclosed or opening in PREPOSITIONS)
+            )
+        elif following.node and not last.node:
+            ends = not joint
+        elif last.lower == "people" and next_at == at + 1:  # "no people beach"
+            ends = not following.lower.endswith("ing")
+        else:  # "without a hat on a horse", but not "not playing on grass"
+            ends = bool(last.node or negation.role == "without") and _tail(rest, at + 1) == at + 1
+        if ends:
+            return at + 1
     return len(rest)
-
-
-def _ends_thing(last: Token, rest: Tokens, negation: Token) -> bool:
-    """As in "without a hat on a horse", but not in "not playing on grass"."""
-    if not last.node and (rest[0].node or rest[0].lower in PREPOSITIONS and _leads_to_leaf(rest)):
-        return True
-    if last.lower == "people" and rest[0].is_telling:  # "no people beach"
-        return not rest[0].lower.endswith("ing")
-    return bool(last.node or negation.role == "without") and _tail(rest, 0) == 0
-
-
-def _leads_to_leaf(tokens: Tokens) -> bool:
-    return any(each.node for each in tokens[: 1 + len(tokens) - len(_without_start(tokens))])
 
 
 def _clause(tokens: Tokens, library: Library, is_negated: bool) -> Node | None:
@@ -149,18 +117,15 @@ def _clause(tokens: Tokens, library: Library, is_negated: bool) -> Node | None:
 
 def _parts(tokens: Tokens) -> list[Part]:
     if any(isinstance(token.node, Place | Named) for token in tokens):
-        tokens = [token for token in tokens if token.lower not in VISITING or token.node]
+        tokens = [token for token in tokens if token.lower not in wording.VISITING or token.node]
     parts, joint = [], ""
     for is_leaf, group in groupby(tokens, lambda token: token.node is not None):
         run = list(group)
         if is_leaf:
             parts += [Part(joint * (not n), token.node, []) for n, token in enumerate(run)]
             continue
-        words = _without_end(run)
-        if words:
-            parts.append(
-                Part(_joint(words[: len(words) - len(_without_start(words))]), None, words)
-            )
+        if words := _without_end(run):
+            parts.append(Part(_joint(words[: -len(_without_start(words))]), None, words))
         joint = _joint(run[len(words) :])
     return parts
 
@@ -196,11 +161,8 @@ def _scene(tokens: Tokens) -> Node | None:
     if _first(tokens, "or") < len(tokens):
         options = _split(tokens, "or", *["comma"] * (_first(tokens, "and") == len(tokens)))
         is_clear = all(_is_thing(each) or each[0].lower in ARTICLES for each in options[1:])
-        return (
-            Or.of(map(_scene, _completed(options)))
-            if is_clear or len(tokens) <= SHORT_QUERY
-            else whole
-        )
+        is_list = is_clear or len(tokens) <= SHORT_QUERY
+        return Or.of(map(_scene, _completed(options))) if is_list else whole
     things = _split(tokens, "and", "comma")
     return And.of(map(_scene, things)) if len(things) > 1 and all(map(_is_thing, things)) else whole
 
@@ -213,7 +175,7 @@ def _completed(options: list[Tokens]) -> list[Tokens]:
         heads = (first[: start + (each[0].lower not in PREPOSITIONS)] for each in options[1:])
         pairs = zip(heads, options[1:], strict=True)
         return [first, *(each if _tail(each) < len(each) else head + each for head, each in pairs)]
-    is_adjective = re.fullmatch(ADJECTIVE, first[-1].lower) and first[-1].lower != "orange"
+    is_adjective = re.fullmatch(wording.ADJECTIVE, first[-1].lower) and first[-1].lower != "orange"
     shared = last[1 + (last[0].lower in ARTICLES) if is_adjective else _tail(last) :]
     return [*(each + shared for each in options[:-1]), last]
 
@@ -246,9 +208,9 @@ def _split(tokens: Tokens, *roles: str) -> list[Tokens]:
 
 def _without_start(tokens: Tokens) -> Tokens:
     """From the first word that says something, with its article."""
-    start = next((n for n, t in enumerate(tokens) if t.is_telling or t.node), len(tokens))
+    start = next((n for n, t in enumerate(tokens) if t.is_telling), len(tokens))
     return tokens[start - (0 < start < len(tokens) and tokens[start - 1].lower in ARTICLES) :]
 
 
 def _without_end(tokens: Tokens) -> Tokens:
-    return tokens[: max((n + 1 for n, t in enumerate(tokens) if t.is_telling or t.node), default=0)]
+    return tokens[: max((n + 1 for n, t in enumerate(tokens) if t.is_telling), default=0)]

@@ -13,6 +13,10 @@ class Leaf:
     def __str__(self) -> str:
         return f"{type(self).__name__.lower()} “{self.text}”"
 
+    def leaves(self) -> Iterator[tuple["Leaf", bool]]:
+        """Each leaf of a tree, and whether it speaks for a photo or against it."""
+        yield self, True
+
 
 class Shows(Leaf):
     """A thing or a scene. The pixels answer this leaf, and the catalogue all the others."""
@@ -28,6 +32,10 @@ class Place(Leaf):
 
 class Named(Leaf):
     """Words of a folder, a file's name or any other text, which say nothing about pixels."""
+
+
+class Titled(Leaf):
+    """The whole query, which is a file's name, or all of a title, folder or keyword."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,9 @@ class Not:
     def __str__(self) -> str:
         return f"not {_bracketed(self.part)}"
 
+    def leaves(self) -> Iterator[tuple[Leaf, bool]]:
+        return ((leaf, not is_wanted) for leaf, is_wanted in self.part.leaves())
+
 
 @dataclass(frozen=True)
 class Group:
@@ -54,6 +65,9 @@ class Group:
 
     def __str__(self) -> str:
         return f" {type(self).__name__.lower()} ".join(map(_bracketed, self.parts))
+
+    def leaves(self) -> Iterator[tuple[Leaf, bool]]:
+        return (each for part in self.parts for each in part.leaves())
 
     @classmethod
     def of(cls, parts: Iterable["Node | None"]) -> "Node | None":
@@ -72,17 +86,6 @@ class Or(Group):
 
 
 Node = Leaf | Not | Group
-
-
-def leaves(node: Node | None, is_wanted: bool = True) -> Iterator[tuple[Leaf, bool]]:
-    """Each leaf, and whether it speaks for a photo or against it."""
-    if isinstance(node, Leaf):
-        yield node, is_wanted
-    elif isinstance(node, Not):
-        yield from leaves(node.part, not is_wanted)
-    elif node:
-        for part in node.parts:
-            yield from leaves(part, is_wanted)
 
 
 def _bracketed(node: Node) -> str:

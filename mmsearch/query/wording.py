@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from string import punctuation
 
-from mmsearch.catalog.words import split_words
 from mmsearch.models.english import STOP_WORDS, is_everyday, word_set
 from mmsearch.query.tree import Node
 from mmsearch.runtime.forks import cached_property
@@ -70,9 +69,9 @@ _REQUEST = (
 # "Dog photos" asks for dogs, but "a man taking photos" and "a wall with pictures" mean the photos.
 _TRAILING = rf"(?!.*\b(?:tak\w+|framed|hanging|holding|viewing) )((?:\S+ ){{1,3}}){_PHOTOS}\W*"
 _END = r"(?![\w'\u2019-])"
-# The first that fits decides. `word` comes first for the phrases that only look like logic.
+# The first that fits decides. First come phrases that only look like logic, and count as a word.
 _ROLES = {
-    "word": r"[\"“„][^\"“”]+[\"”“]"
+    "word_phrase": r"[\"“„][^\"“”]+[\"”“]"
     rf"|(?:an?|the|says|saying|reads|reading|words?|text|dr\.?|forget me):? (?:do )?not?{_END}"
     r"|(?<!with )(?:no|do not|don.?t)(?: (?!or|and)\w+){1,3} (?:sign|symbol|zone|notice)\b"
     r"|(?<!with )no (?:parking|smoking|entry|trespassing|swimming|fishing|exit|man.?s)\b"
@@ -91,14 +90,15 @@ _ROLES = {
     r"|(?:apart|aside) from"
     rf"|besides(?! an? | the )|au(?:ß|ss)er|sauf|excepto|tranne|behalve|кроме){_END}",
     "not": r"(?:not|\w+n['\u2019]t|(?:do|does|is|are)nt|never|nowhere|neither|nor|none|exclude"
-    r"|unless|rather than|instead of|(?:leav(?:e|ing)|filter) out|(?:avoid|omitt|ignor)ing(?! an? | the )"
+    r"|unless|rather than|instead of|(?:leav(?:e|ing)|filter) out"
+    r"|(?:avoid|omitt|ignor)ing(?! an? | the )"
     r"|(?:^|(?<=, )|(?<=but |and ))(?:hide|skip|ignore|omit|avoid|remove)(?! \w+ing)"
     rf"|nicht|pas|ni|niet|не){_END}",
     "but": rf"(?:but|aber|mais|pero|maar|ma(?= not)|(?<=, )(?:just|only)){_END}",
     "or": rf"(?:and/or|or|oder|ou|(?<!com )o(?= \S+$)|или){_END}|\|+|/(?=\s|[a-z]{{3}})",
     "and": rf"(?:and|plus(?! size)|und|et|[yeи](?= \S+$)){_END}|[&+]+(?= )",
     "comma": r"[,;]",
-    "other": r"(?:[^\s,;/]|(?<=\d),(?=\d{3}\b)|(?<![a-z]{3})/|/(?-i:(?![a-z]{3})))+|\S",
+    "word": r"(?:[^\s,;/]|(?<=\d),(?=\d{3}\b)|(?<![a-z]{3})/|/(?-i:(?![a-z]{3})))+|\S",
 }
 _TOKEN = re.compile(" ?(?:{})".format("|".join(f"(?P<{r}>{p})" for r, p in _ROLES.items())), re.I)
 NEGATIONS = ("without", "except", "not")
@@ -122,15 +122,17 @@ class Token:
     @cached_property
     def is_telling(self) -> bool:
         is_filler = self.lower in STOP_WORDS | JOINING or re.fullmatch(_PHOTOS, self.lower)
-        return self.role == "word" and not is_filler and bool(self.text)
+        return self.role == "leaf" or self.role == "word" and not is_filler and bool(self.text)
 
     @cached_property
     def is_unfamiliar(self) -> bool:
         """A name, a code, a rare word, or one of another language."""
+        if self.role != "word" or not self.is_telling:
+            return False
         if any(map(str.isdigit, self.text)):
-            return self.is_telling and len(self.text) > 2
+            return len(self.text) > 2
         parts = re.findall(r"\w\w+|[^\W_a-z]", self.lower)
-        return self.is_telling and bool(split_words(self.text)) and not all(map(is_everyday, parts))
+        return not all(map(is_everyday, parts))
 
     @property
     def is_capitalised(self) -> bool:
@@ -141,8 +143,7 @@ def as_tokens(text: str) -> list[Token]:
     for pattern, plain in _SAME.items():
         text = re.sub(pattern, plain, text, flags=re.IGNORECASE)
     found = _TOKEN.finditer(without_filler(" ".join(text.split())))
-    tokens = [Token(each[0], str(each.lastgroup)) for each in found]
-    return [replace(each, role="word") if each.role == "other" else each for each in tokens]
+    return [Token(each[0], str(each.lastgroup).removesuffix("_phrase")) for each in found]
 
 
 def as_text(tokens: Sequence[Token]) -> str:

@@ -8,7 +8,7 @@ from mmsearch.catalog import photos
 from mmsearch.display.explanation import Explanation
 from mmsearch.models.scorer import WordGains
 from mmsearch.models.terms import DEEP
-from mmsearch.query.tree import Shows, leaves
+from mmsearch.query.tree import Shows
 from mmsearch.ranking.looks import Subject, looks_at
 from mmsearch.ranking.rerank import Plan
 from mmsearch.ranking.subjects import subjects_of
@@ -34,7 +34,7 @@ def explain(plan: Plan, query: Query, sentence: str, hit: Any) -> Explanation:
     [shown] = attached(view, Hits(as_hits(view, [Page.of(query, ranking)], None)[0]))
     scored = query.scored(ranking.ids)
     text = query.leads[scored.lead[0]].text
-    unwanted = (leaf for leaf, is_wanted in leaves(query.evidence.tree) if not is_wanted)
+    unwanted = (leaf for leaf, is_wanted in query.tree.leaves() if not is_wanted)
     is_deep = DEEP in shown.terms
     return Explanation(
         query=sentence,
@@ -46,7 +46,7 @@ def explain(plan: Plan, query: Query, sentence: str, hit: Any) -> Explanation:
         description=text,
         unwanted=[leaf.text for leaf in unwanted if isinstance(leaf, Shows)],
         deep_gains=_deep_gains(plan, subjects_of(view, ranking.ids), text) if is_deep else None,
-        tree=str(query.evidence),
+        tree=str(query.tree),
         chances={leaf.text: float(chance[0]) for leaf, chance in scored.chances.items()},
     )
 

@@ -1,78 +1,49 @@
 """The arguments of a search, checked."""
 
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, field
 from typing import Any
 
-from mmsearch.arguments import (
-    Depth,
-    Effort,
-    as_list,
-    check_choice,
-    check_count,
-    check_effort,
-    check_sentences,
-)
+from mmsearch import arguments
+from mmsearch.arguments import Depth, Effort, as_list, check_count, check_sentences
 from mmsearch.errors import InputError
 from mmsearch.filters.filter import Filter, parse_filter
-from mmsearch.filters.sorting import Sort, check_sort
+from mmsearch.filters.sorting import check_sort
 from mmsearch.results.hits import Hit
 from mmsearch.results.ids import check_id
 
 MAX_K = 1_000_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
+    """Making one checks it. Do so before the model loads, so that a mistake is reported at once."""
+
     k: int | None
     offset: int
     effort: Effort
     rerank: Depth
-    without: list[str]
-    filter: Filter
-    group_by: str | None
-    min_confidence: float | None
-    sort: Sort | None
-    pixels_only: bool
-    text_weight: float | None
+    filter: Filter = field(default_factory=lambda: parse_filter(None, None, None))
+    without: Any = None  # becomes a list of sentences
+    group_by: str | None = None
+    min_confidence: float | None = None
+    sort: Any = None  # becomes a Sort
+    pixels_only: bool = False
+    text_weight: float | None = None
+
+    def __post_init__(self) -> None:
+        arguments.check_effort(self.effort, self.rerank)
+        arguments.check_choice("pixels_only", self.pixels_only, (False, True))
+        if not isinstance(self.group_by, str | None):
+            raise InputError(f"group_by= takes the name of a field, not {self.group_by!r:.80}.")
+        self.k = None if self.k is None else check_count("k", self.k, most=MAX_K)
+        self.offset = check_count("offset", self.offset, least=0)
+        self.without = [] if self.without is None else check_sentences(self.without)
+        self.min_confidence = arguments.check_confidence(self.min_confidence)
+        self.sort = check_sort(self.sort)
+        self.text_weight = arguments.check_text_weight(self.text_weight)
 
 
-def check_options(
-    k: Any,
-    offset: Any,
-    effort: Effort,
-    rerank: Depth,
-    *,
-    filter: Filter | None = None,
-    without: Any = None,
-    group_by: Any = None,
-    min_confidence: Any = None,
-    sort: Any = None,
-    pixels_only: Any = False,
-    text_weight: Any = None,
-) -> Options:
-    """Before the model loads, so that a mistake is reported at once."""
-    check_effort(effort, rerank)
-    check_choice("pixels_only", pixels_only, (False, True))
-    if group_by is not None and not isinstance(group_by, str):
-        raise InputError(f"group_by= takes the name of a field, not {group_by!r:.80}.")
-    if min_confidence is not None and not (
-        isinstance(min_confidence, Real) and 0 <= float(min_confidence) <= 1
-    ):
-        raise InputError(f"min_confidence must be from 0 to 1, not {min_confidence!r:.80}.")
-    return Options(
-        None if k is None else check_count("k", k, most=MAX_K),
-        check_count("offset", offset, least=0),
-        effort,
-        rerank,
-        [] if without is None else check_sentences(without),
-        filter or parse_filter(None, None, None),
-        group_by,
-        None if min_confidence is None else float(min_confidence),
-        check_sort(sort),
-        bool(pixels_only),
-        text_weight,
-    )
+check_options = Options
 
 
 def check_query(

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,8 @@ from mmsearch.index.part_ids import photo_of
 from mmsearch.index.regions import Box, boxes_of
 from mmsearch.models.terms import WORDS
 from mmsearch.query.combine import Evidence
-from mmsearch.query.tree import Taken
+from mmsearch.query.library import tokens_of
+from mmsearch.query.tree import Named, Place, Taken
 from mmsearch.ranking.ranking import Ranking
 from mmsearch.ranking.subjects import read_photos
 from mmsearch.results.hits import Hit
@@ -36,9 +36,9 @@ class Page(NamedTuple):
 
     @classmethod
     def of(cls, query: Query, ranking: Ranking) -> "Page":
-        scored, boxes = query.scored(ranking.ids), {}
+        scored, scorer, boxes = query.scored(ranking.ids), query.pixels.scorer, {}
         for n, lead in enumerate(query.leads):
-            if lead.regions and lead.is_thing and not (query.backdrop and lead.text):
+            if lead.regions and (query.example or query.wanted and scorer.is_thing(lead.text)):
                 ids = ranking.ids[scored.lead == n][:MOST_BOXES]
                 has_regions, rows = query.pixels.searcher.regions(ids)
                 found = boxes_of(rows, lead.regions.vectors[0])
@@ -46,9 +46,7 @@ class Page(NamedTuple):
         return cls(query, ranking, scored.confidence, boxes)
 
 
-def as_hits(
-    view: CatalogView, pages: Sequence[Page], allowed: np.ndarray | None
-) -> list[list[Hit]]:
+def as_hits(view: CatalogView, pages: list[Page], allowed: np.ndarray | None) -> list[list[Hit]]:
     """Of those photos that are still there, and still allowed."""
     ids = np.concatenate([page.ranking.ids for page in pages])
     ids = ids if allowed is None else ids[among(photo_of(ids), allowed)]
@@ -56,14 +54,15 @@ def as_hits(
     results = []
     for query, page, confidence, boxes in pages:
         columns = (page.ids, page.score, page.text_score, page.visual_score, confidence)
-        hits = []
+        named = (kind(leaf.text) for leaf, _ in query.tree.leaves() for kind in (Named, Place))
+        hits, tokens = [], {token for leaf in named for each in tokens_of(leaf) for token in each}
         for n, score, text, visual, sure, *values in zip(
             *(each.tolist() for each in (*columns, *page.terms.values())), strict=True
         ):
             if photo := present.get(n):
-                named = zip(page.terms, values, strict=True)
-                terms = {name: value for name, value in named if not math.isnan(value)}
-                matched = _matched(query.evidence, photo, roots) if WORDS in terms else {}
+                pairs = zip(page.terms, values, strict=True)
+                terms = {name: value for name, value in pairs if not math.isnan(value)}
+                matched = _matched(query.evidence, tokens, photo, roots) if WORDS in terms else {}
                 scores = (score, known(text), visual, known(sure), terms, matched)
                 rest = {"seconds": seconds.get(n), "box": boxes.get(n), "added": photo.added}
                 hits.append(Hit(photo.id, roots.path_of(photo), photo.metadata, *scores, **rest))
@@ -71,8 +70,8 @@ def as_hits(
     return results
 
 
-def _matched(evidence: Evidence, photo: Photo, roots: Roots) -> dict[str, str]:
-    texts, tokens = defaultdict(list), evidence.tokens
+def _matched(evidence: Evidence, tokens: set[str], photo: Photo, roots: Roots) -> dict[str, str]:
+    texts = defaultdict(list)
     label = roots.label(photo.file) if photo.file else b""
     for field, text in words.texts_of(label, photo.file_metadata, photo.user_metadata):
         if not tokens.isdisjoint(words.tokens_of(field, text)):

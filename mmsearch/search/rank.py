@@ -12,68 +12,39 @@ from mmsearch.catalog.database import joined
 from mmsearch.filters.sets import among
 from mmsearch.index.part_ids import distinct, photo_of
 from mmsearch.index.searcher import FIRST_TIER
-from mmsearch.query.combine import Evidence
 from mmsearch.query.library import Library
 from mmsearch.query.parse import parse
-from mmsearch.query.tree import And, Named, Node, Not, Or, Shows, leaves
-from mmsearch.query.wording import without_filler
+from mmsearch.query.tree import And, Node, Not, Shows
 from mmsearch.ranking.ranking import Ranking, concatenate
 from mmsearch.ranking.rerank import Plan, rerank_photos
 from mmsearch.ranking.subjects import subjects_of
 from mmsearch.search.options import Options
 from mmsearch.search.pixels import NO_SCORE, Pixels, Probe
-from mmsearch.search.scoring import NOBODY, Query
+from mmsearch.search.scoring import NO_WORDS, NOBODY, Query
 from mmsearch.search.steering import Examples
 
-ANY_PHOTO = "a photo"
 GROWTH = 5  # of a list that is too short to settle the best photos
+Allowed = np.ndarray | None  # photos' numbers in order, or None for all
 
 
 def read(pixels: Pixels, texts: Sequence[str], options: Options, examples: Examples) -> list[Query]:
-    """An empty text stands for a search by example alone. The model gets one batch."""
-    library = Library(pixels.view, pixels.allowed, pixels.showing)
+    """An empty text stands for a search by example alone."""
+    named = joined([]) if options.pixels_only else pixels.allowed
+    library = Library(pixels.view, named, pixels.showing)
 
     def tree_of(text: str) -> Node:
         return Shows(text) if options.pixels_only else parse(text, library, date.today())
 
     unwanted = [Not(tree_of(text)) for text in options.without]
-    looked_up = []
-    for text in texts:
-        tree, titled = tree_of(text) if text else None, joined([])
-        if not options.pixels_only:
-            titled = distinct(joined(map(library.titled, {text, without_filler(text)})))
-        if unwanted and len(titled):  # a whole name is first only if it has nothing unwanted
-            tree, titled = Or.of([Named(without_filler(text)), tree]), joined([])
-        tree = And.of([tree, *unwanted])
-        evidence = Evidence.of(
-            tree, replace(library, allowed=joined([])) if options.pixels_only else library, titled
-        )
-        wanted = [leaf for leaf, is_wanted in leaves(tree) if is_wanted]
-        is_seen = any(isinstance(leaf, Shows) for leaf in wanted)
-        names = " ".join(leaf.text for leaf in wanted)
-        looked_up.append((evidence, None if is_seen or not text else names or ANY_PHOTO))
-    pixels.encode(
-        text
-        for evidence, backdrop in looked_up
-        for text in (backdrop, *(leaf.text for leaf in evidence.matches))
-        if text
-    )
+    trees = [And.of([tree_of(text) if text else None, *unwanted]) or NO_WORDS for text in texts]
+    pixels.probes([leaf.text for tree in trees for leaf, _ in tree.leaves() if type(leaf) is Shows])
     steer = examples.beside_words if texts[0] else examples.alone
-    example = None if texts[0] else Probe(examples.plain, examples.regions, is_thing=True)
-    return [
-        Query(
-            pixels,
-            library,
-            evidence,
-            pixels.probe(text) if text else example,
-            steer if steer.any() else None,
-        )
-        for evidence, text in looked_up
-    ]
+    example = None if texts[0] else Probe(examples.plain, examples.regions)
+    return [Query(pixels, library, tree, example, steer if steer.any() else None) for tree in trees]
 
 
 def rank(
-    plan: Plan, queries: list[Query], allowed: np.ndarray | None, n: int, least: float | None
+    plan: Plan, queries: list[Query], allowed: Allowed, n: int, least: float | None
 ) -> list[Ranking]:
     """Each query's best `n` of these photos, of those whose confidence is at `least` that."""
     pixels = queries[0].pixels
@@ -87,12 +58,11 @@ def rank(
 
 def reranked(plan: Plan, queries: list[Query], rankings: list[Ranking]) -> list[Ranking]:
     """The costly terms judge one description, so a query with none or several is left as it is."""
-    pixels = queries[0].pixels
-    asking = [n for n, each in enumerate(queries) if len(each.leads) == 1 and not each.backdrop]
-    texts, shortlists = [queries[n].leads[0].text for n in asking], [rankings[n] for n in asking]
+    pixels, asking = queries[0].pixels, [n for n, q in enumerate(queries) if len(q.wanted) == 1]
+    texts, shortlists = [queries[n].wanted[0] for n in asking], [rankings[n] for n in asking]
     subjects = partial(subjects_of, pixels.view)
-    done = rerank_photos(plan, texts, shortlists, pixels.searcher.vectors, subjects)
-    return [*(dict(enumerate(rankings)) | dict(zip(asking, done, strict=True))).values()]
+    done = iter(rerank_photos(plan, texts, shortlists, pixels.searcher.vectors, subjects))
+    return [next(done) if n in asking else each for n, each in enumerate(rankings)]
 
 
 class Candidates(NamedTuple):
@@ -104,16 +74,12 @@ class Candidates(NamedTuple):
     depth: int
 
 
-def shortlist(
-    query: Query, allowed: np.ndarray | None, length: int, least: float | None
-) -> Ranking:
+def shortlist(query: Query, allowed: Allowed, length: int, least: float | None) -> Ranking:
     """Fagin's threshold algorithm (2001): lists grow until no photo beyond them could be taken.
 
     A shorter shortlist is the start of a longer one.
     """
-    if (
-        least is not None and query.steer is not None
-    ):  # the examples' order says nothing of confidence
+    if least is not None and query.steer is not None:  # examples have no say in confidence
         sure = shortlist(replace(query, steer=None), allowed, query.pixels.searcher.count(), least)
         allowed, least = distinct(photo_of(sure.ids)), None
     groups = [(allowed, NOBODY), *((each, int(each[0])) for each in _groups(query, allowed))]
@@ -137,9 +103,9 @@ def _start(length: int, least: float | None) -> int:
     return length if least is None else min(length, FIRST_TIER * GROWTH)
 
 
-def _groups(query: Query, allowed: np.ndarray | None) -> list[np.ndarray]:
+def _groups(query: Query, allowed: Allowed) -> list[np.ndarray]:
     """The photos that the catalogue says something about, apart by what it says."""
-    sets = query.evidence.sets()
+    sets = query.evidence.sets
     numbers = distinct(joined(sets))
     groups = [numbers if allowed is None else numbers[among(numbers, allowed)]]
     for each in sets:
@@ -149,7 +115,7 @@ def _groups(query: Query, allowed: np.ndarray | None) -> list[np.ndarray]:
 
 
 def _candidates(
-    query: Query, group: np.ndarray | None, number: int, depth: int, least: float | None
+    query: Query, group: Allowed, number: int, depth: int, least: float | None
 ) -> Candidates:
     """`number` is that of a photo of which the catalogue says what it says of the group."""
     lists = [query.pixels.nearest(probe, depth, group).ids for probe in query.steered.values()]
@@ -166,6 +132,6 @@ def _candidates(
     if least is not None:
         kept = np.flatnonzero(scored.confidence >= least)
         keys, ranking = keys[kept], ranking.take(kept)
-        ways = (query.chances(beyond, np.full(count, has)) for has in (False, True))
-        is_whole = is_whole or all(query.confidence(numbers, way)[-1] < least for way in ways)
+        likeliest = (query.confidence(numbers, beyond, has)[0] for has in (False, True))
+        is_whole = is_whole or all(each[-1] < least for each in likeliest)
     return Candidates(ranking, keys, -np.inf if is_whole else bounds[-1], depth)

@@ -1,4 +1,4 @@
-"""A query that has been read and looked up, and the cheap terms and confidence of any photo."""
+"""A query that has been parsed, and the cheap terms and the confidence that it gives any photo."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,14 +10,16 @@ from mmsearch.index.part_ids import photo_of
 from mmsearch.models.terms import LOGIC, PAGE, REGION, STEERING, VISUAL, WORDS
 from mmsearch.query.combine import UNMET, Evidence, log_chance
 from mmsearch.query.library import Library
-from mmsearch.query.tree import Leaf, Shows, leaves
-from mmsearch.ranking.ranking import Ranking, unranked
+from mmsearch.query.tree import And, Leaf, Node, Shows
+from mmsearch.ranking.ranking import Ranking, missing, unranked
 from mmsearch.runtime.forks import cached_property
 from mmsearch.search.pixels import Pixels, Probe
 
+ANY_PHOTO = "a photo"
+NO_WORDS = And(())  # the tree of a search by example alone
+NOBODY = -1  # the number of a photo that the catalogue says nothing about
 WRITTEN = 0.05  # in cosines: the encoder reads too, and takes a page that says "dog" for a dog
 TIE_BREAK = 0.01  # the pixels still order the photos that a name alone would make equal
-NOBODY = -1  # the number of a photo that the catalogue says nothing about
 
 Sums = dict[Probe, np.ndarray]  # the index's scores: visual and region, without the text's bias
 
@@ -35,28 +37,38 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class Query:
-    """One lead at least orders the photos: what they should show, or else the `backdrop`."""
+    """Its leads are what the index is asked for: the things and scenes that it wants.
+
+    If it wants none, the lead is the `example` or else its names, and only orders the photos.
+    """
 
     pixels: Pixels
     library: Library
-    evidence: Evidence
-    backdrop: Probe | None  # an example, or the text of a query that wants nothing of the pixels
+    tree: Node
+    example: Probe | None
     steer: np.ndarray | None  # what examples add to a lead of unit length
 
     @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self.tree, self.library)
+
+    @cached_property
+    def wanted(self) -> list[str]:
+        things = (leaf for leaf, is_wanted in self.tree.leaves() if is_wanted)
+        return [leaf.text for leaf in dict.fromkeys(things) if isinstance(leaf, Shows)]
+
+    @cached_property
     def probes(self) -> dict[Leaf, Probe]:
-        return {leaf: self.pixels.probe(leaf.text) for leaf in self.evidence.matches}
+        return {leaf: self.pixels.probes([leaf.text])[0] for leaf in self.evidence.matches}
 
     @cached_property
     def leads(self) -> list[Probe]:
-        if self.backdrop:
-            return [self.backdrop]
-        wanted = (leaf for leaf, is_wanted in leaves(self.evidence.tree) if is_wanted)
-        return [self.probes[leaf] for leaf in dict.fromkeys(wanted) if leaf in self.probes]
+        names = " ".join(leaf.text for leaf, is_wanted in self.tree.leaves() if is_wanted)
+        texts = self.wanted or [names or ANY_PHOTO]
+        return [self.example] if self.example else self.pixels.probes(texts)
 
     @cached_property
     def steered(self) -> dict[Probe, Probe]:
-        """Each lead as the index is asked for it."""
         if self.steer is None:
             return {lead: lead for lead in self.leads}
         return {p: replace(p, vector=p.vector + p.scale * self.steer) for p in self.leads}
@@ -64,11 +76,7 @@ class Query:
     @cached_property
     def is_plain(self) -> bool:
         """That it is one description or an example, and no logic."""
-        return isinstance(self.evidence.tree, Shows | None)
-
-    @cached_property
-    def is_calibrated(self) -> bool:
-        return all(each.confidence for each in (*self.leads, *self.probes.values()))
+        return isinstance(self.tree, Shows) or self.tree is NO_WORDS
 
     def scored(self, ids: np.ndarray) -> Scored:
         """In the order given."""
@@ -76,60 +84,51 @@ class Query:
         found, numbers = {each: self.pixels.score(each, ids) for each in probes}, photo_of(ids)
         sums = {probe: each.scores.astype(float) for probe, each in found.items()}
         odds = [self._odds(each, sums) for each in self.leads] if self.leads[1:] else [0 * ids]
-        lead, terms = np.argmax(odds, axis=0), {}
-
-        def of_lead(values: list[np.ndarray]) -> np.ndarray:
-            return np.array(values)[lead, np.arange(len(ids))]
-
-        terms[VISUAL] = of_lead([found[each].visual + np.float32(each.bias) for each in self.leads])
-        if self.leads[0].regions:
-            terms[REGION] = of_lead([found[each].region for each in self.leads])
+        lead, first = np.argmax(odds, axis=0), self.leads[0]
+        by_lead = {VISUAL: [found[each].visual + np.float32(each.bias) for each in self.leads]}
+        if first.regions:
+            by_lead[REGION] = [found[each].region for each in self.leads]
         if self.steer is not None:
-            terms[STEERING] = of_lead(
-                [sums[self.steered[each]] - sums[each] for each in self.leads]
-            )
+            by_lead[STEERING] = [sums[self.steered[each]] - sums[each] for each in self.leads]
+        terms = {name: np.array(each)[lead, np.arange(len(ids))] for name, each in by_lead.items()}
         score = wordless = self.score(np.full(len(ids), NOBODY), sums)
         if not self.is_plain:
             terms[LOGIC] = wordless - sum(terms.values())
-        if sets := self.evidence.sets():
-            score, has_words = self.score(numbers, sums), [among(numbers, each) for each in sets]
+        if has_words := [among(numbers, each) for each in self.evidence.sets]:
+            score = self.score(numbers, sums)
             terms[WORDS] = np.where(np.any(has_words, axis=0), score - wordless, np.nan)
         if len(self._pages):
-            terms[PAGE] = np.where(
-                among(numbers, self._pages), -WRITTEN * self.leads[0].scale, np.nan
-            )
+            terms[PAGE] = np.where(among(numbers, self._pages), -WRITTEN * first.scale, np.nan)
             score = score + np.nan_to_num(terms[PAGE])
-        chances = self.chances(sums, found[[*self.probes.values(), *self.leads][0]].has_regions)
-        confidence = self.confidence(numbers, chances)
+        confidence, chances = self.confidence(numbers, sums, found[first].has_regions)
         return Scored(unranked(ids, terms), score, confidence, lead, chances, sums)
 
     def score(self, numbers: np.ndarray, sums: Sums) -> np.ndarray:
         """It never falls as a lead's score rises, which lets a shortlist know when it is whole."""
-        first, evidence = self.leads[0], self.evidence
+        first = self.leads[0]
         score = sums[self.steered[first]] + first.bias
-        if not self.is_plain or any(evidence.matches.values()):
-            shown = {leaf: self._odds(probe, sums) for leaf, probe in self.probes.items()}
-            odds = evidence.order(numbers, shown)
-            if self.backdrop:  # each name that a photo lacks costs it a cosine of 1
-                score += first.scale * (1 - log_chance(odds) / log_chance(np.array(UNMET)))
-            else:
-                best = np.max([self._odds(each, sums) for each in self.leads], axis=0)
-                odds += (not self.is_plain) * TIE_BREAK * (best - odds)
-                score += (odds - self._odds(first, sums)) / self._lines[first][0]
-        return score + first.scale * among(numbers, evidence.titled)
+        if self.is_plain and not self.evidence.sets:
+            return score
+        shown = {leaf: self._odds(probe, sums) for leaf, probe in self.probes.items()}
+        odds = self.evidence.order(numbers, shown)
+        if not self.wanted:  # each name that a photo lacks costs it a cosine of 1
+            return score + first.scale * (1 - log_chance(odds) / log_chance(np.array(UNMET)))
+        if not self.is_plain:
+            odds += TIE_BREAK * (np.max([self._odds(p, sums) for p in self.leads], axis=0) - odds)
+        return score + (odds - self._odds(first, sums)) / self._lines[first][0]
 
-    def chances(self, sums: Sums, has_regions: np.ndarray) -> dict[Leaf, np.ndarray]:
-        """That each photo shows each thing or scene of the query. Examples have no say."""
-        return {
+    def confidence(
+        self, numbers: np.ndarray, sums: Sums, has_regions: np.ndarray | bool
+    ) -> tuple[np.ndarray, dict[Leaf, np.ndarray]]:
+        """For the whole query, and for each of its things and scenes. Examples have no say."""
+        if not self.leads[0].confidence:
+            return missing(len(numbers)), {}
+        chances = {
             leaf: probe.confidence.of(sums[probe] + probe.bias, has_regions)
             for leaf, probe in self.probes.items()
             if probe.confidence
         }
-
-    def confidence(self, numbers: np.ndarray, chances: dict[Leaf, np.ndarray]) -> np.ndarray:
-        if not self.is_calibrated:
-            return np.full(len(numbers), np.nan)
-        return self.evidence.confidence(numbers, chances)
+        return self.evidence.confidence(numbers, chances), chances
 
     def _odds(self, probe: Probe, sums: Sums) -> np.ndarray:
         slope, intercept = self._lines[probe]
@@ -141,9 +140,7 @@ class Query:
 
     @cached_property
     def _pages(self) -> np.ndarray:
-        """Those that are lowered: all, if what best shows the query is a photo."""
-        if not self.backdrop and len(pages := self.library.pages()):
-            best = self.pixels.showing(self.leads[0].text, 0.5)[:1]
-            if len(best) and not among(best, pages)[0]:
-                return pages
-        return np.empty(0, np.int64)
+        """Those that are lowered: all, if what best shows the query is a photo, and else none."""
+        pages = self.library.pages()
+        best = self.pixels.showing(self.wanted[0], 0.5)[:1] if len(pages) and self.wanted else []
+        return pages if len(best) and best[0] not in pages else pages[:0]

@@ -6,6 +6,7 @@ from mmsearch.query.parse import parse
 
 TODAY = date(2024, 7, 10)
 SIGNS = {"shows": "[{}]", "person": "@{}", "place": "^{}", "named": "#{}", "taken": "~{}"}
+SIGNS["titled"] = "§{}"
 OPERATORS = {" and ": " & ", " or ": " | ", "not ": "!"}
 
 
