@@ -1,17 +1,18 @@
 """The time that `add` spends on its own thread, which is what limits a fast GPU.
 
-python -m benchmarks.speed.adding [--photos N] [--profile]
+python -m benchmarks.speed.adding [--photos N]
 
 The encoder costs nothing, and takes a GPU's batches of SigLIP2's size. The photos are small JPEGs
-with a camera's EXIF, which other threads read. The time is the thread's CPU time.
+with a camera's EXIF, which other threads read. Times are each thread's CPU time.
+The commits have a thread of their own.
 """
 
 import argparse
-import cProfile
-import pstats
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from PIL import Image
@@ -19,6 +20,8 @@ from PIL import Image
 import mmsearch
 from benchmarks.cheap_model import HashScorer, PixelEncoder, picture, unit
 from benchmarks.stopwatch import cpu_name
+from mmsearch.collection.indexes import Indexes
+from mmsearch.ingest import refresh
 from mmsearch.models.model import Model
 
 REGION_BYTES = 4356
@@ -44,39 +47,48 @@ def write_library(folder: Path, count: int) -> None:
     exif = Image.Exif()
     exif[0x0110] = "Pixel 8"
     for number in range(count):
-        taken = (
-            f"2024:{number // 2800 % 12 + 1:02}:{number // 100 % 28 + 1:02} 12:00:{number % 60:02}"
-        )
-        exif.get_ifd(0x8769)[0x9003] = taken
+        day = f"2024:{number // 2800 % 12 + 1:02}:{number // 100 % 28 + 1:02}"
+        exif.get_ifd(0x8769)[0x9003] = f"{day} 12:00:{number % 60:02}"
         (album := folder / f"Trip {number // 200}").mkdir(parents=True, exist_ok=True)
         picture(number).save(album / f"IMG_{number:06}.jpg", exif=exif)
+
+
+def measure(scratch: Path, library: Path, count: int, has_regions: bool) -> list[float]:
+    """Seconds: of the main thread before and in the index's update, and of the commits."""
+    scorer, spent = HashScorer("free", 1), Counter()
+    scorer.encoder = FreeEncoder(count, has_regions)
+
+    def timed(owner, name):
+        function = getattr(owner, name)
+
+        def call(*arguments):
+            start, result = time.thread_time(), function(*arguments)
+            spent[name] += time.thread_time() - start
+            return result
+
+        return patch.object(owner, name, call)
+
+    folder = tempfile.mkdtemp(dir=scratch)
+    with mmsearch.Collection(folder, model=Model(scorer)) as photos:
+        with timed(refresh, "apply"), timed(Indexes, "update"):
+            start = time.thread_time()
+            assert photos.add(library).added == count
+            return [time.thread_time() - start - spent["update"], spent["update"], spent["apply"]]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=int, default=20_000)
-    parser.add_argument("--profile", action="store_true")
-    options = parser.parse_args()
-    print(f"{cpu_name()}\n\n| {options.photos:,} photos | main thread, a photo |\n|---|---|")
+    count = parser.parse_args().photos
+    print(f"{cpu_name()}, ms a photo of {count:,}\n")
+    print("| | main thread | then, to write the index | commits |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
-        scratch, profile = Path(name), cProfile.Profile(time.thread_time)
-        write_library(scratch / "few", 8), write_library(scratch / "photos", options.photos)
-        for case in ("to warm up", "without regions", "with regions"):
-            count = 8 if case == "to warm up" else options.photos
-            scorer = HashScorer("free", 1)
-            scorer.encoder = FreeEncoder(count, has_regions=case == "with regions")
-            with mmsearch.Collection(scratch / case, model=Model(scorer)) as photos:
-                if case == "to warm up":
-                    photos.add(scratch / "few")
-                    continue
-                if options.profile and case == "with regions":
-                    profile.enable()
-                start = time.thread_time()
-                assert photos.add(scratch / "photos").added == count
-                print(f"| {case} | {1000 * (time.thread_time() - start) / count:.3f} ms |")
-                profile.disable()
-    if options.profile:
-        pstats.Stats(profile).sort_stats("cumulative").print_stats(70)
+        few, many = Path(name, "few"), Path(name, "many")
+        write_library(few, 8), write_library(many, count)
+        measure(Path(name), few, 8, has_regions=True)  # so that imports are not counted
+        for case, has_regions in {"without regions": False, "with regions": True}.items():
+            times = measure(Path(name), many, count, has_regions)
+            print(f"| {case} |", *(f"{1000 * each / count:.3f} |" for each in times))
 
 
 if __name__ == "__main__":

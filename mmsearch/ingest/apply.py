@@ -35,6 +35,7 @@ def apply(
         tally.counts += outcomes
         lost = (each for each in batch.files if each.fingerprint not in contents)
         failures = failures + [Failure(each.change, REMOVED, False) for each in lost]
+    tally.counts += batch.counts
     tally.skipped += [(as_path(each.change.file.path), each.reason) for each in failures]
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -15,7 +16,7 @@ from mmsearch.runtime.progress import progress_bar
 if TYPE_CHECKING:
     from mmsearch.encoders.base import ImageEncoder
 
-COMMIT_SECONDS = 1.0  # the most work that a kill can cost, beside the encoder's batch in hand
+COMMIT_SECONDS = 1.0  # a kill costs at most twice this, beside the encoder's batch in hand
 COMMIT_PHOTOS = 8192
 
 RootChange = tuple[int | None, Kind, bytes]  # a root or None for a new one, its kind, and its path
@@ -62,7 +63,7 @@ def commit_batches(results: Iterable[Results]) -> Iterator[Results]:
 def worked_on(
     destination: Destination, work: Work[Results], items: list[Any], cluster: str | None, label: str
 ) -> Generator[Results, None, None]:
-    """The results of `work`, done here or on the cluster, in batches to commit. Close it after."""
+    """The results of `work`, done here or on the cluster, in batches to commit."""
     if not items:
         return
     encoder = destination.load_encoder()
@@ -76,6 +77,16 @@ def worked_on(
         for batch in commit_batches(results):
             yield batch
             bar.update(len(batch))
+
+
+def save_behind(batches: Generator[Results, None, None], save: Callable[[Results], None]) -> None:
+    """Save each batch on a thread while the next is made, so that a GPU waits for no commit."""
+    with closing(batches), ThreadPoolExecutor(1, "mmsearch-save") as pool:
+        saving: Future[Any] = pool.submit(int)
+        for batch in batches:
+            saving.result()
+            saving = pool.submit(save, batch)
+        saving.result()
 
 
 def save_roots(catalog: Catalog, changes: list[RootChange]) -> None:

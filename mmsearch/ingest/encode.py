@@ -1,7 +1,7 @@
 """Encode: read each file's metadata, and its pixels if the catalogue has no vector for them."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from mmsearch.errors import ModelError, PhotoError
 from mmsearch.ingest.destination import Destination, commit_batches, worked_on
 from mmsearch.ingest.diff import Change
 from mmsearch.ingest.match import Matches
+from mmsearch.ingest.report import Outcome
 from mmsearch.photos.finding.files import PhotoFile
 from mmsearch.photos.formats import is_video
 from mmsearch.photos.metadata.merge import METADATA_VERSION, read_metadata
@@ -69,8 +70,9 @@ class Batch:
 
     files: list[Described] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
-    states: dict[int, State] = field(default_factory=dict)  # this and the next are as in Matches
+    states: dict[int, State] = field(default_factory=dict)  # this and the rest are as in Matches
     stale_skips: list[bytes] = field(default_factory=list)
+    counts: Counter[Outcome] = field(default_factory=Counter)
 
     def __len__(self) -> int:
         return len(self.files) + len(self.failures)
@@ -80,6 +82,7 @@ class Batch:
         self.failures += more.failures
         self.states |= more.states
         self.stale_skips += more.stale_skips
+        self.counts += more.counts
 
 
 def encode(
@@ -96,9 +99,7 @@ def encode(
             break
         failures.append(_failure(change, error))
     yield Batch(failures=failures)
-    rest = waiting[len(failures) :]
-    with closing(worked_on(destination, encode_files, rest, cluster, "Adding")) as batches:
-        yield from batches
+    yield from worked_on(destination, encode_files, waiting[len(failures) :], cluster, "Adding")
 
 
 def encode_files(encoder: "ImageEncoder", changes: list[Change]) -> Generator[Batch, None, None]:
@@ -167,7 +168,7 @@ def decoding_error(source: ImageSource) -> PhotoError | None:
 
 def _described(database: Database, matches: Matches, waiting: list[Change]) -> Batch:
     """With each file's metadata. A file that needs encoding goes to `waiting`."""
-    batch = Batch(states=dict(matches.states), stale_skips=list(matches.stale_skips))
+    batch = Batch([], [], dict(matches.states), list(matches.stale_skips), Counter(matches.counts))
     waiting += matches.strangers
     held = photos.by_number(database, [change.photo for change, _ in matches.known if change.photo])
     contents = photos.contents_like(database, {each.quick_hash for _, each in matches.known})

@@ -3,7 +3,7 @@
 A photo follows its content when that leaves one path for another. Otherwise it stays with its path.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -18,7 +18,7 @@ from mmsearch.catalog.records import Photo, State
 from mmsearch.catalog.roots import gone_test, real_key, resolver
 from mmsearch.ingest import moves
 from mmsearch.ingest.diff import Change, Differences
-from mmsearch.ingest.report import Tally
+from mmsearch.ingest.report import Outcome
 from mmsearch.ingest.scan import Scan
 from mmsearch.runtime.iteration import chunks
 from mmsearch.runtime.progress import progress_bar
@@ -36,13 +36,14 @@ class Matches(NamedTuple):
     strangers: Sequence[Change] = ()  # whose content is new
     states: Mapping[int, State] = {}  # for the photos that no file stands for any more
     stale_skips: Sequence[bytes] = ()
+    counts: Mapping[Outcome, int] = {}  # of the photos that are not among the files
 
 
 def match(
-    database: Database, found: Scan, differences: Differences, retimed: frozenset[int], tally: Tally
+    database: Database, found: Scan, differences: Differences, retimed: frozenset[int]
 ) -> Iterator[Matches]:
     """`retimed` photos have moved and lost their times, so a quick hash is proof enough."""
-    matcher = _Matcher(database, found, differences, retimed, tally)
+    matcher = _Matcher(database, found, differences, retimed)
     candidates = matcher.of_known_size(differences.unknown)
     total = len(differences.intact) + len(candidates)
     with (
@@ -63,15 +64,10 @@ class _Matcher:
     """It reads the catalogue while earlier batches are committed, and does not depend on when."""
 
     def __init__(
-        self,
-        database: Database,
-        found: Scan,
-        differences: Differences,
-        retimed: frozenset[int],
-        tally: Tally,
+        self, database: Database, found: Scan, differences: Differences, retimed: frozenset[int]
     ) -> None:
         self._database, self._found, self._differences = database, found, differences
-        self._retimed, self._tally, self._own_roots = retimed, tally, found.roots.here()
+        self._retimed, self._own_roots = retimed, found.roots.here()
         self._is_gone, self._real_key = gone_test(), resolver()
         sizes = [change.file.size for change in differences.unknown]
         self._may_lose = cache(partial(moves.may_lose_photos, database, found, new_sizes=sizes))
@@ -86,6 +82,7 @@ class _Matcher:
         self._elsewhere: dict[bytes, list[Photo]] = defaultdict(list)  # not scanned; by real path
         self._undecided: list[Known] = []
         self._strangers: list[Change] = []
+        self._counts = Counter[Outcome]()
 
     def of_known_size(self, changes: list[Change]) -> list[Change]:
         """The rest are strangers, and need not be read twice."""
@@ -116,7 +113,7 @@ class _Matcher:
             elif change.photo is None and self._other_names(change):
                 joined = self._joined(change)
                 if joined.photo and real_key(change.file.path) != change.file.path:
-                    self._tally.counts["unchanged"] += 1  # it stays under the other link
+                    self._counts["unchanged"] += 1  # it stays under the other link
                 else:
                     known.append((joined, content))
             elif change.photo or content in self._displaced:
@@ -149,9 +146,9 @@ class _Matcher:
         strangers = list(map(decided, sorted(self._strangers)))
         kept = self._staying.union((c.photo for c, _ in known), (c.photo for c in strangers))
         states = differences.states | dict.fromkeys(ousted, State.MISSING)
-        self._tally.counts["missing"] += len((differences.gone | ousted) - kept)
+        self._counts["missing"] = len((differences.gone | ousted) - kept)
         states = {number: state for number, state in states.items() if number not in kept}
-        return Matches(known, strangers, states, differences.stale_skips)
+        return Matches(known, strangers, states, differences.stale_skips, self._counts)
 
     def _own_fingerprints(self, changes: list[Change]) -> Own:
         held = photos.by_number(self._database, [each.photo for each in changes if each.photo])

@@ -7,7 +7,7 @@ again like any other. A stale vector also gets a digest that no file has, so it 
 import logging
 import os
 from collections.abc import Generator
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import dropwhile
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,7 +22,7 @@ from mmsearch.catalog.roots import Roots, as_path, read_roots
 from mmsearch.catalog.writer import NUMBER, Writer
 from mmsearch.errors import PhotoError
 from mmsearch.index.regions import has_regions
-from mmsearch.ingest.destination import Destination, retire, worked_on
+from mmsearch.ingest.destination import Destination, retire, save_behind, worked_on
 from mmsearch.ingest.encode import (
     UNREAD,
     are_sound,
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 NO_FILE = "its stored vector is damaged, and it has no file. Add its image again under this id."
 NO_TURN = 0xFF  # as the turn of a fingerprint: the same bytes, but not a vector of them
+Rows = dict[tuple[int, int], bytes]  # of regions, by content and place
 
 
 class Stale(NamedTuple):
@@ -105,16 +106,18 @@ def fill_regions(destination: Destination, found: Scan, stale: Stale, cluster: s
             revisits[photo.content] = Revisit(photo.content, key, photo.file, [*pictures])
     # Files that stay unreadable are tried at every refresh, and should not cost loading the model.
     waiting = list(dropwhile(_is_unreadable, revisits.values()))
-    with closing(worked_on(destination, see_regions, waiting, cluster, "Looking again")) as batches:
-        for batch in batches:
-            with destination.catalog.write() as writer:
-                writer.save_regions({key: row for rows in batch for key, row in rows.items()})
+
+    def save(batch: list[Rows]) -> None:
+        with destination.catalog.write() as writer:
+            writer.save_regions({key: row for rows in batch for key, row in rows.items()})
+
+    save_behind(worked_on(destination, see_regions, waiting, cluster, "Looking again"), save)
 
 
 def see_regions(
     encoder: "ImageEncoder", revisits: list[Revisit]
-) -> Generator[list[dict[tuple[int, int], bytes]], None, None]:
-    """The rows of each, by content and place. None for a file that cannot be read as it was."""
+) -> Generator[list[Rows], None, None]:
+    """The rows of each. There are none for a file that cannot be read as it was."""
 
     def read(revisit: Revisit) -> tuple[int, list[np.ndarray]]:
         with suppress(PhotoError):

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Generator
-from contextlib import closing
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +14,7 @@ from mmsearch.catalog.fingerprint import is_unchanged
 from mmsearch.catalog.records import StoredFile
 from mmsearch.catalog.roots import as_path, read_roots
 from mmsearch.errors import PhotoError
-from mmsearch.ingest.destination import Destination, worked_on
+from mmsearch.ingest.destination import Destination, save_behind, worked_on
 from mmsearch.ingest.scan import Scan
 from mmsearch.ingest.targets import ByFolder, innermost
 from mmsearch.photos.source import ImageSource, as_shown
@@ -58,9 +57,7 @@ def read_texts(destination: Destination, found: Scan, cluster: str | None) -> No
                 plain.append((photo.content, ""))
         _save(catalog, plain)
     batches = worked_on(destination, read_pages, list(pages.values()), cluster, "Reading text")
-    with closing(batches):
-        for batch in batches:
-            _save(catalog, batch)
+    save_behind(batches, lambda batch: _save(catalog, batch))
 
 
 def read_pages(encoder: "ImageEncoder", pages: list[Page]) -> Generator[Read, None, None]:

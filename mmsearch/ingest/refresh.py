@@ -1,13 +1,12 @@
 """`add`: make the catalogue agree with folders and files, reading as little as that allows."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mmsearch.ingest.apply import apply
-from mmsearch.ingest.destination import Destination
+from mmsearch.ingest.destination import Destination, save_behind
 from mmsearch.ingest.diff import diff
 from mmsearch.ingest.encode import encode, encode_soundly
 from mmsearch.ingest.locate import adopt_roots, register_roots
@@ -42,10 +41,9 @@ def refresh(
         found = register_roots(catalog, found)
         announce_regions(found, stale)
         differences = diff(catalog.database, found, moved.photos, tally)
-        matched = match(catalog.database, found, differences, moved.retimed, tally)
-        with closing(encode(destination, matched, cluster)) as batches:
-            for batch in batches:
-                apply(catalog, found.roots, batch, moved.photos, tally)
+        matched = match(catalog.database, found, differences, moved.retimed)
+        batches = encode(destination, matched, cluster)
+        save_behind(batches, lambda batch: apply(catalog, found.roots, batch, moved.photos, tally))
         read_texts(destination, found, cluster)
         fill_regions(destination, found, stale, cluster)
     tally.skipped[:] = sorted(set(tally.skipped), key=lambda each: (Path(each[0]), each[1]))

@@ -1,1 +1,0 @@
-from mmsearch.ingest.uploads import add_sentences as add_sentences
