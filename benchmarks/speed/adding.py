@@ -68,12 +68,11 @@ def measure(scratch: Path, library: Path, count: int, has_regions: bool) -> list
 
         return patch.object(owner, name, call)
 
-    folder = tempfile.mkdtemp(dir=scratch)
-    with mmsearch.Collection(folder, model=Model(scorer)) as photos:
-        with timed(refresh, "apply"), timed(Indexes, "update"):
-            start = time.thread_time()
-            assert photos.add(library).added == count
-            return [time.thread_time() - start - spent["update"], spent["update"], spent["apply"]]
+    photos = mmsearch.Collection(tempfile.mkdtemp(dir=scratch), model=Model(scorer))
+    with photos, timed(refresh, "apply"), timed(Indexes, "update"):
+        start = time.thread_time()
+        assert photos.add(library).added == count
+        return [time.thread_time() - start - spent["update"], spent["update"], spent["apply"]]
 
 
 def main() -> None:
@@ -84,8 +83,8 @@ def main() -> None:
     print("| | main thread | then, to write the index | commits |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         few, many = Path(name, "few"), Path(name, "many")
-        write_library(few, 8), write_library(many, count)
-        measure(Path(name), few, 8, has_regions=True)  # so that imports are not counted
+        write_library(few, 600), write_library(many, count)
+        measure(Path(name), few, 600, has_regions=True)  # so that imports are not counted
         for case, has_regions in {"without regions": False, "with regions": True}.items():
             times = measure(Path(name), many, count, has_regions)
             print(f"| {case} |", *(f"{1000 * each / count:.3f} |" for each in times))

@@ -58,6 +58,11 @@ class Described(NamedTuple):
     is_final: bool = True  # if not, the file comes again once it is encoded
 
 
+class Still(NamedTuple):
+    file: Described
+    pixels: np.ndarray
+
+
 class Failure(NamedTuple):
     change: Change
     reason: str
@@ -106,18 +111,23 @@ def encode_files(encoder: "ImageEncoder", changes: list[Change]) -> Generator[Ba
     """Only the first of several copies is encoded, so commit the batches in order."""
     seen: set[Fingerprint] = set()
     stills = (change for change in changes if not is_video(change.file.path))
-    for results in read_in_batches(encoder, partial(_read, encoder), stills):
+
+    def gather(read: list[Still | Failure]) -> tuple[Batch, list[int], np.ndarray]:
         batch, fresh = Batch(), {}
-        for result in results:
+        for result in read:
             if isinstance(result, Failure):
                 batch.failures.append(result)
                 continue
-            file, pixels = result
-            if file.fingerprint not in seen:
-                seen.add(file.fingerprint)
-                fresh[len(batch.files)] = pixels
-            batch.files.append(file)
-        for place, picture in zip(fresh, encode_soundly(encoder, [*fresh.values()]), strict=True):
+            if result.file.fingerprint not in seen:
+                seen.add(result.file.fingerprint)
+                fresh[len(batch.files)] = result.pixels
+            batch.files.append(result.file)
+        return batch, list(fresh), np.asarray(list(fresh.values()))
+
+    # A GPU's batch is 38 MB, so even stacking it is done while the one before is encoded.
+    gathered = map(gather, read_in_batches(encoder, partial(_read, encoder), stills))
+    for batch, places, pixels in made_ahead(gathered):
+        for place, picture in zip(places, encode_soundly(encoder, pixels), strict=True):
             batch.files[place] = Described(*batch.files[place][:3], [picture])
         yield batch
     for change in changes:
@@ -135,11 +145,13 @@ def read_in_batches(
     return ([each for some in batch for each in some] for batch in chunks(done, runs))
 
 
-def encode_soundly(encoder: "ImageEncoder", pixels: Sequence[np.ndarray]) -> list[Picture]:
+def encode_soundly(
+    encoder: "ImageEncoder", pixels: Sequence[np.ndarray] | np.ndarray
+) -> list[Picture]:
     """Only vectors of unit length are stored. Damaged weights give zeros, or no numbers."""
-    if not pixels:
+    if not len(pixels):
         return []
-    vectors, regions = encoder.encode_with_regions(np.stack(pixels))
+    vectors, regions = encoder.encode_with_regions(np.asarray(pixels))
     if not are_sound(vectors).all():
         raise ModelError(
             f"The encoder {encoder.name} gave a vector that is not finite and of unit length, and "
@@ -208,7 +220,7 @@ def _read_metadata(file: PhotoFile) -> dict[str, Any]:
     return read_metadata(as_path(file.path), *sidecars, raw_twin=twin, listed=file.listed)
 
 
-def _read(encoder: "ImageEncoder", change: Change) -> tuple[Described, np.ndarray] | Failure:
+def _read(encoder: "ImageEncoder", change: Change) -> Still | Failure:
     path, metadata = as_path(change.file.path), _read_metadata(change.file)
     try:
         pixels = encoder.prepare(as_shown(path, metadata))
@@ -217,7 +229,7 @@ def _read(encoder: "ImageEncoder", change: Change) -> tuple[Described, np.ndarra
         return _failure(change, error)
     if not is_unchanged(path, change.file):  # the vector and the digest could be of two versions
         return Failure(change, CHANGED, False)
-    return Described(change, content, metadata), pixels
+    return Still(Described(change, content, metadata), pixels)
 
 
 def _encode_video(encoder: "ImageEncoder", change: Change, seen: set[Fingerprint]) -> Batch:
