@@ -28,7 +28,7 @@ from mmsearch.ingest.destination import Destination
 from mmsearch.ingest.report import AddReport, Tally, tallying
 from mmsearch.ranking.look_store import FILE_NAME, LookStore
 from mmsearch.results.hits import Hit, Hits, SentenceHit
-from mmsearch.search.options import Options, check_examples, check_options, check_query
+from mmsearch.search.options import Options, check_examples, check_query
 from mmsearch.search.steering import examples_of
 
 if TYPE_CHECKING:
@@ -294,7 +294,7 @@ class Collection:
         >>> photos.search("dogs", k=None, min_confidence=0.5, sort="-taken")
         >>> photos.search(image="query.jpg", where={"rating": {">=": 4}}, group_by="album")
         """
-        options = check_options(
+        options = Options(
             k,
             offset,
             effort,
@@ -339,7 +339,7 @@ class Collection:
 
         >>> dogs, cats = photos.search_many(["a dog", "a cat"], k=5)
         """
-        options = check_options(
+        options = Options(
             k,
             offset,
             effort,
@@ -381,7 +381,7 @@ class Collection:
         from mmsearch.collection.tagging import tag_photos
 
         def search(text: str) -> Hits[Hit]:
-            options = check_options(None, 0, "fast", None, filter=narrowing, min_confidence=least)
+            options = Options(None, 0, "fast", None, filter=narrowing, min_confidence=least)
             return self._search(options).by_sentences([text], examples_of(view, scorer))[0]
 
         scorer, searcher = self._model.scorer(), self._indexes.searcher()
@@ -422,7 +422,7 @@ class Collection:
 
         >>> photos.search_sentences("dog.jpg", k=5)[0].text
         """
-        options, view = check_options(k, offset, effort, rerank), self._catalog.view()
+        options, view = Options(k, offset, effort, rerank), self._catalog.view()
         from mmsearch.search.sentences import search_sentences
 
         searcher = self._indexes.searcher("sentences")
@@ -485,7 +485,7 @@ class Collection:
         """
         [sentence], narrowing = check_sentences([query]), parse_filter(folder, taken, where, ids)
         asked = {"without": without, "pixels_only": pixels_only, "text_weight": text_weight}
-        options = check_options(1, 0, effort, None, filter=narrowing, **asked)
+        options = Options(1, 0, effort, None, filter=narrowing, **asked)
         like, unlike = check_examples(like), check_examples(unlike)
         examples = examples_of(self._catalog.view(), self._model.scorer(), None, like, unlike)
         return self._search(options).explain(sentence, hit, examples)
