@@ -61,12 +61,7 @@ def check_dataset(data: object) -> Dataset:
             f"caption, not a {type(data).__name__}."
         ) from None
     covered = np.array_equal(np.unique(index), np.arange(len(images)))
-    if (
-        not images
-        or not covered
-        or index.shape != (len(sentences),)
-        or index.dtype.kind not in "iu"
-    ):
+    if not (images and covered and index.shape == (len(sentences),) and index.dtype.kind in "iu"):
         raise InputError(
             "data.image_index must give the number of each sentence's image, "
             "and every image needs a sentence. Load the data again with mmsearch.load_dataset."

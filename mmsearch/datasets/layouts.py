@@ -43,9 +43,8 @@ def token_file(path: Path) -> dict[str, Split]:
     """Flickr's captions under any name: all of them, and the splits that are listed beside them."""
     # The text and the photos are separate archives, which often unpack side by side.
     folders = [*folders_near(path.parent), *folders_near(path.parent.parent)]
-    splits = _flickr(path.parent, path, FLICKR30K_LISTS) | _flickr(
-        path.parent, path, FLICKR8K_LISTS
-    )
+    splits = _flickr(path.parent, path, FLICKR30K_LISTS)
+    splits |= _flickr(path.parent, path, FLICKR8K_LISTS)
     reads = {name: split.read for name, split in splits.items()}
     reads[UNSPLIT] = partial(_token_file, path)
     return {name: Split(read, folders) for name, read in reads.items()}

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from mmsearch.arguments import as_list
+from mmsearch.arguments import as_list, as_user_path
 from mmsearch.datasets import layouts
 from mmsearch.datasets.dataset import Dataset, check_dataset
 from mmsearch.datasets.tables import (
@@ -24,7 +24,7 @@ from mmsearch.datasets.tables import (
     read_table,
     split_name,
 )
-from mmsearch.errors import DatasetError, InputError
+from mmsearch.errors import DatasetError
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 SplitNames = str | Sequence[str]
@@ -76,9 +76,7 @@ def choose_splits(splits: dict[str, Split], wanted: SplitNames | None, source: s
 def find_splits(folder: Source) -> dict[str, Split]:
     if isinstance(folder, pd.DataFrame):
         return group_by_split(read_frame(folder), [Path.cwd()])
-    if not isinstance(folder, str | os.PathLike):
-        raise InputError(f"A data set is named by its folder, not by {folder!r}.")
-    path = Path(folder).expanduser().absolute()
+    path = as_user_path(folder, "A data set").absolute()
     if not path.exists():
         raise DatasetError(f"There is no data set at {path}. Check the path.")
     try:

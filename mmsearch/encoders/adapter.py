@@ -1,7 +1,6 @@
 """Someone else's code as an encoder: a user's own object, or a model of `transformers`."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +9,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from mmsearch.arguments import as_array
 from mmsearch.encoders.base import DualEncoder, plain_text
-from mmsearch.encoders.model_folder import ModelFolder
+from mmsearch.encoders.hub import ModelFolder
 from mmsearch.errors import InputError, MissingExtraError, ModelError, first_line
 from mmsearch.photos.decoding.decode import ImageSource, load_image
 from mmsearch.runtime import forks
-from mmsearch.runtime.devices import DTYPES, blaming_gpu
+from mmsearch.runtime.devices import blaming_gpu
 from mmsearch.runtime.iteration import chunks
-from mmsearch.runtime.precision import Precision
 
 OBJECT_PREFIX = "object:"  # so that a user's name is never taken for the hub's
 
@@ -40,13 +39,13 @@ class Adapter(DualEncoder):
 
     def prepare(self, source: ImageSource) -> np.ndarray:
         """The photo in its own shape, boxed in an array so that batches stack like any others."""
-        image, box = load_image(source, min_side=self.decode_side), np.empty((), object)
-        box[()] = image.reduce(max(1, min(image.size) // self.decode_side))
+        image, box = load_image(source, min_side=self.decode_side), np.empty(1, object)
+        box[0] = image.reduce(max(1, min(image.size) // self.decode_side))
         return box
 
     def encode_pixels(self, pixels: np.ndarray) -> np.ndarray:
         # Plain arrays come from warming up, and pure black may rightly give a vector of zeros.
-        images = pixels if pixels.dtype == object else map(Image.fromarray, pixels.clip(min=1))
+        images = pixels.flat if pixels.dtype == object else map(Image.fromarray, pixels.clip(min=1))
         return self._encode("encode_images", list(images))
 
     def encode_sentences(self, sentences: Sequence[str]) -> np.ndarray:
@@ -68,8 +67,7 @@ class Adapter(DualEncoder):
             given = getattr(self.inner, method)(batch)
         source = f"{method} of the encoder {self.name}"
         try:
-            rows = [row if torch.is_tensor(row) else torch.tensor(np.array(row)) for row in given]
-            vectors = torch.stack(rows).detach().cpu().double()
+            vectors = torch.tensor(as_array(list(given)), dtype=torch.float64)
         except (TypeError, ValueError, RuntimeError) as error:
             raise ModelError(f"{source} must return an array of numbers ({error}).") from error
         shape = (len(batch), self.dimension or max(vectors.shape[-1], 1))
@@ -111,43 +109,20 @@ class ObjectEncoder(Adapter):
         return np.array([self._known[key] for key in keys], np.float32).reshape(-1, self.dimension)
 
 
-class PretrainedEncoder(Adapter):
+class Pretrained:
     """Any dual encoder that `transformers` loads, such as CLIP."""
 
-    def __init__(self, folder: ModelFolder, device: torch.device, precision: Precision) -> None:
-        self.precision = precision
-        inner = _Pretrained(folder, device, DTYPES[precision])
-        identity = f"{folder.config['model_type']}:{folder.digest()}"
-        super().__init__(inner, folder.name, identity, device)
-
-
-class _Pretrained:
     def __init__(self, folder: ModelFolder, device: torch.device, dtype: torch.dtype) -> None:
         try:
-            from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
+            from transformers import AutoImageProcessor, AutoModel
         except ImportError as error:
             raise MissingExtraError(f"The encoder {folder.name}", "encoders") from error
-        source: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
-        try:
-            with without_bars():
-                network, loading = AutoModel.from_pretrained(
-                    folder.path, dtype=dtype, output_loading_info=True, **source
-                )
-            if not all(hasattr(network, f"get_{side}_features") for side in ("image", "text")):
-                raise ValueError("it does not encode both images and text")
-            if loading["missing_keys"]:  # they would be random, and different at every start
-                raise ValueError(f"its weights lack {min(loading['missing_keys'])}")
-            self.tokenizer = AutoTokenizer.from_pretrained(folder.path, **source)
-            if len(self.tokenizer) <= len(self.tokenizer.all_special_tokens):
-                raise ValueError("it has no tokenizer")
-            self.processor = AutoImageProcessor.from_pretrained(folder.path, **source)
-        except Exception as error:  # transformers raises many unrelated types
-            raise ModelError(
-                f"Cannot use {folder.name} as an encoder ({first_line(error)}). Give a whole dual "
-                "encoder, such as CLIP or SigLIP, or wrap it in an object of your own."
-            ) from error
+        network = load_network(AutoModel, folder, dtype)
+        if not all(hasattr(network, f"get_{side}_features") for side in ("image", "text")):
+            raise ValueError("it does not encode both images and text, as CLIP and SigLIP do")
+        self.tokenizer, self.processor = load_tokenizer(folder), _part(AutoImageProcessor, folder)
         with blaming_gpu(device):
-            self.network, self.device, self.dtype = network.to(device).eval(), device, dtype
+            self.network, self.device, self.dtype = network.to(device), device, dtype
         # SigLIP reads its last token, so it was trained with the padding and without a mask.
         self.reads_padding = folder.config["model_type"].startswith("siglip")
         positions = network.config.text_config.max_position_embeddings
@@ -155,7 +130,7 @@ class _Pretrained:
 
     def encode_images(self, images: list[Image.Image]) -> Tensor:
         inputs = self.processor(images=images, return_tensors="pt").to(self.device, self.dtype)
-        return _vectors(self.network.get_image_features(**inputs))
+        return self.network.get_image_features(**inputs).pooler_output
 
     def encode_sentences(self, texts: list[str]) -> Tensor:
         inputs = self.tokenizer(
@@ -166,20 +141,34 @@ class _Pretrained:
             return_attention_mask=not self.reads_padding,
             return_tensors="pt",
         )
-        return _vectors(self.network.get_text_features(**inputs.to(self.device)))
+        return self.network.get_text_features(**inputs.to(self.device)).pooler_output
 
 
-def _vectors(features: Any) -> Tensor:
-    return features if torch.is_tensor(features) else features.pooler_output
+def load_network(kind: Any, folder: ModelFolder, dtype: torch.dtype) -> Any:
+    network, loading = _part(kind, folder, dtype=dtype, output_loading_info=True)
+    if loading["missing_keys"]:  # they would be random, and different at every start
+        raise ValueError(f"its weights lack {min(loading['missing_keys'])}")
+    return network.eval()
 
 
-@contextmanager
-def without_bars() -> Iterator[None]:
-    """transformers draws a bar as it loads, even where nobody watches."""
+def load_tokenizer(folder: ModelFolder) -> Any:
+    from transformers import AutoTokenizer
+
+    tokenizer = _part(AutoTokenizer, folder)
+    if len(tokenizer) <= len(tokenizer.added_tokens_decoder):  # made up, for want of its file
+        raise ValueError("it has no tokenizer")
+    return tokenizer
+
+
+def _part(kind: Any, folder: ModelFolder, **options: Any) -> Any:
+    """Raises ValueError, which `load_folder` explains. It draws no bar and runs no foreign code."""
     from transformers.utils import logging as switches
 
     hook = switches.set_tqdm_hook(lambda bar, args, given: bar(*args, **given | {"disable": True}))
     try:
-        yield
+        options |= {"local_files_only": True, "trust_remote_code": False}
+        return kind.from_pretrained(folder.path, **options)
+    except Exception as error:  # transformers raises many unrelated types
+        raise ValueError(first_line(error)) from error
     finally:
         switches.set_tqdm_hook(hook)

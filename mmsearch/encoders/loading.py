@@ -11,14 +11,14 @@ from weakref import WeakValueDictionary
 import torch
 from PIL import Image
 
-from mmsearch.encoders.adapter import OBJECT_PREFIX, ObjectEncoder, PretrainedEncoder
+from mmsearch.encoders.adapter import OBJECT_PREFIX, Adapter, ObjectEncoder, Pretrained
 from mmsearch.encoders.base import DualEncoder
-from mmsearch.encoders.model_folder import ModelFolder, load_folder
+from mmsearch.encoders.hub import ModelFolder, load_folder
 from mmsearch.encoders.siglip import DEFAULT, Siglip, SiglipConfig
 from mmsearch.encoders.towers import TowerShape
 from mmsearch.encoders.weights import NORM_EPSILON
 from mmsearch.errors import ModelError
-from mmsearch.runtime.devices import choose_precision
+from mmsearch.runtime.devices import DTYPES, choose_precision
 from mmsearch.runtime.precision import requested_precision
 
 HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(@\w[\w.-]*)?")
@@ -62,7 +62,7 @@ def _default(device: torch.device) -> Siglip:
 
 
 def _of_folder(folder: ModelFolder, device: torch.device) -> DualEncoder:
-    key = (folder.name, folder.digest(), device)
+    key = (folder.name, digest := folder.digest(), device)
     if (encoder := _in_use.get(key)) is not None:
         return encoder
     usual = choose_precision(device)
@@ -72,7 +72,9 @@ def _of_folder(folder: ModelFolder, device: torch.device) -> DualEncoder:
         in_int8 = config.identity == DEFAULT.identity or requested_precision() == "int8"
         encoder = Siglip(device, usual if in_int8 else floating, config)
     else:
-        encoder = PretrainedEncoder(folder, device, floating)
+        inner = Pretrained(folder, device, DTYPES[floating])
+        encoder = Adapter(inner, folder.name, f"{folder.config['model_type']}:{digest}", device)
+        encoder.precision = floating
     return _in_use.setdefault(key, encoder)
 
 

@@ -13,15 +13,15 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from mmsearch.encoders.adapter import without_bars
+from mmsearch.encoders.adapter import load_network, load_tokenizer
 from mmsearch.encoders.cache import cached_vectors
+from mmsearch.encoders.hub import ModelFolder, load_folder
 from mmsearch.encoders.int8 import PEAK, convert_to_int8, mix, one_at_a_time
 from mmsearch.encoders.kernels import fixed_linear
-from mmsearch.encoders.model_folder import ModelFolder, load_folder
 from mmsearch.encoders.quantise import int8_layers, sample_pictures
 from mmsearch.encoders.towers import Layer, TowerShape, float_layer, patch_embedding
 from mmsearch.encoders.weights import Weights
-from mmsearch.errors import MissingExtraError, ModelError, first_line
+from mmsearch.errors import MissingExtraError
 from mmsearch.photos.decoding.decode import ImageSource, load_image
 from mmsearch.runtime import forks
 from mmsearch.runtime.devices import (
@@ -233,27 +233,15 @@ def load_captioner(name: str, device: torch.device) -> Captioner:
 def _load(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
     """And its tokenizer."""
     try:
-        from transformers import AutoModelForImageTextToText, AutoTokenizer
+        from transformers import AutoModelForImageTextToText
     except ImportError as error:
         raise MissingExtraError('effort="deep"', "deep") from error
 
     def load(folder: ModelFolder) -> tuple[Any, Any]:
-        try:
-            with without_bars():
-                network: Any = AutoModelForImageTextToText.from_pretrained(
-                    folder.path, dtype=dtype, use_safetensors=True, local_files_only=True
-                )
-            if not hasattr(network.model, "connector"):
-                raise ValueError("it is not of the SmolVLM family")
-            tokenizer = AutoTokenizer.from_pretrained(folder.path, local_files_only=True)
-            if len(tokenizer) == len(tokenizer.added_tokens_decoder):
-                raise ValueError("it has no tokenizer")
-        except Exception as error:  # transformers raises many unrelated types
-            raise ModelError(
-                f"Could not load the captioner {name} ({first_line(error)}). "
-                "Give load_model(captioner=...) the name or the folder of a whole SmolVLM."
-            ) from error
-        return network.eval(), tokenizer
+        network = load_network(AutoModelForImageTextToText, folder, dtype)
+        if not hasattr(network.model, "connector"):
+            raise ValueError("a captioner must be of the SmolVLM family")
+        return network, load_tokenizer(folder)
 
     if name == DEFAULT_CAPTIONER:
         return load_folder(f"{name}@{DEFAULT_REVISION}", load, DEFAULT_GIGABYTES)

@@ -8,9 +8,10 @@ from weakref import WeakValueDictionary
 
 import torch
 
+from mmsearch.arguments import as_user_path
 from mmsearch.encoders.base import DualEncoder
 from mmsearch.encoders.loading import load_encoder
-from mmsearch.errors import InputError, ModelError
+from mmsearch.errors import ModelError
 from mmsearch.models.captioner import DEFAULT_CAPTIONER
 from mmsearch.models.checkpoint import FINE_TUNED, SHIPPED, Checkpoint, read_checkpoint
 from mmsearch.models.default.scorer import DefaultScorer
@@ -64,9 +65,7 @@ def load_model(
 def _folder(source: object) -> Path:
     if source is None or source == "default":
         return SHIPPED
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"A model is named by its checkpoint's folder, not by {source!r}.")
-    folder = Path(source).expanduser()
+    folder = as_user_path(source, "A model's checkpoint")
     if folder.is_dir():
         return folder.resolve()
     if source in RECIPES:

@@ -1,13 +1,12 @@
 """One call from a folder of captioned photos to a checkpoint."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from mmsearch.arguments import check_count
+from mmsearch.arguments import as_user_path, check_count, warn
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.datasets.loading import Source, SplitNames
 from mmsearch.encoders.adapter import ObjectEncoder
@@ -49,14 +48,13 @@ def train(
     >>> model = mmsearch.train("bi-lstm", "flickr8k", out="runs/bi-lstm", epochs=4)
     >>> model.caption("dog.jpg")
     """
-    if not isinstance(recipe, Model):
-        _check_recipe(recipe)
+    if not isinstance(recipe, Model) and recipe not in ("default", *RECIPES):
+        raise InputError(
+            f"recipe must be one of default, {', '.join(RECIPES)}, not {recipe!r}. To fine-tune a "
+            "checkpoint, pass mmsearch.load_model(folder), or use --fine-tune."
+        )
     seed = check_count("seed", seed, least=0)
-    if not isinstance(out, str | os.PathLike) or not os.fspath(out):
-        raise InputError(f"out must be a folder's path, not {out!r}.")
-    if isinstance(dataset_folder, str) and not dataset_folder:
-        raise InputError("dataset_folder must be a folder's path, not ''.")
-    source, folder = dataset_folder, Path(out).expanduser().absolute()
+    source, folder = dataset_folder, as_user_path(out, "The checkpoint's folder, out=,").absolute()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"out={str(out)!r} is a file. Name a folder for the checkpoint.")
 
@@ -79,22 +77,13 @@ def train(
     return load_model(folder, device=chosen)
 
 
-def _check_recipe(recipe: object) -> None:
-    if not isinstance(recipe, str) or recipe not in ("default", *RECIPES):
-        raise InputError(
-            f"recipe must be one of default, {', '.join(RECIPES)}, not {recipe!r}. To fine-tune a "
-            "checkpoint, pass mmsearch.load_model(folder), or use --fine-tune."
-        )
-
-
 def _from_nothing(source: Source, split: SplitNames | None) -> tuple[Dataset, Dataset]:
     training, validation = training_splits(source, split)
     if len(training.images) < FEWEST_FROM_NOTHING:
-        warnings.warn(
+        warn(
             f"A recipe trains from nothing, and {len(training.images)} photos are too few for "
             "that: the model will know only their words. To start from what the shipped model "
-            "knows, fine-tune it: mmsearch.train(mmsearch.load_model(), ...), or --fine-tune.",
-            stacklevel=3,
+            "knows, fine-tune it: mmsearch.train(mmsearch.load_model(), ...), or --fine-tune."
         )
     return training, validation
 

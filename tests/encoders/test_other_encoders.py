@@ -189,7 +189,7 @@ def test_an_interrupted_download_of_the_captioner_is_finished(hub, tmp_path):
     (folder / "tokenizer.json").unlink()
     shutil.rmtree(hub.cache)
     for source in (str(folder), "some/captioner"):
-        with pytest.raises(ModelError, match="Could not load the captioner"):
+        with pytest.raises(ModelError, match="not a whole model"):
             Captioner(source, cpu)
 
 
