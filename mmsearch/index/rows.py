@@ -3,8 +3,9 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -66,16 +67,16 @@ class OpenFile:
         """uint8 [records, size]: from each start, so many records of `size` bytes."""
         records = np.empty((lengths.sum(), size), np.uint8)
         into, ends = records.reshape(-1).data, size * np.cumsum(lengths)
-        spans = np.column_stack([ends - size * lengths, ends, size * starts]).tolist()
+        pieces = (into[first:end] for first, end in pairwise([0, *ends.tolist()]))
         try:
-            read = self._fill([(into[first:end], offset) for first, end, offset in spans])
+            read = self._fill(zip(pieces, (size * starts).tolist(), strict=True))
         except OSError as error:
             raise DamagedSnapshot(self.path.parent, error) from error
         if read != records.nbytes:
             raise DamagedSnapshot(self.path.parent, f"{self.path.name} is cut short")
         return records
 
-    def _fill(self, pieces: list[tuple[memoryview, int]]) -> int:
+    def _fill(self, pieces: Iterable[tuple[memoryview, int]]) -> int:
         if hasattr(os, "preadv"):  # shares no position with other threads or forked processes
             descriptor = self._file.fileno()
             return sum(os.preadv(descriptor, [piece], offset) for piece, offset in pieces)

@@ -21,13 +21,15 @@ TIERS = (
     Tier(10_000, candidates=20_000, breadth=6),
     EXACT,
 )
+TIERS_OF_PHRASES = (Tier(FIRST_TIER, 384, 1), Tier(200, 1_200, 2), *TIERS[2:])
 TIERS_OF_THINGS = (
     Tier(128, candidates=400, breadth=1, by_regions=True),
     Tier(1_000, candidates=2_000, breadth=3, by_regions=True),
     Tier(10_000, candidates=15_000, breadth=6, by_regions=True),
     EXACT,
 )
-LEAST_WEIGHT_OF_A_THING = 0.3  # a sentence's region term is too small to lift a photo far
+# The more weight a query gives to regions, the farther they lift a photo that looks less like it.
+LEAST_WEIGHTS = (0.14, 0.5)  # of a phrase, which has up to 7 words, and of a thing, up to 3
 QUERIES_AT_ONCE = 128
 Selected = list[tuple[Segment, Selection]]
 
@@ -46,13 +48,14 @@ class View:
 
     def search(self, queries: Queries, k: int, allowed: np.ndarray | None) -> list[Nearest]:
         used = [each for each in self._select(allowed) if each[1].count]
-        is_thing = np.zeros(len(queries), bool)
+        kinds = np.zeros(len(queries), int)
         if queries.regions is not None and any(each.rows.regions.shape[0] for each, _ in used):
-            is_thing = queries.regions.weight >= LEAST_WEIGHT_OF_A_THING
-        answers = {}
-        for tiers, group in ((TIERS, ~is_thing), (TIERS_OF_THINGS, is_thing)):
-            for start in range(0, group.sum(), QUERIES_AT_ONCE):
-                places = np.flatnonzero(group)[start : start + QUERIES_AT_ONCE]
+            kinds = np.searchsorted(LEAST_WEIGHTS, queries.regions.weight)
+        answers: dict[int, Nearest] = {}
+        for kind, tiers in enumerate((TIERS, TIERS_OF_PHRASES, TIERS_OF_THINGS)):
+            group = np.flatnonzero(kinds == kind)
+            for start in range(0, len(group), QUERIES_AT_ONCE):
+                places = group[start : start + QUERIES_AT_ONCE]
                 found = _best_parts(used, tiers, queries.take(places), k)
                 answers.update(zip(places.tolist(), found, strict=True))
         return [answers[n] for n in range(len(queries))]
