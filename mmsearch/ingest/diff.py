@@ -88,7 +88,7 @@ def diff(database: Database, found: Scan, moved: frozenset[int], tally: Tally) -
 
 
 def _differing(found: Scan, moved: frozenset[int]) -> set[bytes]:
-    """An unchanged refresh spends its time in this loop, so it calls no function."""
+    """An unchanged refresh spends its time in this loop."""
     row_at, present = found.rows.at.get, State.PRESENT.value
     return {
         key
@@ -131,13 +131,14 @@ def _sort_out_unseen(
     """Returns the photos whose JPEG has gone, by the paths of their RAW twins."""
 
     def is_hidden(key: bytes) -> bool:
-        return key in found.listing.hidden or found.choices.excludes(key)
+        names = (key, real_key(key)) if found.listing.hidden or found.choices.lists else ()
+        return any(name in found.listing.hidden or found.choices.excludes(name) for name in names)
 
     unreadable = {key.rstrip(b"/") + b"/" for key, _ in found.listing.unreadable}
     is_gone, real_key, bereft, offline = gone_test(), resolver(), {}, set()
     for key, row in unseen:
         was_missing = row.state == State.MISSING
-        if (is_hidden(key) or is_hidden(real_key(key))) and not (was_missing and is_gone(key)):
+        if is_hidden(key) and not (was_missing and is_gone(key)):
             if row.state in (State.PRESENT, State.MISSING):
                 result.states[row.number] = State.HIDDEN
         elif not was_missing and not is_gone(key):

@@ -6,16 +6,17 @@ again like any other. A stale vector also gets a digest that no file has, so it 
 
 import logging
 import os
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from itertools import dropwhile
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import select
 
 from mmsearch.catalog import parts, photos, regions, tables
 from mmsearch.catalog.catalog import Catalog
+from mmsearch.catalog.database import CHUNK, Database
 from mmsearch.catalog.fingerprint import is_unchanged
 from mmsearch.catalog.records import State, StoredFile
 from mmsearch.catalog.roots import Roots, as_path, read_roots
@@ -30,7 +31,6 @@ from mmsearch.ingest.encode import (
     encode_soundly,
     read_in_batches,
 )
-from mmsearch.ingest.report import Tally
 from mmsearch.ingest.scan import Scan
 from mmsearch.photos.exports import apple
 from mmsearch.photos.source import ImageSource, as_shown
@@ -42,25 +42,32 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 NO_FILE = "its stored vector is damaged, and it has no file. Add its image again under this id."
+AGAIN = (
+    "add will now look at %s photos again, so that searches find the small things in them. New "
+    "photos are already saved. You can stop at any time, and the next add goes on from there."
+)
 NO_TURN = 0xFF  # as the turn of a fingerprint: the same bytes, but not a vector of them
 Rows = dict[tuple[int, int], bytes]  # of regions, by content and place
 
 
 class Stale(NamedTuple):
-    files: list[bytes]  # of the damaged vectors, which are encoded again whatever was added
-    without_regions: set[int]  # photos
+    """The photos whose vectors are damaged."""
+
+    files: list[bytes]  # which are encoded again, whatever was added
+    uploads: list[tuple[str, str]]  # ids, which can only be reported, with the reason
 
 
 class Revisit(NamedTuple):
-    """A content that lacks regions."""
+    """A known photo whose pixels are needed again."""
 
+    photo: int
     content: int
     key: bytes
     file: StoredFile
-    pictures: list[ImageSource]  # the photo, or each moment of a video
+    pictures: Sequence[ImageSource]  # the photo, or each moment of a video
 
 
-def mend(catalog: Catalog, tally: Tally) -> Stale:
+def mend(catalog: Catalog) -> Stale:
     database, revision, roots = catalog.database, catalog.revision(), read_roots(catalog.database)
     stored = revision.unsound_contents  # None until this step has seen the collection once
     numbers = _unsound(catalog) if stored is None else np.frombuffer(stored, NUMBER).tolist()
@@ -73,39 +80,19 @@ def mend(catalog: Catalog, tally: Tally) -> Stale:
                 _retire_working_files(catalog, writer, roots)
             writer.drop_unused_contents(numbers)
             writer.set_head(unsound_contents=np.array(remaining, NUMBER).tobytes())
-    tally.skipped += [(photo.id, NO_FILE) for photo in holders if photo.file is None]
     files = [p.file for p in holders if p.file and p.state == State.PRESENT]
     keys = [roots.key_of(file) for file in files if roots[file.root].here]
-    lacking = regions.lacking(database).tolist() if has_regions(revision.encoder_identity) else []
-    return Stale(list(filter(os.path.isfile, keys)), set(lacking))
+    uploads = [(photo.id, NO_FILE) for photo in holders if photo.file is None]
+    return Stale(list(filter(os.path.isfile, keys)), uploads)
 
 
-def announce_regions(found: Scan, stale: Stale) -> None:
-    rows = found.rows.at.items() if stale.without_regions else ()
-    if count := sum(
-        row.number in stale.without_regions and key in found.files for key, row in rows
-    ):
-        logger.warning(
-            "After any new photos, add will look at %s photos again, so that searches find the "
-            "small things in them. You can stop it at any time: the next add goes on from there.",
-            f"{count:,}",
-        )
-
-
-def fill_regions(destination: Destination, found: Scan, stale: Stale, cluster: str | None) -> None:
+def fill_regions(destination: Destination, found: Scan, cluster: str | None) -> None:
     """For the files that the scan found. Their vectors, ids and fields stay as they are."""
-    if not stale.without_regions:
-        return
     database = destination.catalog.database
-    lacking = list(found.among(database, regions.lacking(database).tolist()))
-    times, revisits = parts.times(database, [photo for _, photo in lacking]), {}
-    for key, photo in lacking:
-        if photo.file and photo.content not in revisits:
-            moments = sorted(times.get(photo.number, {}).items()) or [(0, None)]
-            pictures = [as_shown(as_path(key), photo.file_metadata, at) for _, at in moments]
-            revisits[photo.content] = Revisit(photo.content, key, photo.file, [*pictures])
-    # Files that stay unreadable are tried at every refresh, and should not cost loading the model.
-    waiting = list(dropwhile(_is_unreadable, revisits.values()))
+    if not has_regions(destination.catalog.revision().encoder_identity):
+        return
+    if waiting := revisits_of(database, found, regions.lacking(database)):
+        logger.warning(AGAIN, f"{len(waiting):,}")
 
     def save(batch: list[Rows]) -> None:
         with destination.catalog.write() as writer:
@@ -135,10 +122,30 @@ def see_regions(
         ]
 
 
-def _is_unreadable(revisit: Revisit) -> bool:
-    if error := next(filter(None, map(decoding_error, revisit.pictures)), None):
-        logger.warning("This photo stays as it was, without regions: %s", error)
-    return error is not None or not is_unchanged(revisit.key, revisit.file)
+def revisits_of(
+    database: Database, found: Scan, numbers: np.ndarray, is_wanted: Callable[[bytes], Any] = bool
+) -> list[Revisit]:
+    """One for each content of these photos whose file was found.
+
+    Files that stay unreadable come up at every refresh, and should not cost loading the model.
+    So the list starts with one that decodes, or is empty.
+    """
+
+    def is_unreadable(revisit: Revisit) -> bool:
+        if error := next(filter(None, map(decoding_error, revisit.pictures)), None):
+            logger.warning("A photo cannot be read again, and stays as it was: %s", error)
+        return error is not None
+
+    by_content: dict[int, Revisit] = {}
+    for chunk in chunks(np.sort(numbers).tolist(), CHUNK):
+        held = [photo for _, photo in sorted(photos.by_number(database, chunk).items())]
+        times = parts.times(database, held)
+        for number, _, content, _, file, metadata, *_ in held:
+            if file and (key := found.roots.key_of(file)) in found.files and is_wanted(key):
+                moments = sorted(times.get(number, {}).items()) or [(0, None)]
+                shown = [as_shown(as_path(key), metadata, at) for _, at in moments]
+                by_content.setdefault(content, Revisit(number, content, key, file, shown))
+    return list(dropwhile(is_unreadable, by_content.values()))
 
 
 def _unsound(catalog: Catalog) -> list[int]:

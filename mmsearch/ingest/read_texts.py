@@ -2,22 +2,20 @@
 
 import logging
 from collections.abc import Generator
-from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from mmsearch.catalog import photos, texts
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.database import CHUNK
 from mmsearch.catalog.fingerprint import is_unchanged
-from mmsearch.catalog.records import StoredFile
-from mmsearch.catalog.roots import as_path, read_roots
+from mmsearch.catalog.roots import read_roots
 from mmsearch.errors import PhotoError
 from mmsearch.ingest.destination import Destination, save_behind, worked_on
+from mmsearch.ingest.mend import Revisit, revisits_of
 from mmsearch.ingest.scan import Scan
 from mmsearch.ingest.targets import ByFolder, innermost
-from mmsearch.photos.source import ImageSource, as_shown
+from mmsearch.photos.formats import is_video
 from mmsearch.runtime.iteration import chunks
 
 if TYPE_CHECKING:
@@ -27,46 +25,35 @@ logger = logging.getLogger(__name__)
 Read = list[tuple[int, str]]  # contents and their texts
 
 
-class Page(NamedTuple):
-    content: int
-    key: bytes
-    file: StoredFile
-    source: ImageSource
-    languages: tuple[str, ...]
-
-
 def read_texts(destination: Destination, found: Scan, cluster: str | None) -> None:
+    catalog, choice = destination.catalog, partial(found.choices.switch, "ocr")
     if not found.choices.is_on_anywhere("ocr"):
         return
-    catalog, pages, gate = destination.catalog, dict[int, Page](), None
-    unread = found.among(catalog.database, np.sort(texts.unread_photos(catalog.database)).tolist())
-    wanted = ((key, photo) for key, photo in unread if found.choices.switch("ocr", key))
-    for chunk in chunks(wanted, CHUNK):
-        from mmsearch.models.text_gate import TextGate
+    unread = revisits_of(catalog.database, found, texts.unread_photos(catalog.database), choice)
+    if not unread:
+        return
+    from mmsearch.models.text_gate import TextGate
 
-        gate, plain = gate or TextGate(destination.load_encoder()), []
-        numbers, dimension = [photo.number for _, photo in chunk], catalog.revision().dimension
-        present, vectors = photos.vectors(catalog.database, numbers, dimension)
-        passing = set(present[gate.may_hold_text(vectors)].tolist())
-        for key, photo in chunk:
-            if photo.file and photo.number in passing and not photo.is_video:
-                source = as_shown(as_path(key), photo.file_metadata)
-                languages = _languages(found.choices.switch("ocr", key))
-                pages[photo.content] = Page(photo.content, key, photo.file, source, languages)
-            else:
-                plain.append((photo.content, ""))
-        _save(catalog, plain)
-    batches = worked_on(destination, read_pages, list(pages.values()), cluster, "Reading text")
-    save_behind(batches, lambda batch: _save(catalog, batch))
+    gate, dimension, pages = TextGate(destination.load_encoder()), catalog.revision().dimension, []
+    for chunk in chunks(unread, CHUNK):
+        stills = [each.photo for each in chunk if not is_video(each.key)]
+        numbers, vectors = photos.vectors(catalog.database, stills, dimension)
+        passing = set(numbers[gate.may_hold_text(vectors)].tolist())
+        pages += [(each, _languages(choice(each.key))) for each in chunk if each.photo in passing]
+        _save(catalog, [(each.content, "") for each in chunk if each.photo not in passing])
+    batches = worked_on(destination, read_pages, pages, cluster, "Reading text")
+    save_behind(batches, partial(_save, catalog))
 
 
-def read_pages(encoder: "ImageEncoder", pages: list[Page]) -> Generator[Read, None, None]:
+def read_pages(
+    encoder: "ImageEncoder", pages: list[tuple[Revisit, tuple[str, ...]]]
+) -> Generator[Read, None, None]:
     from mmsearch.photos.ocr import TextReader
 
-    reader = cache(lambda languages: TextReader())
-    for page in pages:
+    reader = cache(TextReader)
+    for page, languages in pages:
         try:
-            text = reader(page.languages).read(page.source)
+            text = reader(languages).read(page.pictures[0])
         except PhotoError as error:
             logger.warning("The next add will try again to read this one's text: %s", error)
             continue
@@ -84,11 +71,9 @@ def forget_other_languages(catalog: Catalog, found: Scan, stored: ByFolder) -> N
         if found.targets.covers(key)
         and _languages(innermost(stored, "ocr", key)) != _languages(given)
     ]
-    for chunk in chunks(numbers, CHUNK):
+    if held := photos.by_number(catalog.database, numbers):
         with catalog.write() as writer:
-            writer.forget_texts(
-                {p.content for p in photos.by_number(catalog.database, chunk).values()}
-            )
+            writer.forget_texts({photo.content for photo in held.values()})
 
 
 def _languages(choice: bool | list[str]) -> tuple[str, ...]:

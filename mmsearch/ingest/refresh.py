@@ -11,7 +11,7 @@ from mmsearch.ingest.diff import diff
 from mmsearch.ingest.encode import encode, encode_soundly
 from mmsearch.ingest.locate import adopt_roots, register_roots
 from mmsearch.ingest.match import match
-from mmsearch.ingest.mend import announce_regions, fill_regions, mend
+from mmsearch.ingest.mend import fill_regions, mend
 from mmsearch.ingest.moves import follow_moves
 from mmsearch.ingest.read_texts import read_texts
 from mmsearch.ingest.report import Tally
@@ -34,18 +34,18 @@ def refresh(
     _open(destination, cluster)
     # This shuts out only another `add`. Other writers get in between its commits.
     with catalog.refresh_lock():
-        stale = mend(catalog, tally)
+        stale = mend(catalog)
+        tally.skipped += stale.uploads
         found = scan(catalog, targets.with_files(stale.files))
         found = adopt_roots(destination, found)
         found, moved = follow_moves(catalog, found)
         found = register_roots(catalog, found)
-        announce_regions(found, stale)
         differences = diff(catalog.database, found, moved.photos, tally)
         matched = match(catalog.database, found, differences, moved.retimed)
         batches = encode(destination, matched, cluster)
         save_behind(batches, lambda batch: apply(catalog, found.roots, batch, moved.photos, tally))
         read_texts(destination, found, cluster)
-        fill_regions(destination, found, stale, cluster)
+        fill_regions(destination, found, cluster)
     tally.skipped[:] = sorted(set(tally.skipped), key=lambda each: (Path(each[0]), each[1]))
 
 

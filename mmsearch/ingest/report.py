@@ -1,4 +1,4 @@
-"""What a collection says about itself, and about an `add`."""
+"""What an `add` says that it did."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -6,7 +6,7 @@ Symbolic links give one file several paths, and a collection holds it under one 
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
@@ -14,8 +14,8 @@ from typing import Any
 
 from mmsearch.catalog import photos
 from mmsearch.catalog.catalog import Catalog
-from mmsearch.catalog.database import CHUNK, Database
-from mmsearch.catalog.records import FileRow, Photo, State
+from mmsearch.catalog.database import Database
+from mmsearch.catalog.records import FileRow, State
 from mmsearch.catalog.roots import (
     Root,
     Roots,
@@ -33,7 +33,6 @@ from mmsearch.ingest.targets import Choices, Targets, read_choices
 from mmsearch.photos.finding.files import PhotoFile, Walk
 from mmsearch.photos.finding.walk import find_files, walk
 from mmsearch.photos.metadata.merge import METADATA_VERSION
-from mmsearch.runtime.iteration import chunks
 
 logger = logging.getLogger(__name__)
 Walks = list[tuple[bytes, Walk]]  # each with the folder that its paths start from
@@ -98,14 +97,6 @@ class Scan:
             return not is_online(root.path)
         is_guarded = root.kind != "files" or root.path in self.targets.folders
         return is_guarded and root.path not in self.listing.filled_folders
-
-    def among(self, database: Database, numbers: list[int]) -> Iterator[tuple[bytes, Photo]]:
-        """Those of these photos whose files were found, with their paths."""
-        for chunk in chunks(numbers, CHUNK):
-            for _, photo in sorted(photos.by_number(database, chunk).items()):
-                file = photo.file if photo.file and photo.file.root in self.roots else None
-                if file and (key := self.roots.key_of(file)) in self.files:
-                    yield key, photo
 
 
 def scan(catalog: Catalog, targets: Targets, earlier: Scan | None = None) -> Scan:

@@ -23,7 +23,7 @@ from mmsearch.catalog.roots import (
 )
 from mmsearch.errors import InputError, MissingExtraError, PhotoError
 from mmsearch.ingest.destination import save_roots
-from mmsearch.photos.finding.exclusions import Exclusions
+from mmsearch.photos.finding.walk import Exclusions
 from mmsearch.photos.source import refuse_url
 
 MODULES = {"videos": ("av",), "ocr": ("rapidocr", "onnxruntime")}  # by the name of each extra
@@ -154,13 +154,18 @@ def _check_switches(
     stored = photos.choices(catalog.database) if catalog.exists() else {}
     switches, unavailable = {}, set()
     for name, value in given.items():
-        check_choice(name, value, (None, True, False))
-        if value is not None:
+        if name == "ocr" and isinstance(value, str | list | tuple | set):
+            from mmsearch.photos.ocr import check_languages
+
+            check_languages(languages := sorted(set(map(str, as_list(value)))))
+            switches[name] = languages or False
+        elif value is not None:
+            check_choice(name, value, (None, True, False))
             switches[name] = bool(value)
         is_wanted = switches.get(name, any(stored.get(name, {}).values()))
         if is_wanted and not all(map(find_spec, MODULES[name])):
             missing = MissingExtraError(f"{name}=True", name)
-            if value:
+            if name in switches:
                 raise missing
             warn(f"A folder was added with {name}=True, which is left out this time. {missing}")
             unavailable.add(name)

@@ -1,7 +1,7 @@
 """Add what has no file behind it: images, vectors, and sentences for photos to search."""
 
 import re
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Collection, Iterator, Sized
 from functools import partial
 from itertools import islice, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -187,38 +187,24 @@ def _commit(catalog: Catalog, uploads: list[Upload], tally: Tally) -> list[str]:
     """Returns their ids."""
     with catalog.write() as writer:
         held = photos.by_id(catalog.database, filter(None, (each.label.id for each in uploads)))
-        olds = [held.get(each.label.id or "") for each in uploads]
-        numbers, dimension = [old.number for old in held.values()], writer.revision.dimension
-        present, stored = photos.vectors(catalog.database, numbers, dimension)
-        sound = set(present[are_sound(stored)].tolist())
-        contents = [old.content for old in held.values() if old.number in sound]
-        known = photos.fingerprints(catalog.database, contents)
-        kept = [
-            old.content if old and known.get(old.content, ()) == upload.fingerprint else None
-            for upload, old in zip(uploads, olds, strict=True)
-        ]
-        new = [upload for upload, content in zip(uploads, kept, strict=True) if content is None]
+        kept = _sound_contents(catalog, held.values())
+        new = [each for each in uploads if (each.label.id, each.fingerprint) not in kept]
         vectors: list[Any] = [each.picture and each.picture.vector for each in new]
         added = iter(writer.add_contents(vectors, [each.fingerprint for each in new]))
         saved, thumbnails, rows = [], {}, {}
-        for upload, old, same in zip(uploads, olds, kept, strict=True):
-            number, content = old.number if old else writer.new_number(), same or next(added)
-            name, fields = upload.label
+        for (name, fields), metadata, picture, known, thumbnail, *_ in uploads:
+            content, old = kept.get((name, known)) or next(added), held.get(name or "")
             if fields is None:
-                own = old.user_metadata if old else {}
-            else:
-                own = {field: value for field, value in fields.items() if value is not None}
+                fields = old.user_metadata if old else {}
+            own = {field: value for field, value in fields.items() if value is not None}
+            number, when = (old.number, old.added) if old else (writer.new_number(), None)
             name = name or writer.generated_id(number)
-            saved.append(
-                Photo(
-                    number, name, content, State.PRESENT, None, upload.file_metadata, own
-                )._replace(added=old and old.added)
-            )
-            if upload.thumbnail:
-                thumbnails[content] = upload.thumbnail
-            if upload.picture and upload.picture.regions:
-                rows[content, 0] = upload.picture.regions
-        changed = [photo for photo, old in zip(saved, olds, strict=True) if photo != old]
+            saved.append(Photo(number, name, content, State.PRESENT, None, metadata, own, when))
+            if thumbnail:
+                thumbnails[content] = thumbnail
+            if picture and picture.regions:
+                rows[content, 0] = picture.regions
+        changed = [photo for photo in saved if photo != held.get(photo.id)]
         writer.save_photos(changed, Roots([]))
         writer.save_thumbnails(thumbnails)
         writer.save_regions(rows)
@@ -227,6 +213,16 @@ def _commit(catalog: Catalog, uploads: list[Upload], tally: Tally) -> list[str]:
         {"added": len(saved) - len(held), "updated": len(held) - unchanged, "unchanged": unchanged}
     )
     return [photo.id for photo in saved]
+
+
+def _sound_contents(catalog: Catalog, held: Collection[Photo]) -> dict[tuple[Any, Any], int]:
+    """By id and fingerprint. The same bytes keep their content, unless its vector is damaged."""
+    database, dimension = catalog.database, catalog.revision().dimension
+    known = photos.fingerprints(database, [photo.content for photo in held])
+    by_number = {photo.number: photo for photo in held if photo.content in known}
+    numbers, vectors = photos.vectors(database, by_number, dimension)
+    sound = map(by_number.__getitem__, numbers[are_sound(vectors)].tolist())
+    return {(photo.id, known[photo.content]): photo.content for photo in sound}
 
 
 def _check_labels(

@@ -299,3 +299,19 @@ def test_a_bug_is_not_taken_for_damage(photos, library, encoder, monkeypatch, bu
         reasons = [reason for _, reason in photos.add(library).skipped]
     assert len(reasons) == 4 and all(bug.__name__ in r and "is damaged" not in r for r in reasons)
     assert (photos.info().skipped, photos.add(library).added) == (0, 4)
+
+
+def test_other_languages_are_remembered_and_read_again(photos, library, monkeypatch):
+    class Reader:
+        """Says which languages it was made for. test_read_texts.py has the real one."""
+
+        def __init__(self, languages):
+            self.read = lambda _: "read in " + " ".join(languages)
+
+    monkeypatch.setattr("mmsearch.photos.ocr.TextReader", Reader)
+    for given, wanted in ((True, ""), (["fr", "de"], "de fr"), (None, "de fr"), ("it", "it")):
+        write_photo(library / f"{given}.bmp", 50 + len(photos))
+        photos.add(library, ocr=given)
+        assert {hit.metadata["ocr_text"] for hit in photos.get()} == {f"read in {wanted}"}
+    with pytest.raises(mmsearch.InputError, match="language"):
+        photos.add(library, ocr=["Klingon"])

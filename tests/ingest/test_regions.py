@@ -86,6 +86,7 @@ def test_a_file_that_no_longer_decodes_does_not_load_the_model(
     caplog.clear()
     assert counts(mmsearch.Collection(folder).add(pictures)) == {"unchanged": 2}
     assert len(stored_regions(folder)) == 1 and "coffee.png" in caplog.text
+    assert "look at" not in caplog.text
 
 
 def test_an_upload_has_them_and_gets_them_when_it_is_given_again(pictures, model, tmp_path):
