@@ -95,7 +95,7 @@ function render({ model, el }) {
     showMarks();
   }
 
-  const picture = (hit) => (hit.picture ? element("img", { src: hit.picture, alt: "" }) : faint(hit.unseen));
+  const picture = ({ picture: src, unseen = "no picture" }) => (src ? element("img", { src, alt: "" }) : faint(unseen));
 
   function tagTile(tag) {
     const choose = () => search({ query: tag.tag, offset: 0 });

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from mmsearch.arguments import check_count
 from mmsearch.display.explanation import Explanation, figures, reasons, word_rows
-from mmsearch.display.grid import NOTEBOOK_HITS, day_of, draw_all, name_of, why_unseen
+from mmsearch.display.grid import NOTEBOOK_HITS, day_of, draw_all, name_of
 from mmsearch.display.text import clock, printable
 from mmsearch.display.thumbnails import SURE, data_uri, jpeg, picture_of, thumbnail_of
 from mmsearch.errors import InputError, MissingExtraError, MMSearchError, PhotoError
@@ -91,8 +91,10 @@ class Browser(anywidget.AnyWidget):
             return {"status": "Choose something that your photos show, or type.", "tags": tags}
         offset = asked["offset"]
         found = self._find(asked, self._k + 1, offset)
+        if not found and offset:  # the list has become shorter
+            return self._page(**asked | {"offset": 0})
         if not found:
-            return self._page(**asked | {"offset": 0}) if offset else self._nothing(asked, found)
+            return {"status": "No photos match.", "reading": found.reading} | self._left_out(asked)
         hits, query = found[: self._k], asked["query"]
         tiles = draw_all(_tile, hits)
         self._shown |= {tile["key"]: (hit, asked) for tile, hit in zip(tiles, hits, strict=True)}
@@ -133,23 +135,20 @@ class Browser(anywidget.AnyWidget):
             raise InputError("This model cannot tell which photos match. Choose Best first.")
         return self._photos.search(query, k=None, min_confidence=SURE, sort="-taken", **options)
 
-    def _nothing(self, asked: Json, found: Hits[Hit]) -> Json:
-        """Says what left the photos out, and offers the change of boxes that shows the nearest."""
-        page: Json = {"status": "No photos match.", "reading": found.reading}
-        dates, cutoff = {"start": "", "end": ""}, {"byDate": False}
-        for change in (dates, cutoff, dates | cutoff):
-            if asked | change == asked or not (rest := self._find(asked | change, MOST_COUNTED)):
-                continue
-            if change is dates:
-                count = f"{len(rest):,}{' or more' * (len(rest) == MOST_COUNTED)}"
-                undated = sum(not day_of(hit) for hit in rest)
-                note = f"The dates leave out {count}, including {undated:,} without a date."
-            else:
-                best = max(hit.confidence or 0 for hit in rest)
-                note = f"A match needs a confidence of {SURE:.0%}, and the nearest has {best:.0%}."
-                note += "" if change is cutoff else " No photo at all is from these dates."
-            return page | {"note": note, "nearest": change}
-        return page
+    def _left_out(self, asked: Json) -> Json:
+        """What left every photo out, and the change of boxes that shows the nearest."""
+        wider: Json = {"start": "", "end": ""}
+        if (asked["start"] or asked["end"]) and (rest := self._find(asked | wider, MOST_COUNTED)):
+            count = f"{len(rest):,}{' or more' * (len(rest) == MOST_COUNTED)}"
+            undated = sum(not day_of(hit) for hit in rest)
+            note = f"The dates leave out {count}, including {undated:,} without a date."
+            return {"note": note, "nearest": wider}
+        wider["byDate"] = False
+        if asked["byDate"] and (rest := self._find(asked | wider, self._k)):
+            best = max(hit.confidence or 0 for hit in rest)
+            note = f"A match needs a confidence of {SURE:.0%}, and the nearest has {best:.0%}."
+            return {"note": note, "nearest": wider}
+        return {}
 
     def _tags(self) -> list[Json]:
         """The commonest, each with its surest photo, if possible one that is not shown yet."""
@@ -212,7 +211,6 @@ def _tile(hit: Hit) -> Json:
         "id": hit.id,
         "name": printable(name_of(hit)),
         "picture": thumbnail and data_uri(thumbnail),
-        "unseen": why_unseen(hit),
         "score": hit.score,
         "confidence": hit.confidence,
         "day": day_of(hit),

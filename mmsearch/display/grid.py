@@ -31,19 +31,20 @@ KINDS = {
 SHOWN_OF_A_GROUP = 12
 
 _BADGE = "padding:0 5px;border-radius:3px;background-color:rgba(128,128,128,0.25)"
+_ROW = "display:flex;flex-wrap:wrap;gap:12px"
 _TILE = "width:180px;font-size:12px;line-height:1.4;overflow-wrap:anywhere"
 _FRAME = (
     "display:flex;align-items:center;justify-content:center;width:180px;height:150px;"
     "margin-bottom:3px;border-radius:4px;background-color:rgba(128,128,128,0.14)"
 )
-_LINE = "overflow:hidden;white-space:nowrap;text-overflow:ellipsis"
+_RIGHT = "float:right"
 
 
 def grid_html(hits: Sequence[Hit], reading: str | None = None) -> str:
     """For a notebook. Thousands of hits would stall it, so only the first are drawn."""
     rest = len(hits) - NOTEBOOK_HITS
     note = f"<p>and {rest:,} more: slice the hits, or call to_pandas().</p>" if rest > 0 else ""
-    return block(_results(hits[:NOTEBOOK_HITS], _own_tile, reading) + note)
+    return block(_results(hits[:NOTEBOOK_HITS], reading, is_public=False) + note)
 
 
 def contact_sheet(hits: Sequence[Hit], title: str, reading: str | None = None) -> str:
@@ -57,7 +58,7 @@ def contact_sheet(hits: Sequence[Hit], title: str, reading: str | None = None) -
         f"<title>{escaped(title)}</title></head>\n"
         '<body style="font-family:system-ui,sans-serif;margin:24px;overflow-wrap:anywhere">'
         f'<h1 style="font-size:20px">{escaped(title)}</h1>\n'
-        f"{_results(hits, _public_tile, reading)}</body></html>\n"
+        f"{_results(hits, reading, is_public=True)}</body></html>\n"
     )
 
 
@@ -84,29 +85,14 @@ def draw_all(draw: Callable[[Any], Any], hits: Iterable[Any]) -> list[Any]:
         return list(pool.map(draw, hits))
 
 
-def _wrapped(tiles: list[str]) -> str:
-    return '<div style="display:flex;flex-wrap:wrap;gap:12px">' + "\n".join(tiles) + "</div>"
-
-
-def _tile_html(hit: Hit, label: str, tooltip: object) -> str:
-    return (
-        f'<div class="mmsearch-hit" title="{escaped(tooltip)}" style="{_TILE}">'
-        f"{picture_html(hit)}{label}</div>"
-    )
-
-
 def picture_html(hit: Hit) -> str:
     """The thumbnail in its frame, or a placeholder that says why there is none."""
     if (thumbnail := thumbnail_of(hit, outline=True)) is None:
-        return f'<div style="{_FRAME}">{faint(why_unseen(hit))}</div>'
+        return f'<div style="{_FRAME}">{"file not available" if hit.path else "no file"}</div>'
     return (
         f'<div style="{_FRAME}"><img src="{data_uri(thumbnail)}" alt="" '
         'style="max-width:180px;max-height:150px;margin:0"></div>'
     )
-
-
-def why_unseen(hit: Hit) -> str:
-    return "file not available" if hit.path else "no file"
 
 
 def name_of(hit: Hit) -> str:
@@ -117,33 +103,31 @@ def day_of(hit: Hit) -> str:
     return str(hit.metadata.get("taken") or "")[:10]
 
 
-def _results(hits: Sequence[Hit], tile: Callable[[Hit], str], reading: str | None) -> str:
+def _row(tile: Callable[[Hit], str], hits: Sequence[Hit]) -> str:
+    return f'<div style="{_ROW}">{"".join(draw_all(tile, hits))}</div>'
+
+
+def _tile(hit: Hit, lines: list[str], tooltip: object) -> str:
+    start = f'<div class="mmsearch-hit" title="{escaped(tooltip)}" style="{_TILE}">'
+    return start + picture_html(hit) + "".join(f"<div>{line}</div>" for line in lines) + "</div>"
+
+
+def _results(hits: Sequence[Hit], reading: str | None, *, is_public: bool) -> str:
     line = f'<p class="mmsearch-reading">{faint(reading)}</p>' if reading else ""
-    return line + (_wrapped(draw_all(tile, hits)) if hits else "No photos match.")
+    return line + (_row(lambda hit: _result(hit, is_public), hits) if hits else "No photos match.")
 
 
-def _own_tile(hit: Hit) -> str:
-    matches = "".join(
-        f'<div class="mmsearch-match" title="{escaped(text)}" style="{_LINE}">'
-        f"{faint(f'{field}:')} {escaped(text)}</div>"
-        for field, text in hit.matched.items()
-    )
-    return _tile_html(hit, _label(hit, name_of(hit)) + matches, hit.path or hit.id)
-
-
-def _public_tile(hit: Hit) -> str:
-    # An upload's id may be a path or a signed address. This class splits at both kinds of slash.
-    name = hit.path.name if hit.path else PureWindowsPath(hit.id.partition("?")[0]).name
-    return _tile_html(hit, _label(hit, name), name)
-
-
-def _label(hit: Hit, name: str) -> str:
+def _result(hit: Hit, is_public: bool) -> str:
+    name = name_of(hit)
+    if is_public and not hit.path:  # an id may be a path, with either slash, or a signed address
+        name = PureWindowsPath(name.partition("?")[0]).name
     score = "&nbsp;" if hit.score is None else f"{hit.score:.3f}"
     moment = "" if hit.seconds is None else f' <span style="{_BADGE}">▸ {clock(hit.seconds)}</span>'
-    return (
-        f'<div style="{_LINE}">{escaped(name)}</div><div style="{_LINE}"><b>{score}</b>{moment}'
-        f'<span style="float:right">{faint(day_of(hit))}</span></div>'
-    )
+    lines = [escaped(name), f"<b>{score}</b>{moment}{faint(day_of(hit), _RIGHT)}"]
+    if is_public:
+        return _tile(hit, lines, name)
+    lines += [f"{faint(f'{field}:')} {escaped(text)}" for field, text in hit.matched.items()]
+    return _tile(hit, lines, hit.path or hit.id)
 
 
 def _copies(hits: Sequence[Hit]) -> str:
@@ -164,11 +148,11 @@ def _copies(hits: Sequence[Hit]) -> str:
         lines = [
             escaped(name[:start]) + differing + escaped(name[end:]),
             faint(f"in {Path(*hit.path.parent.parts[depth:])}") if hit.path else "",
-            f'{best}{escaped(pixels)}<span style="float:right">{faint(size or "")}</span>',
+            best + escaped(pixels) + faint(size or "", _RIGHT),
         ]
-        return _tile_html(hit, "".join(f"<div>{line}</div>" for line in lines), hit.path or hit.id)
+        return _tile(hit, lines, hit.path or hit.id)
 
-    return _wrapped(draw_all(tile, hits))
+    return _row(tile, hits)
 
 
 def _shared_length(sequences: Sequence[Sequence[str]]) -> int:

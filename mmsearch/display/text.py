@@ -17,8 +17,8 @@ def escaped(text: object) -> str:
     return html.escape(printable(text))
 
 
-def faint(text: object) -> str:
-    return f'<span style="opacity:0.75">{escaped(text)}</span>'
+def faint(text: object, style: str = "") -> str:
+    return f'<span style="opacity:0.75;{style}">{escaped(text)}</span>'
 
 
 def block(content: str, style: str = "") -> str:
