@@ -1,8 +1,10 @@
-"""The little English that reading a query takes: which words are everyday ones, and plurals."""
+"""The little English that reading a query takes: everyday words, plurals and misspellings."""
 
 import re
 from functools import cache
+from itertools import product
 from pathlib import Path
+from string import ascii_lowercase
 
 # From COCO Captions (Chen et al. 2015, CC BY 4.0), by benchmarks/ranking/everyday_words.py.
 WORD_LIST = Path(__file__).with_name("everyday_words.txt")
@@ -38,6 +40,14 @@ def singular(word: str) -> str:
     stems = (re.sub(ending, new, word) for ending, new in _ENDINGS if re.search(ending, word))
     known = (stem for stem in stems if len(stem) > 2 and stem in _everyday_words())
     return _IRREGULAR.get(word) or next(known, word)
+
+
+def misspellings(word: str) -> list[str]:
+    """With one letter after the first added, changed, left out or swapped. The shortest first."""
+    splits = [(word[:n], word[n:]) for n in range(1, len(word) + 1)]
+    edits = product(splits, ["", *ascii_lowercase], (0, 1))
+    swaps = (head + tail[1::-1] + tail[2:] for head, tail in splits)
+    return sorted([*swaps, *(head + new + tail[cut:] for (head, tail), new, cut in edits)], key=len)
 
 
 @cache

@@ -16,7 +16,7 @@ from mmsearch.catalog.words import PLACE_FIELDS, Mark, place_meanings, split_wor
 from mmsearch.filters.filter import taken_in
 from mmsearch.filters.sets import absent_photos, among, in_all, without
 from mmsearch.index.part_ids import distinct
-from mmsearch.models.english import STOP_WORDS, is_everyday
+from mmsearch.models.english import STOP_WORDS, is_everyday, misspellings
 from mmsearch.photos import formats
 from mmsearch.query.tree import Leaf, Named, Node, Person, Place, Taken, Titled
 from mmsearch.ranking.words import Match
@@ -106,7 +106,7 @@ class Library:
         """The name that is one letter away. Between short ones, that is chance."""
         if len(word) > 20 or not word.isalpha():
             return None
-        spelt = {"".join(split_words(each)): each for each in _misspellings(word.lower())}
+        spelt = {"".join(split_words(each)): each for each in misspellings(word.lower())}
         spelt |= {Mark.PLACE.token([key]): each for key, each in spelt.items()}
         names = sorted(spelt[token] for token in known_words(self.view.database, [*spelt]))
         names = [name for name in names if len(name + word) > 10 and not is_everyday(name)]
@@ -170,11 +170,3 @@ def _read_tokens(text: str) -> list[str]:
 def _without_suffix(text: str) -> str:
     stem, _, suffix = text.strip().rpartition(".")
     return stem if stem and suffix.lower().encode() in formats.PHOTOS | formats.VIDEOS else text
-
-
-def _misspellings(word: str) -> list[str]:
-    """With a letter added, changed, left out, or swapped with the next. The first one stays."""
-    splits = [(word[:n], word[n:]) for n in range(1, len(word) + 1)]
-    edits = product(splits, ["", *ascii_lowercase], (0, 1))
-    swaps = (head + tail[1::-1] + tail[2:] for head, tail in splits)
-    return sorted([*swaps, *(head + new + tail[cut:] for (head, tail), new, cut in edits)], key=len)

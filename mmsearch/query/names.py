@@ -9,12 +9,12 @@ from datetime import date
 
 from mmsearch.catalog.dates import MONTHS
 from mmsearch.catalog.words import Mark
-from mmsearch.filters.periods import TIME_WORD, read_periods
+from mmsearch.filters.periods import EARLIEST, TIME_WORD, Period, read_periods
 from mmsearch.filters.sets import among
 from mmsearch.models.english import word_set
 from mmsearch.query.library import Library
 from mmsearch.query.tree import Leaf, Named, Node, Or, Person, Place, Taken, Titled
-from mmsearch.query.wording import COLOURS, NEGATIONS, Token, as_text
+from mmsearch.query.wording import COLOURS, NEGATIONS, VISITING, Token, as_text
 
 LONGEST_DATE, LONGEST_NAME = 9, 4  # tokens
 SHORT_QUERY = 8  # tokens. A longer one describes a scene, and is read more cautiously.
@@ -24,6 +24,7 @@ _BEFORE_NUMBERS = word_set(
 )
 _BEFORE_LOOKS = word_set("map maps flag flags")
 _AFTER_LOOKS = word_set("terrier terriers retriever sprouts pudding cheesecake roll duck hat")
+_BEFORE_STRANGERS = word_set("st saint san mount mt lake")  # "St Peter", like "Peter Pan"
 _KINDS_OF_NAME = word_set("folder album tagged named called titled keyword")
 _LATER_MONTHS = re.compile(rf"(?:(?:,|or|and) (?:{'|'.join(MONTHS)})\w* ?)+(\d{{4}})\b", re.I)
 _NOTHING = Token("", "comma")
@@ -57,7 +58,7 @@ class Span:
     def ends_phrase(self) -> bool:
         """That no noun follows for it to describe, as one does in "nice weather"."""
         is_noun = self.following.is_telling and not self.following.node
-        return not is_noun or self.words[-1].typed[-1] in ".:)"
+        return not is_noun or self.following.lower in VISITING or self.words[-1].typed[-1] in ".:)"
 
     def is_listed_with(self, kind: type) -> bool:
         """As "nice" is in "paris or nice"."""
@@ -89,8 +90,8 @@ def with_leaves(tokens: list[Token], library: Library, today: date) -> list[Toke
 def _in_context(before: Token, token: Token, after: Token) -> Token:
     if token.lower.startswith(("outside", "away ")) and isinstance(after.node, Place | Taken):
         return Token(token.typed, "not")
-    is_portuguese = token.lower == "no" and before.is_unfamiliar and after.is_unfamiliar
-    return Token(token.typed, "word") if is_portuguese else token
+    is_foreign = before.is_unfamiliar and after.is_unfamiliar and not after.lower.endswith("s")
+    return Token(token.typed, "word") if is_foreign and token.lower == "no" else token  # Portuguese
 
 
 def _date(span: Span, library: Library, today: date) -> Leaf | None:
@@ -113,7 +114,8 @@ def _date(span: Span, library: Library, today: date) -> Leaf | None:
         is_month = is_tag or is_cued and previous.lower in ("in", "from", "during")
         return leaf if first.lower != "the" and (is_month or span.is_listed_with(Taken)) else None
     if not span.ends_phrase:  # "2019 dogs", but not "1965 Mustang" or "the 2000 runners"
-        is_count = bare.isdigit() and (first.lower == "the" or not library.has(leaf))
+        until = Taken(text, (Period(EARLIEST, periods[-1].last),))
+        is_count = bare.isdigit() and (first.lower == "the" or not library.has(until))
         return leaf if span.is_short and not is_count else None
     is_counter = bare.isdigit() and not (span.before or span.after or library.has(leaf))
     return None if is_counter and library.has(Named(text)) else leaf
@@ -133,13 +135,18 @@ def _name(span: Span, library: Library) -> Node | None:
         return None
     is_marked = is_unfamiliar or is_capitalised or len(words) > 1
     if (is_marked or span.is_listed_with(Person)) and library.has(Person(span.text)):
-        return Person(span.text)
+        is_stranger = following.is_capitalised and not (is_subject or _is_known(following, library))
+        return None if is_stranger or previous.lower in _BEFORE_STRANGERS else Person(span.text)
     if library.has(Place(span.text)):
         return Place(span.text) if _may_be_place(span, is_marked) else None
     is_proper = span.is_short and (is_unfamiliar or is_capitalised) and _may_be_place(span, True)
     if is_proper and (places := library.places_called(span.text)):
         return Or.of(places)
     return _other_name(span, library) if all(word.role == "word" for word in words) else None
+
+
+def _is_known(token: Token, library: Library) -> bool:
+    return any(library.has(kind(token.text)) for kind in (Person, Place, Named))
 
 
 def _may_be_place(span: Span, is_marked: bool) -> bool:
@@ -166,11 +173,10 @@ def _other_name(span: Span, library: Library) -> Leaf | None:
         is_title = is_proper and previous.lower != "on" or library.has(Titled(text))
         return Named(text) if is_title and library.has(Named(text)) else None
     # Among other unfamiliar words, it is another language. A bare number counts or names a model.
-    is_foreign = (
-        previous.is_unfamiliar or following.is_unfamiliar and not library.has(Named(following.text))
-    )
+    is_foreign = following.is_unfamiliar and not _is_known(following, library)
     is_number = text.isdigit() and (previous.is_telling or following.is_telling)
-    if is_foreign or is_number or not (span.is_short or words[0].is_capitalised):
+    is_doubtful = is_foreign or previous.is_unfamiliar or is_number
+    if is_doubtful or not (span.is_short or words[0].is_capitalised):
         return None
     leaf = Named(text) if library.has(Named(text)) else span.is_short and library.respelt(text)
     if leaf:  # "Hund" is no name, even if a folder has it, where other photos show dogs

@@ -13,7 +13,7 @@ from mmsearch.query.names import SHORT_QUERY, with_leaves
 from mmsearch.query.tree import And, Named, Node, Not, Or, Person, Place, Shows, Taken, Titled
 from mmsearch.query.wording import ARTICLES, NEGATIONS, PREPOSITIONS, Token, as_text, without_filler
 
-MOST_WORDS = 64  # the encoder reads no more either
+MOST_TOKENS, MOST_CHARACTERS = 64, 500  # the encoder reads no more either
 Tokens = list[Token]
 
 
@@ -31,20 +31,24 @@ class Part(NamedTuple):
 
 def parse(text: str, library: Library, today: date) -> Node:
     """Whatever is not understood stays a description for the pixels."""
-    words = text.split()
-    tokens = wording.as_tokens(" ".join(words[:MOST_WORDS]))
+    spaced = " ".join(text.split())
+    tokens = wording.as_tokens(spaced[:MOST_CHARACTERS])[:MOST_TOKENS]
     for place, token in enumerate(tokens):
         if token.role == "group":
             inner = parse(token.typed.strip(" ()"), library, today)
             tokens[place] = Token(token.typed, "leaf", inner)
     tokens = with_leaves(tokens, library, today)
     tree = _sentence(tokens, library) or Shows(text)
-    if isinstance(tree, Shows) and tokens[1:] and _first(tokens, "leaf", *NEGATIONS) == len(tokens):
-        is_whole = len(words) > MOST_WORDS or as_text(tokens) == " ".join(words)
-        tree = Shows(text if is_whole else as_text(tokens))
+    if isinstance(tree, Shows) and _first(tokens, "leaf", *NEGATIONS) == len(tokens):
+        whole = as_text(tokens) if tokens[1:] else tree.text
+        is_cut = len(spaced) > MOST_CHARACTERS or len(tokens) == MOST_TOKENS
+        tree = Shows(text if is_cut or whole == spaced else whole)
     if isinstance(tree, Named) or any(t.role == "without" and not t.text for t in tokens):
         return tree  # "Paris -2019" has the words of a folder "Paris 2019"
-    return Or.of([*filter(library.has, map(Titled, (text, as_text(tokens)))), tree]) or tree
+    titles = [*filter(library.has, map(Titled, (text, as_text(tokens))))]
+    if titles and sum(t.is_capitalised and not t.node for t in tokens) > 1:
+        return titles[0]  # "No Country for Old Men"
+    return Or.of([*titles, tree]) or tree
 
 
 def _sentence(tokens: Tokens, library: Library) -> Node | None:
@@ -157,7 +161,7 @@ def _scene(tokens: Tokens) -> Node | None:
     tokens = _without_start(_without_end(tokens))
     if not tokens:
         return None
-    whole = Shows(without_filler(as_text(tokens)).strip('"“”'))
+    whole = Shows(without_filler(as_text(tokens)).strip('"“”.'))
     if _first(tokens, "or") < len(tokens):
         options = _split(tokens, "or", *["comma"] * (_first(tokens, "and") == len(tokens)))
         is_clear = all(_is_thing(each) or each[0].lower in ARTICLES for each in options[1:])
@@ -176,12 +180,14 @@ def _completed(options: list[Tokens]) -> list[Tokens]:
         pairs = zip(heads, options[1:], strict=True)
         return [first, *(each if _tail(each) < len(each) else head + each for head, each in pairs)]
     is_adjective = re.fullmatch(wording.ADJECTIVE, first[-1].lower) and first[-1].lower != "orange"
-    shared = last[1 + (last[0].lower in ARTICLES) if is_adjective else _tail(last) :]
+    is_doing = last[1:] and last[0].lower.endswith("s") and last[1].lower.endswith("ing")
+    shared = last[1 + (last[0].lower in ARTICLES) if is_adjective or is_doing else _tail(last) :]
     return [*(each + shared for each in options[:-1]), last]
 
 
 def _is_thing(tokens: Tokens) -> bool:
-    words = [token for token in _without_start(tokens) if token.lower not in ARTICLES]
+    nouns = (t for t in _without_start(tokens) if not re.fullmatch(wording.ADJECTIVE, t.lower))
+    words = [token for token in nouns if token.lower not in ARTICLES]
     is_foreign = len(words) > 1 and all(word.is_unfamiliar for word in words)
     is_doing = len(words) > 1 and words[-1].lower.endswith("ing")
     return len(words) <= 2 and not is_foreign and not is_doing and _tail(tokens) == len(tokens)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from string import punctuation
 
-from mmsearch.models.english import STOP_WORDS, is_everyday, word_set
+from mmsearch.models.english import STOP_WORDS, is_everyday, misspellings, word_set
 from mmsearch.query.tree import Node
 from mmsearch.runtime.forks import cached_property
 
@@ -16,14 +16,16 @@ PREPOSITIONS = word_set(
 )
 COLOURS = "black|white|red|green|blue|yellow|orange|pink|purple|brown|gr[ae]y|silver|gold|tan"
 ADJECTIVE = rf"{COLOURS}|big|small|large|little|old|young|tall|short|one|two|three|four|\d\d?"
-_PHOTOS = r"(?:photo|photograph|picture|pic|image|snapshot|snap|shot|video|foto|bild(?:er)?)s?"
+_PHOTOS = (
+    r"(?:photo(?:graph|'s)?|pict\w{2,4}|pic|image|snapshot|snap|shot|video|foto|bild(?:er)?)s?"
+)
 # They join a phrase to the rest of a query, and say nothing once that has been taken away.
 JOINING = PREPOSITIONS | word_set(
     "of for that which who where when what there i we me us it them they those ones any only just "
     "also too both either all together alone else be been do does did have has had want see show "
-    "shows showing include including contain contains containing featuring wearing take taken took "
-    "included visible present anywhere every everyone please everything anything "
-    "something everywhere very i'm it's that's von aus"
+    "shows showing include including included contain contains containing featuring counting take "
+    "taken took photographed captured located dated recorded wearing visible anywhere everywhere "
+    "every everyone everything anything something please very circa earlier i'm they're von aus à"
 )
 # The same, beside a place or a folder.
 VISITING = word_set(
@@ -32,7 +34,7 @@ VISITING = word_set(
 
 # Other ways to say the same, each rewritten to one that is read.
 _SAME = {
-    r"[,.!? ]+(?:please|pls|thanks|thank you|for me|(?:in|from) my (?:library|photos))\W*$": "",
+    r"[,.!? ]+(?:please|pls|thanks|thank you|for me|in them|(?:in|from) my library)\W*$": "",
     r"\b(?:nothing|nobody|no one) (?:but|except|other than) |\bnot (?:only|just) ": "",
     r",? with (?:or|and) without [^,]*": "",
     r"\bbut also\b|\bas well as\b|\balong with\b": "and",
@@ -40,13 +42,14 @@ _SAME = {
     r"\bnot far from\b": "near",
     r"\b(?:not a single|not one|zero|hardly any)(?= \w)(?! gravity)": "no",
     r"\b(?:nobody|no[ -]one|no other people)\b": "no people",
+    r"\bno people (?:is|are) (?=\w+ing\b)": "no people ",
     r"\bany(?:one|body)\b(?! but| except)": "people",
     r"\b((?:all|any|every)\w*\b[^,]{0,30}?) but (?!not?\b|with|only)": r"\1 except ",
     r"\b(?!gluten|sugar|dairy|duty|hands)(\w+)-free((?: \w+)?)": r"\2 without \1",
     r"(\b(?:not?|without)\b[^,]{0,40}?) (?:in (?:sight|view|the \w+ground)|[io]n it)\b": r"\1",
     r"\bnon[- ](?!smoking|stop)(\w+)((?: \w+)?)": r"\2 not \1",
     r"\bexcluded\b": "not",
-    r"^(?:没有|沒有)(\w+?)的(\w+)|^(\w+?)[のが](?:いない|ない)(\w+)": r"\2\4 without \1\3",
+    r"^(?:没有|沒有)(\w+?)的(\w+)|^(\w+?)(?:[のが]い?ない|なしの?| 없는 )(\w*)": r"\2\4 -\1\3",
     r"\b(?:every|any|all) (?:year|month|date|place|city|country|folder)s? (?= ?except)": "",
     r"没有|沒有|不要": " without ",
     r"或者?": " or ",
@@ -54,17 +57,17 @@ _SAME = {
 }
 _REQUEST = (
     r"(?:(?:please|hey|hi|ok|(?:can|could|would) (?:you|i)|help me|let me|i can.?t|i.?m|i am"
-    r"|i(?: want| need| would like|.d like)(?: to)?|(?:do|did|have) (?:i|we|you)(?: ever)?"
-    r" (?:have|got|take|taken|see)|(?:is|are) there|where(?:.s| is| are| was)|how many"
+    r"|i(?: want| need|(?: would|.d) (?:like|love))(?: to(?: see)?)?|(?:do|did|have) (?:i|we|you)"
+    r"(?: ever)? (?:have|got|take|see|photograph)|(?:is|are) there|where(?:.s| is| are| was)"
     r"|(?:show|find|get|give) (?:me|us)|show(?! \w+ing\b)|find|(?:search|look|looking) for"
-    r"|(?:pull|bring) up|(?:see|get|list|display)(?= all| my| the| some| photos| pic)"
+    r"|(?:pull|bring) up|(?:see|get|list|display)(?= all| my| the| some| photos| pic)|how many"
     r"|only|just(?! married)|either|both|zeige? mir|montre-moi|muéstrame),? )*"
-    rf"(?:all (?:of )?(?:my|our|the) |all (?={_PHOTOS}|\w+s\b)|any |every (?={_PHOTOS}))?"
-    rf"(?:(?:(?:an?|some|my|our|the|that|those|which|what|ein|un[ae]?) )?"
-    rf"(?:{_PHOTOS}|(?<=the )ones?) "
+    r"(?:(?:(?:an?|some|any|all|every|of|my|our|the|that|those|which|what|got|chance|you|have"
+    rf"|ein|un[ae]?) )*(?:{_PHOTOS}|(?<=the )ones?) "
     r"(?:(?:that |which )?(?:i|we) (?:took|have) |taken |do i have )?"
     r"(?:(?:of|showing|containing|featuring|(?:that |which )?(?:shows?|has|have|contains?)"
-    r"|with|where|von|mit|d[ei]|avec|con) |d['\u2019]))?"
+    r"|with|where|von|mit|d[ei]|avec|con) |d['\u2019])"
+    rf"|all (?:of )?(?:my|our|the) |all (?=\w+s\b)|any |some (?=\w+s\W*$))?"
 )
 # "Dog photos" asks for dogs, but "a man taking photos" and "a wall with pictures" mean the photos.
 _TRAILING = rf"(?!.*\b(?:tak\w+|framed|hanging|holding|viewing) )((?:\S+ ){{1,3}}){_PHOTOS}\W*"
@@ -72,21 +75,21 @@ _END = r"(?![\w'\u2019-])"
 # The first that fits decides. First come phrases that only look like logic, and count as a word.
 _ROLES = {
     "word_phrase": r"[\"“„][^\"“”]+[\"”“]"
-    rf"|(?:an?|the|says|saying|reads|reading|words?|text|dr\.?|forget me):? (?:do )?not?{_END}"
+    rf"|(?:an?|the|says|saying|reads|reading|words?|text|dr\.?|forget me):? (?:do )?not? \w+"
     r"|(?<!with )(?:no|do not|don.?t)(?: (?!or|and)\w+){1,3} (?:sign|symbol|zone|notice)\b"
     r"|(?<!with )no (?:parking|smoking|entry|trespassing|swimming|fishing|exit|man.?s)\b"
     r"|do not (?:enter|disturb|cross|touch)\b|no\.? \d{1,3}\b"
     r"|sans serif|sin city|outside of|away from"
     r"|(?:no|without(?: an?| any)?|ohne) (?:shirts?|shoes|pants|teeth|leaves|hemd)(?=(?: \S+){3})"
-    rf"|(?:{ADJECTIVE})(?:(?:,|,? and| &) (?:{ADJECTIVE}))+{_END}"
+    rf"|(?!(?:\w+, ){{1,5}}\w+,? or )(?:{ADJECTIVE})(?:(?:,|,? and| &) (?:{ADJECTIVE}))+{_END}"
     r"|(?:salt|fish|mac|macaroni|rock|bed|hide|track|search|gin|bread|ham|bacon|butter|arts|bride)"
     r" (?:and|&) (?:pepper|chips|cheese|roll|breakfast|seek|field|rescue|tonic|butter|eggs|jelly"
     r"|crafts|groom)\b|trick or treat\w*",
     "group": r"\([^()]*\b(?:or|and|not?|without|except)\b[^()]*\)",
-    "without": r"(?:wi?th?o?ut|wihtout|withou|withotu|whithout|with out|w/o|no|lack(?:s|ing)?|minus"
+    "without": r"(?:without|with out|w/o(?:ut)?|no|lack(?:s|ing)?|minus"
     r"|(?:free|devoid|empty) of|ohne|kein(?:e|en)?|sans|pas de|sin|senza|sem|zonder|geen|utan"
     rf"|uden|bez|без){_END}|[-!](?=[^\W\d]|\d{{4}}\b)",
-    "except": r"(?:exc?ept|excpet|excluding|with the exception of|other than"
+    "except": r"(?:except|expect(?= for| in)|excl\.|excluding|with the exception of|other than"
     r"|(?:apart|aside) from"
     rf"|besides(?! an? | the )|au(?:ß|ss)er|sauf|excepto|tranne|behalve|кроме){_END}",
     "not": r"(?:not|\w+n['\u2019]t|(?:do|does|is|are)nt|never|nowhere|neither|nor|none|exclude"
@@ -102,6 +105,8 @@ _ROLES = {
 }
 _TOKEN = re.compile(" ?(?:{})".format("|".join(f"(?P<{r}>{p})" for r, p in _ROLES.items())), re.I)
 NEGATIONS = ("without", "except", "not")
+_TYPOS = {typo: word for word in ("without", "except", "excluding") for typo in misspellings(word)}
+del _TYPOS["excerpt"]
 
 
 @dataclass(frozen=True)
@@ -122,7 +127,8 @@ class Token:
     @cached_property
     def is_telling(self) -> bool:
         is_filler = self.lower in STOP_WORDS | JOINING or re.fullmatch(_PHOTOS, self.lower)
-        return self.role == "leaf" or self.role == "word" and not is_filler and bool(self.text)
+        is_word = self.role == "word" and bool(self.text)
+        return self.role == "leaf" or is_word and (not is_filler or self.text == "US")
 
     @cached_property
     def is_unfamiliar(self) -> bool:
@@ -140,6 +146,7 @@ class Token:
 
 
 def as_tokens(text: str) -> list[Token]:
+    text = " ".join(_TYPOS.get(word.lower(), word) for word in text.split())
     for pattern, plain in _SAME.items():
         text = re.sub(pattern, plain, text, flags=re.IGNORECASE)
     found = _TOKEN.finditer(without_filler(" ".join(text.split())))

@@ -43,9 +43,6 @@ class Options:
         self.text_weight = arguments.check_text_weight(self.text_weight)
 
 
-check_options = Options
-
-
 def check_query(
     query: Any, image: Any, like: list[Hit | str], vector: Any, min_confidence: Any
 ) -> list[str]:

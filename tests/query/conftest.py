@@ -12,7 +12,7 @@ PHOTOS = {
     "turkey": {"country": "Turkey", "taken": "2016-03-05T12:00:00"},
     "nice": {"city": "Nice", "country": "France"},
     "reading": {"city": "Reading", "taken": "2005-06-01T12:00:00"},
-    "boston": {"city": "Boston"},
+    "boston": {"city": "Boston", "title": "No Country for Old Men"},
     "paris": {"city": "Paris", "country": "France", "people": ["Peter"]},
     "rome": {"city": "Rome", "country": "Italy", "album": "Summer Camp"},
     "bath": {"city": "Bath", "album": "Cornwall"},

@@ -2,6 +2,10 @@ import re
 from datetime import date
 from pathlib import Path
 
+import numpy as np
+import pytest
+
+from mmsearch.query.library import Library
 from mmsearch.query.parse import parse
 
 TODAY = date(2024, 7, 10)
@@ -23,3 +27,11 @@ def test_every_query_of_the_table_has_its_tree(library):
     table = {query: tree or f"[{query}]" for query, _, tree in rows}
     assert len(table) >= 300
     assert {query: in_signs(parse(query, library, TODAY)) for query in table} == table
+
+
+@pytest.mark.parametrize("unit", ["1", "!", "(", "猫", "a-B", "Ingrid in Paris, not 2019 ", "no "])
+def test_a_query_at_the_limit_is_read_with_few_look_ups(library, monkeypatch, unit):
+    asked = set()
+    monkeypatch.setattr(Library, "having", lambda _, *tokens: asked.add(tokens) or np.arange(0))
+    tree = parse(("in X" + unit * 10_000)[:10_000], library, TODAY)
+    assert len([*tree.leaves()]) <= 64 and len(asked) < 200

@@ -84,7 +84,8 @@ def test_any_jumble_of_words_ranks_every_photo_once(photos):
         word_set(
             "a the in of no not without but with or and photos of show me Lisbon Kansas City Nice "
             "Ingrid Zanzibar 2008 2019 1826 0 31 May march last this before to between winter dog "
-            ", . ' \" ? 's 猫 ² ٢٠١٩ IMG_1.jpg .jpg 2008-13 9999 ago years §p"
+            ", . ' \" ? 's 猫 ² ٢٠١٩ IMG_1.jpg .jpg 2008-13 9999 ago years §p "
+            "( ) - ! / & except nor people red outside Cornwal US"
         )
     )
     chance = random.Random(0)
