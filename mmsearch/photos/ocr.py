@@ -119,7 +119,7 @@ def _straightened(image: Image.Image, box: Any) -> Image.Image:
     size = round(math.dist(box[0], box[1])) or 1, round(math.dist(box[0], box[3])) or 1
     corners = box[[0, 3, 2, 1]].ravel().tolist()
     line = image.transform(size, Image.Transform.QUAD, corners, Image.Resampling.BICUBIC)
-    return ImageOps.expand(line, 8, line.getpixel((0, 0)))
+    return ImageOps.expand(line, 8, tuple(line.crop((0, 0, 1, 1)).tobytes()))
 
 
 def _strips(image: Image.Image) -> list[Image.Image]:
