@@ -101,7 +101,9 @@ def search(
     if link and copy_to is None:
         raise click.UsageError("--link needs --copy-to.")
     show = _printer(as_json, null)
-    hits = photos.search(query, **given(options) | ({"k": None} if every else {}))
+    if every:
+        options["k"] = None
+    hits = photos.search(query, **given(options))
     if hits.reading:
         note(hits.reading)
     if html:

@@ -484,8 +484,9 @@ class Collection:
         >>> photos.explain("a dog in a lake", photos.search("a dog in a lake")[0])
         """
         [sentence], narrowing = check_sentences([query]), parse_filter(folder, taken, where, ids)
-        asked = {"without": without, "pixels_only": pixels_only, "text_weight": text_weight}
-        options = Options(1, 0, effort, None, filter=narrowing, **asked)
+        options = Options(
+            1, 0, effort, None, narrowing, without, pixels_only=pixels_only, text_weight=text_weight
+        )
         like, unlike = check_examples(like), check_examples(unlike)
         examples = examples_of(self._catalog.view(), self._model.scorer(), None, like, unlike)
         return self._search(options).explain(sentence, hit, examples)

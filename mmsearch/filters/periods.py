@@ -177,7 +177,7 @@ def _recent(phrase: str, today: date) -> Period | None:
     phrase = {"today": "this day", "yesterday": "last day"}.get(phrase, phrase)
     if found := re.fullmatch(rf"(?:past|last(?= \w+ ))(?: ({_COUNT}))? ({_UNIT})s?", phrase):
         length = {f"{found[2]}s": _count(found[1] or "1")}
-        return Period(today - relativedelta(**length), today)  # type: ignore[arg-type]
+        return Period(today - relativedelta(**length), today)
     if found := re.fullmatch(rf"({_COUNT}) (.+?)(?:(?<=s)es|(?<!ma)s)? ago", phrase):
         return _back(found[2], _count(found[1]), today)
     if found := re.fullmatch(r"(last|this past|past|this) (.+)", phrase):

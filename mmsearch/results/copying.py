@@ -29,7 +29,7 @@ def copy_files(paths: Sequence[Path | None], folder: Any, link: bool) -> Copies:
             f"{lacking:,} of {len(paths):,} hits were not copied, since they have no file or "
             "their drive is unplugged."
         )
-    copies, held, place = Copies(), {}, _link if link else _copy
+    copies, place = Copies(), _link if link else _copy
     names: dict[str, Iterator[Path]] = {}  # so that many namesakes do not each try every number
     try:
         target.mkdir(parents=True, exist_ok=True)
@@ -40,14 +40,14 @@ def copy_files(paths: Sequence[Path | None], folder: Any, link: bool) -> Copies:
                     offered = names.setdefault(source.name, _numbered(target / source.name))
                     contents.add(copy := next(path for path in offered if place(source, path)))
                     copies.new += 1
-                held[copy] = None
+                copies.append(copy)
                 bar.update()
     except OSError as error:
         raise InputError(
             f"Cannot {'link' if link else 'copy'} to {target} ({error}). {copies.new:,} files were "
             "made. Name a folder that can be written and has room, and try again."
         ) from error
-    copies.extend(held)
+    copies[:] = dict.fromkeys(copies)
     return copies
 
 

@@ -24,7 +24,9 @@ def attached(view: CatalogView, hits: Hits[Hit]) -> Hits[Hit]:
     for hit in hits:
         vars(hit)["_read_vectors"] = hits._read_vectors
     uploads = list(islice((hit for hit in hits if hit.path is None), MOST_THUMBNAILS))
-    if uploads and view.remembered("any thumbnail", lambda: photos.has_thumbnails(view.database)):
+    if len(uploads) > 0 and view.remembered(
+        "thumbnails", lambda: photos.has_thumbnails(view.database)
+    ):
         held = photos.by_id(view.database, [hit.id for hit in uploads])
         contents = {name: photo.content for name, photo in held.items()}
         images = photos.thumbnails(view.database, contents.values())
