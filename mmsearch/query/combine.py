@@ -26,7 +26,8 @@ class Evidence:
 
     def __init__(self, tree: Node, library: Library) -> None:
         self.tree, found = tree, dict(tree.leaves())
-        self.matches = {each: library.matches(each.text) for each in found if type(each) is Shows}
+        things: list[Leaf] = [leaf for leaf in found if isinstance(leaf, Shows)]
+        self.matches = {leaf: library.matches(leaf.text) for leaf in things}
         names = (leaf for leaf in found if leaf not in self.matches)
         self.facts = {leaf: (library.sure(leaf), library.likely(leaf)) for leaf in names}
         # Words alone answer a name with a description, as a ticket's do "flight LH1234".

@@ -36,7 +36,8 @@ class Page(NamedTuple):
 
     @classmethod
     def of(cls, query: Query, ranking: Ranking) -> "Page":
-        scored, scorer, boxes = query.scored(ranking.ids), query.pixels.scorer, {}
+        scored, scorer = query.scored(ranking.ids), query.pixels.scorer
+        boxes: dict[int, Box] = {}
         for n, lead in enumerate(query.leads):
             if lead.regions and (query.example or query.wanted and scorer.is_thing(lead.text)):
                 ids = ranking.ids[scored.lead == n][:MOST_BOXES]
@@ -64,8 +65,8 @@ def as_hits(view: CatalogView, pages: list[Page], allowed: np.ndarray | None) ->
                 terms = {name: value for name, value in pairs if not math.isnan(value)}
                 matched = _matched(query.evidence, tokens, photo, roots) if WORDS in terms else {}
                 scores = (score, known(text), visual, known(sure), terms, matched)
-                rest = {"seconds": seconds.get(n), "box": boxes.get(n), "added": photo.added}
-                hits.append(Hit(photo.id, roots.path_of(photo), photo.metadata, *scores, **rest))
+                rest = (seconds.get(n), boxes.get(n), photo.added)
+                hits.append(Hit(photo.id, roots.path_of(photo), photo.metadata, *scores, *rest))
         results.append(hits)
     return results
 

@@ -141,6 +141,7 @@ class Query:
     @cached_property
     def _pages(self) -> np.ndarray:
         """Those that are lowered: all, if what best shows the query is a photo, and else none."""
-        pages = self.library.pages()
-        best = self.pixels.showing(self.wanted[0], 0.5)[:1] if len(pages) and self.wanted else []
-        return pages if len(best) and best[0] not in pages else pages[:0]
+        if len(pages := self.library.pages()) and self.wanted:
+            best = self.pixels.showing(self.wanted[0], 0.5)
+            return pages if len(best) and best[0] not in pages else pages[:0]
+        return pages[:0]

@@ -42,9 +42,31 @@ def test_sentences_find_photos_with_the_models_scores(photos, model):
     assert hit.metadata["taken"].startswith("2019") and "<img" in photos.search("cat")._repr_html_()
 
 
-def test_photos_find_sentences(photos, sample_photos):
+def test_a_thing_is_outlined_and_more_like_it_looks_for_that_thing(sample_photos, tmp_path):
+    def scene(name, inset=None):
+        image = Image.open(sample_photos[name]).convert("RGB").resize((448, 448))
+        if inset:
+            image.paste(Image.open(sample_photos[inset]).resize((170, 150)), (260, 280))
+        return image
+
+    scenes = {"both": scene("rocket", "cat"), "rocket": scene("rocket"), "cat": scene("cat")}
+    photos = mmsearch.Collection(tmp_path / "index")
+    photos.add_images(scenes.values(), ids=scenes.keys())
+    [hit] = photos.search("cat", ids="both")
+    left, top, right, bottom = hit.box
+    assert min(left + right, top + bottom) / 2 > 0.55 and "region" in hit.terms
+    assert photos.search("a cat or a horse", ids="both")[0].box == hit.box
+    assert photos.search("a cat sits in front of a rocket at dusk")[0].box is None
+    assert photos.search(like=hit, ids=["rocket", "cat"])[0].id == "cat"
+    [alike, _] = photos.search(like=hit.id, ids=["rocket", "cat"])
+    assert (alike.id, alike.box, alike.score) == ("rocket", None, alike.visual_score)
+
+
+def test_photos_find_sentences(photos, model, sample_photos):
     photos.add_sentences(["A rocket on its launch pad.", "A cat looks up.", "A cup of coffee."])
     assert photos.search_sentences(sample_photos["cat"])[0].text == "A cat looks up."
+    [hit] = photos.search_sentences(sample_photos["cat"], k=1)
+    assert hit.score == pytest.approx(model.score(sample_photos["cat"], hit.text).total, abs=2e-3)
 
 
 def test_a_sentence_and_an_image_combine(photos, sample_photos):
