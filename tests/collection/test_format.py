@@ -18,9 +18,9 @@ from sqlalchemy import MetaData, Table, insert
 import mmsearch
 from benchmarks.cheap_model import random_vectors
 from benchmarks.faults.format_1 import create_format_1
-from mmsearch.catalog import tables
+from mmsearch.catalog import regions, tables, texts
 from mmsearch.catalog.catalog import Catalog
-from mmsearch.catalog.photos import thumbnails
+from mmsearch.catalog.photos import numbers_of, thumbnails
 from mmsearch.errors import CollectionError
 from tests.collection.looking import counts, ids
 
@@ -155,8 +155,9 @@ def test_format_1_recognises_its_photos_and_is_written_to(old, tmp_path):
     assert (old.prune(), old.remove(ids="sku-1"), len(old)) == (1, 1, 3)
 
 
-def test_format_2_opens_whole(tmp_path):
-    sample = shutil.copytree(FORMAT_2, tmp_path / "sample")
+@pytest.mark.parametrize("stored", [FORMAT_2, FORMAT_3], ids=["2", "3"])
+def test_later_formats_open_whole(tmp_path, stored):
+    sample = shutil.copytree(stored, tmp_path / "sample")
     with mmsearch.Collection(sample / "collection") as photos:
         assert (len(photos), photos.info().missing, photos.info().model) == (6, 1, "default")
         film = photos.search("an orange square")[0]
@@ -165,6 +166,9 @@ def test_format_2_opens_whole(tmp_path):
         assert photos.get(where={"tags": "sale"})[0].thumbnail.startswith(b"\xff\xd8")
         [hit] = photos.search("a shape", taken="2019-06", where={"album": "Rome"})
         assert photos.search_sentences(hit)[0].text == "A red circle."
+        if stored == FORMAT_3:
+            assert hit.added and photos.info().folders[0].exclude == ["*.gif"]
+            assert not len(regions.lacking(photos._catalog.database))
         shutil.copy(sample / "shapes/film.mp4", sample / "shapes/again.mp4")
         assert counts(photos.add(sample / "shapes")) == {"added": 1, "moved": 5, "missing": 1}
 
@@ -207,3 +211,15 @@ def test_a_damaged_catalogue_is_refused_and_left_alone(folder, cheap, library, d
     with pytest.raises(CollectionError, match="damaged.*backup"):
         mmsearch.Collection(folder, model=cheap).add(library)
     assert file.read_bytes() == before
+
+
+def test_words_are_looked_up_alike_in_every_database(photos):
+    rows = [{"title": "red fox", "city": "Zürich"}, {"title": "red hen"}, {"title": "fox 東京"}]
+    names = photos.add_vectors(random_vectors(3), metadata=rows).ids
+    with photos._catalog.snapshot() as view:
+        numbers = [numbers_of(view.database, [name])[name] for name in names]
+        assert texts.with_words(view.database, ["fox", "red"]).tolist() == numbers[:1]
+        assert texts.with_words(view.database, ["red"]).tolist() == numbers[:2]
+        many = ["hen", "東京", *(f"absent{number}" for number in range(1500))]
+        assert texts.known_words(view.database, many) == {"hen", "東京"}
+        assert texts.distinct_texts(view.database, "city") == {"Zürich"}

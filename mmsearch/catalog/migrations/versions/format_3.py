@@ -47,7 +47,7 @@ def _store_choices_as_json(connection: Connection) -> None:
 def _store_words_as_rows(connection: Connection) -> None:
     """Earlier formats had a full-text index, which keeps the words of deleted rows."""
     op.drop_table("words")
-    words = op.create_table(
+    op.create_table(
         "words",
         Column("token", LargeBinary, primary_key=True),
         Column("photo", BigInteger, primary_key=True, autoincrement=False),
@@ -57,14 +57,15 @@ def _store_words_as_rows(connection: Connection) -> None:
     photos = table("photos", *map(column, names))
     page = select(photos).order_by(photos.c.number).limit(5000)
     roots = roots_from(connection.execute(ROOTS).all())
-    after = 0
+    after, mark = 0, "?" if connection.dialect.name == "sqlite" else "%s"
     while rows := connection.execute(page.where(photos.c.number > after)).all():
         after, new = rows[-1].number, []
         for number, root, path, described, own in rows:
             label = b"" if root is None else roots.label(StoredFile(root, path, 0, 0, None, None))
             tokens = words_of(label, json.loads(described), json.loads(own)).split()
-            new += [{"token": token.encode(), "photo": number} for token in tokens]
-        op.bulk_insert(words, new)
+            new += [(token.encode(), number) for token in tokens]
+        if new:
+            connection.exec_driver_sql(f"INSERT INTO words VALUES ({mark}, {mark})", new)
     op.create_index("words_photo", "words", ["photo"])
 
 
