@@ -37,6 +37,7 @@ _FRAME = (
     "display:flex;align-items:center;justify-content:center;width:180px;height:150px;"
     "margin-bottom:3px;border-radius:4px;background-color:rgba(128,128,128,0.14)"
 )
+_LINE = "max-height:5.6em;overflow:hidden"  # what matched may be a long description
 _RIGHT = "float:right"
 
 
@@ -108,8 +109,8 @@ def _row(tile: Callable[[Hit], str], hits: Sequence[Hit]) -> str:
 
 
 def _tile(hit: Hit, lines: list[str], tooltip: object) -> str:
-    start = f'<div class="mmsearch-hit" title="{escaped(tooltip)}" style="{_TILE}">'
-    return start + picture_html(hit) + "".join(f"<div>{line}</div>" for line in lines) + "</div>"
+    content = picture_html(hit) + "".join(f'<div style="{_LINE}">{line}</div>' for line in lines)
+    return f'<div class="mmsearch-hit" title="{escaped(tooltip)}" style="{_TILE}">{content}</div>'
 
 
 def _results(hits: Sequence[Hit], reading: str | None, *, is_public: bool) -> str:
