@@ -1,16 +1,13 @@
 """A collection's index of photos and its index of sentences, each opened when first needed."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.records import Revision
 from mmsearch.collection.model_choice import ModelChoice
 from mmsearch.errors import InputError
 from mmsearch.index.source import Scoring
-from mmsearch.ranking.sources import Kind, PhotoSource, SentenceSource, erase_from_snapshots
+from mmsearch.ranking.sources import Kind, PhotoSource, SentenceSource
 from mmsearch.runtime import forks
 
 if TYPE_CHECKING:
@@ -40,9 +37,6 @@ class Indexes:
         """After the last write of a call. If that needed no model, the next search catches up."""
         if self._model.is_loaded and self._catalog.exists():
             self.searcher(kind, saves=kind == "sentences").update()
-
-    def erase(self, numbers: Sequence[int] | np.ndarray, kind: Kind = "photos") -> None:
-        erase_from_snapshots(self._catalog, numbers, kind)
 
     def check_factory(self) -> None:
         if self.factory not in (None, "auto"):

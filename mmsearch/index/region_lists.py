@@ -53,32 +53,37 @@ class RegionLists:
         self, query: np.ndarray, count: int, breadth: int, owners: Selection
     ) -> tuple[np.ndarray, np.ndarray]:
         """About `count` of the `owners`, ascending, with their best regions' rough products."""
+        is_owner, most = np.append(False, owners.mask), ENTRIES_A_PHOTO * count
+        tagged, products, floor = np.zeros(0, np.uint32), np.zeros(0, np.float32), -np.inf
+        for rows, rough in self._read(query, self._share_read(owners, breadth)):
+            if rows.max(initial=0) >= len(is_owner):
+                raise DamagedSnapshot(self._tags.path.parent, "its lists have changed")
+            kept = np.flatnonzero(rough > floor)
+            kept = kept[is_owner[rows[kept]]]
+            tagged, products = np.append(tagged, rows[kept]), np.append(products, rough[kept])
+            if len(products) > 2 * most:
+                kept = largest(products, most)
+                tagged, products, floor = tagged[kept], products[kept], products[kept].min()
+        falling = np.argsort(-products)
+        rows, firsts = np.unique(tagged[falling], return_index=True)
+        kept = largest(products[falling[firsts]], count)
+        return rows[kept].astype(np.int64) - 1, products[falling[firsts[kept]]]
+
+    def _read(self, query: np.ndarray, share: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The best lists that hold this share of the entries: their tags' rows, and products."""
         centres = (self._centroids @ torch.from_numpy(query)).numpy()
         order = np.argsort(-centres)
-        wanted = self._share_read(owners, breadth) * self._sizes.sum()
-        probed = order[: 1 + np.searchsorted(np.cumsum(self._sizes[order]), wanted)]
+        sizes = np.cumsum(self._sizes[order])
+        probed = order[: 1 + np.searchsorted(sizes, share * sizes[-1])]
         starts, lengths = self._starts[:, probed].ravel(), self._lengths[:, probed].ravel()
         bases = np.tile(centres[probed], len(self._starts))
-        products = backend().products_with_signs(query)
-        selected, highest = np.append(False, owners.mask), np.zeros(0, np.float32)
-        tagged, terms, floor = np.zeros(0, np.uint32), highest, -np.inf
-        chunks = np.cumsum(lengths) // ENTRIES_AT_ONCE
-        for some in np.split(np.arange(len(starts)), 1 + np.flatnonzero(np.diff(chunks))):
+        with_signs = backend().products_with_signs(query)
+        cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // ENTRIES_AT_ONCE))
+        for some in np.split(np.arange(len(starts)), cuts + 1):
             tags = self._tags.read(starts[some], lengths[some], TAG.itemsize).view(TAG)[:, 0]
-            codes = self._codes.read(starts[some], lengths[some], len(query) // 8)
-            if tags["row"].max(initial=0) >= len(selected):
-                raise DamagedSnapshot(self._tags.path.parent, "its lists have changed")
-            rough = np.repeat(bases[some], lengths[some]) + tags["scale"] * products(codes)
-            kept = np.flatnonzero(rough > floor)
-            kept = kept[selected[tags["row"][kept]]]
-            tagged, terms = np.append(tagged, tags["row"][kept]), np.append(terms, rough[kept])
-            if len(terms) > 2 * ENTRIES_A_PHOTO * count:
-                kept = largest(terms, ENTRIES_A_PHOTO * count)
-                tagged, terms, floor = tagged[kept], terms[kept], terms[kept].min()
-        falling = np.argsort(-terms)
-        rows, firsts = np.unique(tagged[falling], return_index=True)
-        kept = largest(highest := terms[falling[firsts]], count)
-        return rows[kept].astype(np.int64) - 1, highest[kept]
+            codes = self._codes.read(starts[some], lengths[some], WIDTH // 8)
+            residuals = tags["scale"] * with_signs(codes)
+            yield tags["row"], np.repeat(bases[some], lengths[some]) + residuals
 
 
 def write_lists(folder: Path, rows: Rows) -> Arrays:

@@ -46,10 +46,6 @@ def unpacked(codes: np.ndarray, scale: np.ndarray) -> np.ndarray:
     return levels
 
 
-def box_of(row: np.ndarray, query: np.ndarray) -> Box:
-    return boxes_of(row[None], query)[0]
-
-
 def boxes_of(rows: np.ndarray, query: np.ndarray) -> list[Box]:
     """Where each photo best matches a query of WIDTH coordinates: left, top, right and bottom.
 

@@ -139,7 +139,7 @@ class SnapshotChain:
         self._sweep(folder, keep=self._chain(stamp))
         recipes = sorted(subfolders(folder.parent), key=lambda each: -each.stat().st_mtime_ns)
         for place, recipe in enumerate(recipes):
-            if place >= RECIPES_KEPT or "-" not in recipe.name:  # the latter: of format 1
+            if place >= RECIPES_KEPT or snapshot_files.is_of_format_1(recipe):
                 shutil.rmtree(recipe, ignore_errors=True)
 
     def _check_room(self, folder: Path, ids: np.ndarray) -> None:

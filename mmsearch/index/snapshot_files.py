@@ -56,6 +56,10 @@ def places(folder: Path, catalog: str, recipe: object) -> list[Path]:
     return found
 
 
+def is_of_format_1(place: Path) -> bool:
+    return "-" not in place.name
+
+
 def _digest(key: object) -> str:
     return hashlib.sha256(repr(key).encode()).hexdigest()[:16]
 
@@ -174,7 +178,7 @@ def erase(folder: Path, source: History, photos: np.ndarray) -> None:
     recipes = {each for place in own for each in subfolders(place.parent)}
     for cached in own[1:]:  # also under paths that the collection once had, and of format 1
         elsewhere = cached.parents[1].glob("*/*")
-        recipes |= {each for each in elsewhere if catalog in each.name or "-" not in each.name}
+        recipes |= {each for each in elsewhere if catalog in each.name or is_of_format_1(each)}
     for recipe in sorted(filter(subfolders, recipes)):
         # Another model's writer may delete the whole recipe meanwhile.
         with suppress(FileNotFoundError), forks.file_lock(recipe / "lock", -1):
@@ -204,8 +208,11 @@ def _erase_within(header: Header, photos: np.ndarray) -> bool:
     _zero(folder / REGIONS, has_regions.sum(), np.flatnonzero(gone[has_regions]))
     if CODES not in header.sizes:  # a kind of index that keeps the codes in its own file
         (folder / INDEX).unlink(missing_ok=True)
-    if LIST_TAGS not in header.sizes:
-        return True
+    return LIST_TAGS not in header.sizes or _erase_from_lists(folder, arrays, gone)
+
+
+def _erase_from_lists(folder: Path, arrays: Arrays, gone: np.ndarray) -> bool:
+    """It reads the tags of only those runs that have one of the rows."""
     tagged, runs = np.append(False, gone), arrays["list_starts"]
     for run in set(np.searchsorted(arrays["run_rows"], np.flatnonzero(gone), "right").tolist()):
         first, end = runs[max(0, run - 1), [0, -1]]

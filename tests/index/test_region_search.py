@@ -7,7 +7,7 @@ import pytest
 from mmsearch.index import first_pass, region_lists, segment, view
 from mmsearch.index.nearest import joined
 from mmsearch.index.part_ids import part_id, photo_of
-from mmsearch.index.regions import WIDTH, coordinates
+from mmsearch.index.regions import GRID, PATCHES, WIDTH, boxes_of, coordinates
 from mmsearch.index.segment import Tier
 
 
@@ -30,6 +30,16 @@ def test_the_term_is_the_best_regions_product_in_any_batch(shelf):
     expected = (coordinates(rows) @ things.vectors.T).max(axis=1) + things.offset
     np.testing.assert_allclose(terms, expected, atol=1e-3)
     assert np.array_equal(things.take([3]).terms(rows[70:71]), terms[70:71, 3:4])
+
+
+def test_a_box_covers_the_connected_patches_of_the_best_region(shelf):
+    [row] = shelf.put([1]).add_regions([1]).packed.values()
+    rows, patches = np.stack([row, row]), np.zeros((2, GRID, GRID), np.uint8)
+    patches[0, 7:, :7] = patches[0, 0, 13] = patches[1, :7, 7:] = 5
+    rows[:, PATCHES] = patches.reshape(2, -1)
+    query = coordinates(rows)[0, 5]
+    assert boxes_of(rows, query) == [(0, 0.5, 0.5, 1), (0.5, 0, 1, 0.5)]
+    assert boxes_of(rows[:0], query) == []
 
 
 @pytest.mark.parametrize("k", [1, 150, 5000])
