@@ -15,19 +15,23 @@ ROWS, COLUMNS = 16_384, 1024  # of one piece of the table of pairs
 FIRST_ROWS = 16
 ROUNDING = 1e-5  # an exact copy's cosine can fall this far short of 1
 PRODUCTS_FOR_A_PAIR = 64  # a matrix product does this many in the time of one picked pair
+FURTHEST_STRAY = 0.8
 
 Vectors = Callable[[np.ndarray], np.ndarray]
-Needed = Callable[[np.ndarray, np.ndarray], np.ndarray]
+PairTest = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def cluster(
-    count: int, vectors_at: Vectors, similarity: float, needed: Needed | None = None
+    count: int, vectors_at: Vectors, similarity: float, may_stray: PairTest | None = None
 ) -> np.ndarray:
     """For each of `count` unit vectors, the first one to which a chain of near ones leads.
 
-    `needed` gives the cosine that each pair must reach, where that is more than `similarity`.
+    A pair that `may_stray` needs only a cosine of FURTHEST_STRAY. Each of the two must then be
+    the other's nearest, or chains of mere look-alikes would link a whole library.
     """
     labels, least = np.arange(count), similarity - ROUNDING
+    partners, nearness = np.arange(count), np.zeros(count, np.float32)
+    floor = least if may_stray is None else min(least, FURTHEST_STRAY)
     points = _project(count, vectors_at)
     # One product of [p, -|p|²/2, 1] and [q, 1, -|q|²/2] gives -|p - q|²/2, at least cosine - 1.
     swapped = [*range(points.shape[1] - 2), -1, -2]
@@ -41,13 +45,19 @@ def cluster(
                 across = points[columns][:, swapped].T
                 # In a crowd, the first few rows join all the columns, which spares the others.
                 for part in np.split(rows, [FIRST_ROWS]):
-                    a, b, most = _close_and_apart(labels, points, part, columns, across, least)
-                    enough = needed(a, b) - ROUNDING if needed else np.full(len(a), least)
-                    a, b, enough = (each[most >= enough] for each in (a, b, enough))
+                    a, b, most = _close_and_apart(labels, points, part, columns, across, floor)
+                    strays = may_stray(a, b) if may_stray else np.zeros(len(a), bool)
+                    a, b, strays = (each[strays | (most >= least)] for each in (a, b, strays))
                     if len(a):
-                        near = _cosines(own, a - top, vectors_at, b) >= enough
-                        labels = _join(labels, a[near], b[near])
-    return labels
+                        cosines = _cosines(own, a - top, vectors_at, b)
+                        labels = _join(labels, a[cosines >= least], b[cosines >= least])
+                        kept = strays & (cosines >= floor) & (cosines < least)
+                        for one, other in ((a[kept], b[kept]), (b[kept], a[kept])):
+                            np.maximum.at(nearness, one, cosines[kept])
+                            is_best = nearness[one] == cosines[kept]
+                            partners[one[is_best]] = other[is_best]
+    mutual = np.flatnonzero(partners[partners] == np.arange(count))
+    return _join(labels, mutual, partners[mutual])
 
 
 def _close_and_apart(

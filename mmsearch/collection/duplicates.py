@@ -18,7 +18,7 @@ from mmsearch.catalog import photos
 from mmsearch.catalog.database import CHUNK
 from mmsearch.catalog.records import Photo
 from mmsearch.catalog.view import CatalogView
-from mmsearch.collection.clusters import ROUNDING, Needed, cluster
+from mmsearch.collection.clusters import ROUNDING, PairTest, cluster
 from mmsearch.collection.listing import as_hits, read_present
 from mmsearch.errors import InputError, PhotoError
 from mmsearch.filters.sets import every_photo
@@ -31,7 +31,6 @@ from mmsearch.runtime.progress import progress_bar
 Kind = Literal["exact", "copy", "unconfirmed", "similar"]
 COMPARED = 4  # of the pictures whose sketches are nearest to one's own
 PICTURES_KEPT = 32
-RESIZED_SIMILARITY = 0.85  # enough for two photos of one shape and different sizes
 CAMERA_FIELDS = ("camera", "latitude", "taken")  # which a copy that was saved again tends to lose
 
 
@@ -112,17 +111,18 @@ def _near(
     if not same:
         return []
     firsts = np.array([each[0] for each in same.values()])
-    needed = _needed(view, firsts, similarity) if widely else None
-    least = min(similarity, RESIZED_SIMILARITY) if needed else similarity
-    labels = cluster(len(firsts), lambda at: _vectors(view, firsts[at].tolist()), least, needed)
+    resized = _resized(view, firsts) if widely else None
+    labels = cluster(
+        len(firsts), lambda at: _vectors(view, firsts[at].tolist()), similarity, resized
+    )
     joined: dict[int, list[int]] = defaultdict(list)
     for label, each in zip(labels.tolist(), same.values(), strict=True):
         joined[label] += each
     return [each for each in joined.values() if len(each) > 1]
 
 
-def _needed(view: CatalogView, numbers: np.ndarray, similarity: float) -> Needed | None:
-    """A smaller copy's vector strays further. Only the pixels of files can confirm such a pair."""
+def _resized(view: CatalogView, numbers: np.ndarray) -> PairTest | None:
+    """Whether two files have one shape and different sizes. A smaller copy's vector strays."""
     sides = np.full((len(numbers), 2), np.nan)
     for chunk in chunks(enumerate(numbers.tolist()), CHUNK):
         held = photos.by_number(view.database, [number for _, number in chunk])
@@ -132,12 +132,9 @@ def _needed(view: CatalogView, numbers: np.ndarray, similarity: float) -> Needed
                     photo.file_metadata.get(side) or np.nan for side in ("width", "height")
                 ]
     widths, shapes = np.log(sides[:, 0]), np.log(sides[:, 0] / sides[:, 1])
-
-    def needed(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        is_resized = (abs(shapes[a] - shapes[b]) < 0.02) & (abs(widths[a] - widths[b]) > 0.1)
-        return np.where(is_resized, min(similarity, RESIZED_SIMILARITY), similarity)
-
-    return None if np.isnan(widths).all() else needed
+    if np.isnan(widths).all():
+        return None
+    return lambda a, b: (abs(shapes[a] - shapes[b]) < 0.02) & (abs(widths[a] - widths[b]) > 0.1)
 
 
 def _confirmed(

@@ -101,7 +101,7 @@ def test_a_smaller_copy_may_be_less_similar(photos, sample_photos, tmp_path, mon
     cat = Image.open(sample_photos["cat"]).convert("RGB")
     cat.save(folder / "a.png")
     scaled(cat, 0.5).save(folder / "small.jpg", quality=50)
-    scaled(next_shot(cat), 0.7).save(folder / "other.png")
+    scaled(cat.rotate(5), 0.7).save(folder / "other.png")
     photos.add(folder)
     vectors = photos.get().vectors()
     strict = float(np.triu(vectors @ vectors.T, 1).max() + 1) / 2  # which no pair reaches
@@ -127,6 +127,13 @@ def test_two_tight_sets_that_are_near_each_other_are_one(photos):
     [group] = photos.duplicates()
     assert (ids(group), group.kind) == (list(map(str, range(80))), "unconfirmed")
     assert list(map(len, photos.duplicates(similarity=0.99))) == [40, 40]
+
+
+def test_pairs_that_may_stray_make_no_chains():
+    angles = np.cumsum([0, 0.45, 0.5, 0.55, 0.42, 0.7])  # cosines from 0.76 to 0.91
+    vectors = np.stack([np.cos(angles), np.sin(angles)], axis=1).astype(np.float32)
+    labels = clusters.cluster(6, vectors.__getitem__, 0.93, lambda a, b: a != b)
+    assert labels.tolist() == [0, 0, 2, 3, 3, 5]
 
 
 @pytest.mark.parametrize("seed", range(5))
