@@ -69,6 +69,9 @@ class Pixels:
 
     def score(self, probe: Probe, ids: np.ndarray) -> Nearest:
         """A photo that has just been removed gets a low score, and later finds no row."""
+        if (known := self._fetched.get(probe)) and np.isin(ids, known[1].ids).all():
+            order = np.argsort(known[1].ids)
+            return known[1].take(order[np.searchsorted(known[1].ids, ids, sorter=order)])
         [found] = self.searcher.score(ids=ids, **_stacked([probe]))
         terms = np.nan_to_num(np.array([found.visual, found.region]), neginf=NO_SCORE)
         return Nearest(ids, terms[0], terms[1], found.has_regions)
