@@ -44,11 +44,11 @@ def test_pages_are_found_by_their_words_and_do_not_bury_photos(
         for query in ("cat", "a cat", "my cat"):
             assert photos.search(query)[0].path == cat
         chat = next(hit for hit in photos.search("a cat") if hit.path.stem == "1")
-        assert chat.terms["words"] < 0 and "cat" in chat.matched["ocr_text"]
+        assert chat.terms["page"] < 0 and "cat" in chat.matched["ocr_text"]
         assert [photos.search("a cat", k=1, offset=n)[0] for n in range(5)] == photos.search(
             "a cat"
         )
-        assert "words" not in photos.search("a receipt")[0].terms
+        assert "page" not in photos.search("a receipt")[0].terms
         assert [hit.path.stem for hit in photos.get(where={"ocr_text": {"contains": "TOTAL"}})] == [
             "2"
         ]

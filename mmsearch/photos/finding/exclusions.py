@@ -1,3 +1,0 @@
-from mmsearch.photos.finding.walk import Exclusions
-
-__all__ = ["Exclusions"]
