@@ -38,7 +38,7 @@ class RegionLists:
         self._centroids = torch.from_numpy(arrays["list_centroids"])
         starts = arrays["list_starts"]  # [runs, lists + 1]
         self._starts, self._lengths = starts[:, :-1], np.diff(starts)
-        self._sizes = self._lengths.sum(axis=0)
+        self._sizes, self._rows = self._lengths.sum(axis=0), len(arrays["ids"])
         self._codes, self._tags = OpenFile(folder / LIST_CODES), OpenFile(folder / LIST_TAGS)
 
     def are_quicker(self, owners: Selection, breadth: int) -> bool:
@@ -56,8 +56,6 @@ class RegionLists:
         is_owner, most = np.append(False, owners.mask), ENTRIES_A_PHOTO * count
         tagged, products, floor = np.zeros(0, np.uint32), np.zeros(0, np.float32), -np.inf
         for rows, rough in self._read(query, self._share_read(owners, breadth)):
-            if rows.max(initial=0) >= len(is_owner):
-                raise DamagedSnapshot(self._tags.path.parent, "its lists have changed")
             kept = np.flatnonzero(rough > floor)
             kept = kept[is_owner[rows[kept]]]
             tagged, products = np.append(tagged, rows[kept]), np.append(products, rough[kept])
@@ -81,6 +79,8 @@ class RegionLists:
         cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // ENTRIES_AT_ONCE))
         for some in np.split(np.arange(len(starts)), cuts + 1):
             tags = self._tags.read(starts[some], lengths[some], TAG.itemsize).view(TAG)[:, 0]
+            if tags["row"].max(initial=0) > self._rows:
+                raise DamagedSnapshot(self._tags.path.parent, "its lists have changed")
             codes = self._codes.read(starts[some], lengths[some], WIDTH // 8)
             residuals = tags["scale"] * with_signs(codes)
             yield tags["row"], np.repeat(bases[some], lengths[some]) + residuals
