@@ -4,18 +4,19 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import islice, product
+from itertools import chain, islice, product
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import BigInteger, LargeBinary, Select, and_, bindparam, cast, column, text
+from sqlalchemy import BigInteger, LargeBinary, Select, and_, bindparam, cast, column, select, text
 
 from mmsearch.catalog import photos, tables
 from mmsearch.catalog.database import Database, gather, joined
-from mmsearch.catalog.roots import Roots, folder_key, folders_above, name_of
+from mmsearch.catalog.roots import Roots, folder_key, folders_above, name_of, parent_of
 from mmsearch.runtime.iteration import chunks
 
 MOST_SPELLINGS = 256
+MOST_SEEKS = 100_000  # one for each folder in each root; beyond this, every path is read once
 
 
 def spellings(path: Path) -> list[Path]:
@@ -63,6 +64,8 @@ def _within_roots(database: Database, roots: Roots, tails: set[bytes]) -> dict[b
             starts.append((outer.number, path := root.path[len(outer.path) :]))
             for tail in tails.intersection(folders_above(path)):
                 whole[tail].append(root.path)
+    if len(tails) * len(starts) > MOST_SEEKS:
+        return _by_reading_paths(database, roots, tails)
     found = {tail: [photos.numbers_beneath(database, roots, whole[tail])] for tail in whole}
     for chunk in chunks(starts, database.most_values()):
         statement = _beneath_starts(chunk)
@@ -71,6 +74,20 @@ def _within_roots(database: Database, roots: Roots, tails: set[bytes]) -> dict[b
             numbers = database.numbers(statement, first=ends[0], after=ends[1])
             found.setdefault(tail, []).append(numbers)
     return {tail: joined(found.get(tail, [])) for tail in tails}
+
+
+def _by_reading_paths(
+    database: Database, roots: Roots, tails: set[bytes]
+) -> dict[bytes, np.ndarray]:
+    photo, by_folder, found = tables.photos.c, defaultdict(list), defaultdict(list)
+    for number, root, path in database.tuples(select(photo.number, photo.root, photo.path)):
+        if root in roots:
+            by_folder[roots[root].path + parent_of(path)].append(number)
+    for folder, numbers in by_folder.items():
+        within = (folder[len(root.path) :] for root in roots.above(folder))
+        for tail in tails.intersection(chain([b""], *map(folders_above, within))):
+            found[tail] += numbers
+    return {tail: np.array(found[tail], np.int64) for tail in tails}
 
 
 def _beneath_starts(starts: Iterable[tuple[int, bytes]]) -> Select[tuple[str]]:

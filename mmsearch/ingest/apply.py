@@ -47,7 +47,7 @@ def _save_contents(
     numbers = {known[number]: number for number in sorted(known, reverse=True)}
     new = {f.fingerprint: f.pictures for f in files if f.pictures and f.fingerprint not in numbers}
     added = writer.add_contents([pictures[0].vector for pictures in new.values()], new)
-    regions = {}
+    regions: dict[tuple[int, int], bytes] = {}
     for number, pictures in zip(added, new.values(), strict=True):
         if moments := [(p.seconds, p.vector) for p in pictures if p.seconds is not None]:
             writer.add_parts(number, moments)

@@ -132,7 +132,7 @@ class _Matcher:
             if self._is_leaving(photo, place.key)
         ]
         arrived = [
-            moves.Place(change.file.path, change.photo, content, change.file.mtime_ns)
+            moves.Place(change.file.path, change.photo or 0, content, change.file.mtime_ns)
             for change, content in self._undecided
         ]
         claims = moves.claims(left, arrived, overwritten=self._replaced - ousted)

@@ -142,8 +142,8 @@ def revisits_of(
         times = parts.times(database, held)
         for number, _, content, _, file, metadata, *_ in held:
             if file and (key := found.roots.key_of(file)) in found.files and is_wanted(key):
-                moments = sorted(times.get(number, {}).items()) or [(0, None)]
-                shown = [as_shown(as_path(key), metadata, at) for _, at in moments]
+                moments: list[Any] = [at for _, at in sorted(times.get(number, {}).items())]
+                shown = [as_shown(as_path(key), metadata, at) for at in moments or [None]]
                 by_content.setdefault(content, Revisit(number, content, key, file, shown))
     return list(dropwhile(is_unreadable, by_content.values()))
 

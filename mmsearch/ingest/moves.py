@@ -12,7 +12,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import func, select
@@ -20,7 +21,7 @@ from sqlalchemy import func, select
 from mmsearch.catalog import photos, tables
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.database import AMONG, Database
-from mmsearch.catalog.fingerprint import SIZE_MODULUS, Fingerprint, or_none, quick_hash, same_stamp
+from mmsearch.catalog.fingerprint import SIZE_MODULUS, or_none, quick_hash, same_stamp
 from mmsearch.catalog.records import Photo, State, StoredFile
 from mmsearch.catalog.roots import (
     WHOLE,
@@ -50,8 +51,8 @@ class Place(NamedTuple):
     """Where a photo was, or where a file is."""
 
     key: bytes
-    photo: int | None  # for a file, the photo that had its path
-    content: Fingerprint | int
+    photo: int  # for a file, the photo that had its path, or 0
+    content: Any  # its number or its fingerprint
     mtime_ns: int
 
 
@@ -80,9 +81,9 @@ def claims(left: list[Place], arrived: list[Place], overwritten: set[int]) -> di
     pairs = _paired(left, arrived, [_name_and_time, lambda p: p.mtime_ns, lambda p: p.key])
     taken = {place for pair in pairs for place in pair}
     left = [each for each in left if each not in taken and each.photo not in overwritten]
-    arrived = [p for p in arrived if p not in taken and (p.photo is None or p.photo in leaving)]
+    arrived = [p for p in arrived if p not in taken and (not p.photo or p.photo in leaving)]
     pairs += _paired(left, arrived, [lambda _: None])
-    return {new.key: old.photo for old, new in pairs if old.photo}
+    return {new.key: old.photo for old, new in pairs}
 
 
 def may_lose_photos(
@@ -124,7 +125,7 @@ def lying_in(folder: bytes, sample: Sample) -> Sample:
 
 def _relocate(catalog: Catalog, found: Scan) -> tuple[bool, Moved]:
     """Find where the roots that are offline, or not on this machine, have turned up."""
-    new, by_name = found.new(), defaultdict(list)
+    new, own, by_name, taken = found.new(), found.roots.here(), defaultdict(list), set()
     roots = list(found.roots) if new else []
     away = Roots(r for r in roots if not r.here or found.is_offline(r) or not is_online(r.path))
     for key in sorted(new) if any(away) else ():
@@ -141,21 +142,21 @@ def _relocate(catalog: Catalog, found: Scan) -> tuple[bool, Moved]:
             for key in by_name[name_of(file.path), file.size]
             if key.endswith(b"/" + file.path)
         )
-        for folder in dict.fromkeys([*(each for each, _ in votes.most_common(3)), *above[::-1]]):
+        for folder in chain((each for each, _ in votes.most_common(3)), reversed(above)):
             lying = lying_in(folder, sample)
             if 2 * len(lying) <= len(sample) or not _same_bytes(catalog, folder, lying):
                 continue
-            is_taken = any(folder == path for _, _, path in moves.values())
-            if is_taken or not _is_free(catalog, found.roots.here(), root, folder):
+            if folder in taken or not _is_free(catalog, own, root, folder):
                 seen_at.append((root.path, folder))  # its files move one by one
                 continue
             for inner in away.beneath(root.path):
                 if os.path.isdir(path := folder + inner.path.removeprefix(root.path)):
                     moves[inner.number] = (inner.number, inner.kind, path)
+                    taken.add(path)
             moves[root.number] = (root.number, "folder", folder)
             times = [os.stat(folder + f.path).st_mtime_ns == f.mtime_ns for _, f in lying]
             if 2 * sum(times) < len(times):
-                retimed.update(moves)
+                retimed.update(each.number for each in away.beneath(root.path))
             break
 
     def photos_of(numbers: Iterable[int]) -> frozenset[int]:
@@ -177,9 +178,9 @@ def _same_bytes(catalog: Catalog, folder: bytes, lying: Sample) -> bool:
 
 def _is_free(catalog: Catalog, roots: Roots, moving: Root, folder: bytes) -> bool:
     """Whether the folder lies neither inside nor around another root's photos."""
-    others = Roots(root for root in roots if not root.path.startswith(moving.path))
-    inside = any(root.kind in WHOLE for root in others.above(folder[:-1]))
-    return not inside and not len(photos.numbers_beneath(catalog.database, others, [folder]))
+    near = {root for root, _ in roots.spans([folder]) if not root.path.startswith(moving.path)}
+    inside = any(root.kind in WHOLE and len(root.path) < len(folder) for root in near)
+    return not inside and not len(photos.numbers_beneath(catalog.database, Roots(near), [folder]))
 
 
 def _reunite(catalog: Catalog, found: Scan) -> list[int]:
@@ -191,7 +192,7 @@ def _reunite(catalog: Catalog, found: Scan) -> list[int]:
         held = photos.by_number(catalog.database, [p.photo for pair in pairs for p in pair])
         saved, retired, records = [], [], []
         for was, now in pairs:
-            old, copy = held.get(was.photo or 0), held.get(now.photo or 0)
+            old, copy = held.get(was.photo), held.get(now.photo)
             if old is None or copy is None or old.file is None:
                 continue  # another writer has removed one
             fields = copy.user_metadata | old.user_metadata
@@ -230,7 +231,7 @@ def _originals_and_copies(database: Database, found: Scan) -> Pairs:
             elif state != State.MISSING and gone and gone[-1].content == place.content:
                 copies.append(place)
     pairs = _paired(gone, copies, [_ending(names) for names in (4, 3, 2, 1, 0)])
-    pairs = [(was, now) for was, now in pairs if (was.photo or 0) < (now.photo or 0)]
+    pairs = [(was, now) for was, now in pairs if was.photo < now.photo]
     return _that_have_left(database, found, pairs) if pairs else []
 
 
@@ -256,7 +257,7 @@ def _that_have_left(database: Database, found: Scan, pairs: Pairs) -> Pairs:
 
 def _folders_copied(database: Database, found: Scan, pairs: Pairs) -> list[tuple[bytes, bytes]]:
     """The roots that most of their photos are leaving, each with the folder of the copies."""
-    roots, votes = found.roots.here(), defaultdict(Counter[bytes])
+    roots, votes = found.roots.here(), defaultdict[bytes, Counter[bytes]](Counter)
     for was, now in pairs if found.choices.stored else ():
         for root in roots.above(was.key):
             within = was.key[len(root.path) - 1 :]
@@ -325,7 +326,7 @@ def _paired(
     pairs = Pairs()
     for clue in clues:
         waiting, unpaired = defaultdict(list), []
-        for place in sorted(left, key=lambda place: place.photo or 0, reverse=True):
+        for place in sorted(left, key=lambda place: place.photo, reverse=True):
             waiting[place.content, clue(place)].append(place)
         for place in arrived:
             if alike := waiting[place.content, clue(place)]:

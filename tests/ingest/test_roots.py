@@ -7,7 +7,7 @@ import pytest
 
 import mmsearch
 from benchmarks.cheap_model import write_photo
-from mmsearch.catalog import fingerprint, roots
+from mmsearch.catalog import fingerprint, folders, roots
 from mmsearch.ingest import locate
 from tests.collection.looking import by_path, counts, ids_by_path
 
@@ -239,3 +239,13 @@ def test_a_collection_folder_can_be_copied_or_moved(folder, library, cheap, tmp_
     for place in (copy, folder.rename(tmp_path / "moved")):
         assert mmsearch.Collection(place, model=cheap).search("anything") == before
         assert counts(mmsearch.Collection(place, model=cheap).add(library)) == {"unchanged": 6}
+
+
+def test_many_folders_are_found_as_a_few_are(photos, library, monkeypatch):
+    photos.add(library / "2024/june"), photos.add(library / "2019"), photos.add(library)
+    photos.add_images(library / "a.bmp")
+    for names in (["june"], ["2024", "2019"], ["2024/june", "library/2019"], ["."]):
+        with monkeypatch.context() as many:
+            many.setattr(folders, "MOST_SEEKS", 0)
+            read = set(by_path(photos, folder=names))
+        assert read and read == set(by_path(photos, folder=names * 2))  # which is not remembered
