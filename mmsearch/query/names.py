@@ -178,10 +178,10 @@ def _other_name(span: Span, library: Library) -> Leaf | None:
     is_doubtful = is_foreign or previous.is_unfamiliar or is_number
     if is_doubtful or not (span.is_short or words[0].is_capitalised):
         return None
-    leaf = Named(text) if library.has(Named(text)) else span.is_short and library.respelt(text)
+    is_english = span.is_short and not any(each.is_unfamiliar for each in span.before)
+    leaf = Named(text) if library.has(Named(text)) else is_english and library.respelt(text)
     if leaf:  # "Hund" is no name, even if a folder has it, where other photos show dogs
         is_name = is_proper or among(library.clearly_showing(text), library.sure(leaf)).all()
         return leaf if is_name else None
-    is_english = not any(each.is_unfamiliar for each in span.before)
-    is_place = is_proper and previous.lower in ("in", "or") and span.is_short and is_english
+    is_place = is_proper and previous.lower in ("in", "or") and is_english
     return Place(text) if is_place and len(library.having(Mark.PLACE)) else None

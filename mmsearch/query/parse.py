@@ -164,8 +164,8 @@ def _scene(tokens: Tokens) -> Node | None:
     whole = Shows(without_filler(as_text(tokens)).strip('"“”.'))
     if _first(tokens, "or") < len(tokens):
         options = _split(tokens, "or", *["comma"] * (_first(tokens, "and") == len(tokens)))
-        is_clear = all(_is_thing(each) or each[0].lower in ARTICLES for each in options[1:])
-        is_list = is_clear or len(tokens) <= SHORT_QUERY
+        is_clear = all(each[0].lower in ARTICLES | PREPOSITIONS for each in options[1:])
+        is_list = is_clear or all(map(_is_thing, options)) or len(tokens) <= SHORT_QUERY
         return Or.of(map(_scene, _completed(options))) if is_list else whole
     things = _split(tokens, "and", "comma")
     return And.of(map(_scene, things)) if len(things) > 1 and all(map(_is_thing, things)) else whole

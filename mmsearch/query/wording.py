@@ -12,7 +12,7 @@ from mmsearch.runtime.forks import cached_property
 ARTICLES = word_set("a an the my our ein eine einen einem un une una")
 PREPOSITIONS = word_set(
     "in on at by near under over from with to into behind beside next inside outside around during "
-    "while is are was were am im auf mit bei sur dans avec en con op met"
+    "while is are was were am im auf mit bei vor sur dans avec en con op met"
 )
 COLOURS = "black|white|red|green|blue|yellow|orange|pink|purple|brown|gr[ae]y|silver|gold|tan"
 ADJECTIVE = rf"{COLOURS}|big|small|large|little|old|young|tall|short|one|two|three|four|\d\d?"
@@ -20,12 +20,16 @@ _PHOTOS = (
     r"(?:photo(?:graph|'s)?|pict\w{2,4}|pic|image|snapshot|snap|shot|video|foto|bild(?:er)?)s?"
 )
 # They join a phrase to the rest of a query, and say nothing once that has been taken away.
-JOINING = PREPOSITIONS | word_set(
-    "of for that which who where when what there i we me us it them they those ones any only just "
-    "also too both either all together alone else be been do does did have has had want see show "
-    "shows showing include including included contain contains containing featuring counting take "
-    "taken took photographed captured located dated recorded wearing visible anywhere everywhere "
-    "every everyone everything anything something please very circa earlier i'm they're von aus à"
+JOINING = (
+    STOP_WORDS
+    | PREPOSITIONS
+    | word_set(
+        "of for that which who where when what there i we me us it them they those ones any only just "
+        "also too both either all together alone else be been do does did have has had want see show "
+        "shows showing include including included contain contains containing featuring counting take "
+        "taken took photographed captured located dated recorded wearing visible anywhere everywhere "
+        "every everyone everything anything something please very circa earlier i'm they're von aus à"
+    )
 )
 # The same, beside a place or a folder.
 VISITING = word_set(
@@ -37,7 +41,7 @@ _SAME = {
     r"[,.!? ]+(?:please|pls|thanks|thank you|for me|in them|(?:in|from) my library)\W*$": "",
     r"\b(?:nothing|nobody|no one) (?:but|except|other than) |\bnot (?:only|just) ": "",
     r",? with (?:or|and) without [^,]*": "",
-    r"\bbut also\b|\bas well as\b|\balong with\b": "and",
+    r"\bbut also\b|\bas well as\b": "and",
     r"\bnot without\b": "with",
     r"\bnot far from\b": "near",
     r"\b(?:not a single|not one|zero|hardly any)(?= \w)(?! gravity)": "no",
@@ -126,7 +130,7 @@ class Token:
 
     @cached_property
     def is_telling(self) -> bool:
-        is_filler = self.lower in STOP_WORDS | JOINING or re.fullmatch(_PHOTOS, self.lower)
+        is_filler = self.lower in JOINING or re.fullmatch(_PHOTOS, self.lower)
         is_word = self.role == "word" and bool(self.text)
         return self.role == "leaf" or is_word and (not is_filler or self.text == "US")
 

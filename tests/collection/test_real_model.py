@@ -70,7 +70,7 @@ def test_photos_find_sentences(photos, model, sample_photos):
 
 
 def test_a_sentence_and_an_image_combine(photos, sample_photos):
-    both = photos.search("a rocket", image=sample_photos["cat"], k=2)
+    both = photos.search("a cat", image=sample_photos["rocket"], k=2)
     assert set(names(both)) == {CAT, ROCKET}
 
 
