@@ -16,21 +16,15 @@ PREPOSITIONS = word_set(
 )
 COLOURS = "black|white|red|green|blue|yellow|orange|pink|purple|brown|gr[ae]y|silver|gold|tan"
 ADJECTIVE = rf"{COLOURS}|big|small|large|little|old|young|tall|short|one|two|three|four|\d\d?"
-_PHOTOS = (
-    r"(?:photo(?:graph|'s)?|pict\w{2,4}|pic|image|snapshot|snap|shot|video|foto|bild(?:er)?)s?"
-)
+_PHOTOS = r"(?:photo(?:graph|'s)?|pict\w{2,4}|pic|image|snap(?:shot)?|shot|video|foto|bilde?r?)s?"
 # They join a phrase to the rest of a query, and say nothing once that has been taken away.
-JOINING = (
-    STOP_WORDS
-    | PREPOSITIONS
-    | word_set(
-        "of for that which who where when what there i we me us it them they those ones any only just "
-        "also too both either all together alone else be been do does did have has had want see show "
-        "shows showing include including included contain contains containing featuring counting take "
-        "taken took photographed captured located dated recorded wearing visible anywhere everywhere "
-        "every everyone everything anything something please very circa earlier i'm they're von aus à"
-    )
-)
+JOINING = word_set(
+    "which who where when what i we me us them they those ones any only just also too both either "
+    "all together alone else been do does did have has had want see show shows showing include "
+    "including included contain contains containing featuring counting take taken took captured "
+    "photographed located dated recorded wearing visible anywhere everywhere every everyone "
+    "everything anything something please very circa earlier i'm they're von aus à"
+).union(PREPOSITIONS, STOP_WORDS - {"up", "down"})
 # The same, beside a place or a folder.
 VISITING = word_set(
     "trip trips holiday holidays vacation visit visited go went time folder album tagged named"
