@@ -45,7 +45,8 @@ def scene_frames(video: Video, duration: float, side: int) -> Iterator[tuple[flo
 
 def _is_new(glances: list[tuple[float, np.ndarray]], last_moment: float) -> bool:
     """Whether the last glance follows a cut, or a second of fading or of fast movement."""
-    *_, earlier, latest = [0, *(abs(a - b).mean() for (_, a), (_, b) in pairwise(glances))]
+    changes = [abs(a - b).mean() for (_, a), (_, b) in pairwise(glances)]
+    *_, earlier, latest = [CHANGE / 3, *changes]  # a video may start in motion
     now, sketch = glances[-1]
     if latest > max(CHANGE / 2, 3 * earlier) or (latest > CHANGE and now - last_moment > 0.45):
         return True
