@@ -120,6 +120,9 @@ class Lab:
     def names(self):
         return self.tiles.evaluate_all("tiles => tiles.map((tile) => tile.hit.name)")
 
+    def score(self, name):
+        return float(self.tiles.filter(has_text=name).locator("b").inner_text())
+
     def marked(self, mark):
         chips = self.output.locator(f".chips .{mark}").all()
         return [chip.get_attribute("title").removeprefix("Unmark ") for chip in chips]
@@ -282,10 +285,11 @@ def test_a_double_click_is_one_click(lab):
     lab.browse("a rocket")
     lab.button("Good", "c.jpg").dblclick()
     lab.settle()
+    before = lab.score("a.jpg")
     lab.button("Bad", "a.jpg").dblclick(delay=20)
     lab.settle()
     assert (lab.marked("good"), lab.marked("bad")) == (["c.jpg"], ["a.jpg"])
-    assert lab.names()[-1] == "a.jpg"
+    assert lab.score("a.jpg") < before
 
 
 def test_marks_keep_the_page_outlive_a_space_and_are_undone_singly(lab):
@@ -363,7 +367,7 @@ def test_why_it_matched_counts_the_marks_and_adds_up(lab, screenshot):
     lab.press("Bad", "a.jpg")
     lab.press("Select", "d.jpg")
     screenshot("marks")
-    score = lab.tiles.filter(has_text="c.jpg").locator("b").inner_text()
+    score = lab.score("c.jpg")
     lab.press("Open c.jpg")
     lab.says("“spoon”", "%", "fits best is", "e.jpg, marked Good", "a.jpg, marked Bad")
     expect(lab.close_up.locator("img")).to_have_js_property("naturalWidth", 600)
@@ -371,7 +375,7 @@ def test_why_it_matched_counts_the_marks_and_adds_up(lab, screenshot):
     lab.close_up.get_by_text("The figures").click()
     text = lab.close_up.inner_text()
     terms = map(float, re.findall(r"(?m)^[-+]\d\.\d+", text))
-    assert sum(terms) == pytest.approx(float(score), abs=0.003) and "nats" not in text
+    assert sum(terms) == pytest.approx(score, abs=0.003) and "nats" not in text
     assert lab.close_up.locator(".mmsearch-word").count() == 0
     screenshot("close-up")
 
