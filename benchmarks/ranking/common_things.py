@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -82,6 +84,37 @@ OTHER_NAMES = {
     "suitcase": "luggage",
     "tv": "television, tv monitor",
 }
+# Captions name a scene when it is one, so they settle these.
+SCENES = """airport, bathroom, beach, bedroom, city, field, forest, harbor, highway, hill, intersection,
+kitchen, lake, living room, market, mountain, ocean, office, park, parking lot, restaurant, river,
+road, runway, sea, skate park, ski slope, snow, street, tennis court, train station, woods, zoo"""
+# In German, French, Spanish and Italian, where a thing scores lower than in English.
+TRANSLATIONS = """
+    airplane: Flugzeug avion avión aereo; animal: Tier Tiere animaux animales animale animali
+    apple: Apfel pomme manzana mela; backpack: Rucksack mochila zaino; banana: Banane plátano
+    bear: Bär oso orso; bed: Bett cama letto; bench: Parkbank banc panchina
+    bicycle: Fahrrad Fahrräder vélo bicicleta bicicletta; bird: Vogel Vögel oiseau pájaro uccello
+    boat: Boote Schiff bateau barco barca; book: Buch Bücher livre libro
+    bottle: Flasche Flaschen bouteille botella bottiglia; bowl: Schüssel bol cuenco ciotola
+    bus: autobús autobus; cake: Kuchen Torte gâteau tarta torta; car: Autos voiture coche macchina
+    carrot: Karotte carotte zanahoria; cat: Katze Katzen gato gatto
+    cell phone: Handy móvil cellulare; chair: Stuhl Stühle silla sedia; clock: Uhr horloge reloj
+    couch: canapé sofá divano; cow: Kuh Kühe vache vaca mucca; cup: Tasse taza tazza
+    dining table: Tisch Esstisch tavolo; dog: Hund Hunde chien perro; elephant: Elefant elefante
+    food: Essen nourriture comida cibo; fork: Gabel fourchette tenedor; fruit: Obst fruta frutta
+    furniture: Möbel meuble muebles; giraffe: jirafa giraffa; handbag: Handtasche bolso borsa
+    horse: Pferd Pferde cheval caballo cavallo; keyboard: Tastatur clavier teclado
+    knife: Messer couteau cuchillo coltello; motorcycle: Motorrad moto; necktie: Krawatte corbata
+    oven: Backofen horno forno; potted plant: Topfpflanze maceta; refrigerator: Kühlschrank frigo
+    person: Mensch Menschen Leute Personen personne gens persona gente persone
+    scissors: Schere ciseaux tijeras; sheep: Schaf Schafe mouton oveja pecora
+    sink: Waschbecken lavabo; spoon: Löffel cuillère cuchara; suitcase: Koffer valise maleta
+    surfboard: Surfbrett; teddy bear: Teddybär peluche; tennis racket: Tennisschläger raqueta
+    toilet: Toilette inodoro; traffic light: Ampel semáforo; train: Zug Züge tren treno
+    truck: Lastwagen Lkw camion camión; tv: Fernseher télévision televisor
+    umbrella: Regenschirm parapluie paraguas ombrello; vegetable: Gemüse légumes verduras
+    vehicle: Fahrzeug Fahrzeuge véhicule vehículo; wine glass: Weinglas
+"""
 
 
 def covered_by(photos):
@@ -91,6 +124,8 @@ def covered_by(photos):
     for names, covers in GENERAL.items():
         kinds, _, doubts = covers.partition(" | ")
         covered |= dict.fromkeys(names.split(", "), (kinds.split(", "), doubts.split()))
+    for word, others in re.findall(r"(\w[\w ]*): ([\w ]+)", TRANSLATIONS):
+        covered |= dict.fromkeys(others.split(), covered[word])
     return {as_bare_phrase(word): each for word, each in covered.items()}
 
 
@@ -119,27 +154,61 @@ def object_labels(photos, mentions, kinds, doubts):
     return areas >= COUNTS_IN_F1, (areas == ABSENT) & (mentions.of(*doubts) == 0)
 
 
+def scene_labels(mentions, scene):
+    return mentions.of(scene) >= 2, mentions.of(scene) == 0
+
+
+def listed(words):
+    return [word.strip() for word in words.split(",")]
+
+
 def common_things(data):
-    """The tags, and the nouns of COCO's training captions, each with how often it is named."""
+    """The tags, and the nouns of COCO's training captions."""
     corpus = list(mmsearch.load_dataset(Path(data) / "coco", split="train").sentences)
     corpus += [caption for group in read_text_only(Path(data) / "coco") for caption in group]
-    counts, nouns = Counter(p for sentence in corpus for p in _phrases(sentence)), _nouns()
-    things = [noun for noun, visible in nouns.items() if counts[noun] >= (3 if visible else 25)]
+    counts = Counter(phrase for sentence in corpus for phrase in _phrases(sentence))
+    least = {noun: 3 if sense.is_visible else 25 for noun, sense in _nouns().items()}
+    things = [noun for noun in least if counts[noun] >= least[noun]]
     things += [*find_things(corpus, least=40), *tags(), "photo"]
     bare = sorted({as_bare_phrase(thing) for thing in things} - STOP_WORDS)
-    return {thing: counts[_key(thing)] for thing in bare if len(thing) > 2}
+    return [thing for thing in bare if len(thing) > 2]
 
 
+def narrower(things):
+    """For each thing, itself and those of the things that are kinds of it."""
+    nouns, below = _nouns(), defaultdict(list)
+    for thing in filter(nouns.__contains__, things):
+        for sense in nouns[thing].above if nouns[thing].is_visible else ():
+            below[sense].append(thing)
+    return {t: [t, *(below[nouns[t].sense] if t in nouns else ())] for t in things}
+
+
+class Noun(NamedTuple):
+    """In its commonest sense."""
+
+    sense: str
+    is_visible: bool
+    above: frozenset[str]  # its hypernyms
+
+
+@cache
 def _nouns():
-    """WordNet's nouns of a word or two, and whether the first sense of each can be seen."""
-    lines = (WORDNET / "data.noun").read_text().splitlines()
-    files = {line[:8]: int(line[9:11]) for line in lines if line[0] != " "}
+    """WordNet's nouns of a word or two."""
+    lines = {line[:8]: line for line in (WORDNET / "data.noun").read_text().splitlines()}
+
+    @cache
+    def above(sense):
+        parents = re.findall(r" @ (\d{8}) n", lines[sense])
+        return frozenset(parents).union(*map(above, parents))
+
     nouns = {}
     for line in (WORDNET / "index.noun").read_text().splitlines():
         word, *fields = line.split()
         is_plain = line[0] != " " and re.fullmatch("[a-z]+(_[a-z]+)?", word)
         if is_plain and STOP_WORDS.isdisjoint(word.split("_")):
-            nouns[word.replace("_", " ")] = files[fields[-int(fields[1])]] in VISIBLE
+            sense = fields[-int(fields[1])]
+            is_visible = int(lines[sense][9:11]) in VISIBLE
+            nouns[word.replace("_", " ")] = Noun(sense, is_visible, above(sense))
     return nouns
 
 

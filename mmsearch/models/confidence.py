@@ -18,15 +18,9 @@ class Confidence:
     intercept: float
     without_regions: float = 1.0  # a stand-in is less sure: its log-odds are this share
 
-    presence = 1.0
-
     def of(self, scores: np.ndarray, has_regions: np.ndarray | bool = True) -> np.ndarray:
         log_odds = self.slope * scores + self.intercept
         return sigmoid(np.where(has_regions, log_odds, self.without_regions * log_odds))
-
-    def score_at(self, chance: float) -> float:
-        """The score from which a photo with regions has this chance."""
-        return (math.log(chance / (1 - chance)) - self.intercept) / self.slope
 
 
 def sigmoid(log_odds: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import ModelError
 from mmsearch.index.regions import Box, RegionQueries
 from mmsearch.models.captioner import Captioner
-from mmsearch.models.confidence import Confidence
 from mmsearch.models.terms import (
     REGION,
     VISUAL,
@@ -114,11 +113,6 @@ class Scorer(ABC):
     def is_thing(self, sentence: str) -> bool:
         """Whether it names what a box can be drawn around, and not a whole scene."""
         return False
-
-    def confidence(
-        self, sentence: str, vector: np.ndarray, best: float, photos: int
-    ) -> Confidence | None:
-        return next(iter(self.reconstruct([sentence]).confidences or ()), None)
 
     def captioner(self) -> Captioner:
         """The pretrained model behind effort="deep", loaded."""

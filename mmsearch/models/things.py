@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+import torch
+from torch import Tensor
 
 from mmsearch.encoders.regions import region_queries, region_vectors
 from mmsearch.index.regions import COUNT, GRID, PATCHES, Box, RegionQueries, coordinates
@@ -28,7 +30,7 @@ class Constants:
     photo_hubness: float  # of a typical photo
     usual_region: float  # the best region's score in a photo that shows the thing
     sentence_term: float  # the region term of a photo at a sentence's cutoff, at full weight
-    stand_in_slope: float
+    stand_in_slope: float  # for a sentence, at full weight
     slope: float  # of a thing's log-odds in its score
     without_regions: float  # the share of that for a stand-in
 
@@ -39,7 +41,8 @@ class Things:
         self.id, self.arrays, self.constants = id, arrays, Constants(**described["constants"])
         self.centre, self.words = arrays["centre"], described["words"]
         self._rows = {word: row for row, word in enumerate(self.words)}
-        self._anchors = unit(unit(arrays["vectors"][: len(arrays["residuals"])]) - self.centre)
+        self._anchors = torch.from_numpy(unit(unit(arrays["vectors"]) - self.centre))
+        self._correction = arrays["correction"].astype(np.float32)
 
     def encode(self, texts: Sequence[str], others: Callable[[list[str]], np.ndarray]) -> np.ndarray:
         """The text tower's vectors. Only the texts that are not shipped go to `others`."""
@@ -50,20 +53,26 @@ class Things:
         return vectors
 
     def cutoffs(self, vector: np.ndarray) -> np.ndarray:
-        """For a phrase, without the biases: its cutoff with regions, and on the visual score alone.
+        """For a phrase, without the biases: its cutoff, the visual score that goes with that, and
+        the slope of its stand-ins.
 
         A linear regression, plus what it missed for the fitted words that are near to this one.
         """
-        linear = np.append(vector, 1) @ self.arrays["linear"]
-        return linear + kernel(self._anchors, vector) @ self.arrays["residuals"]
+        linear = np.append(vector, np.float32(1)) @ self.arrays["linear"]
+        return (
+            linear
+            + kernel(self._anchors @ torch.from_numpy(vector)).numpy() @ self.arrays["residuals"]
+        )
 
     def queries(self, vectors: np.ndarray, words: np.ndarray) -> RegionQueries:
         """From reconstructions of so many words each. The stand-ins are not yet placed."""
         weight = np.clip((WHOLE_WEIGHT_WORDS / words) ** 1.5, LEAST_WEIGHT, 1).astype(np.float32)
         # A phrase's vector has lost what all texts share, and a sentence's loses it here.
         centred = unit(vectors - (words > WHOLE_WEIGHT_WORDS)[:, None] * self.centre)
+        plain = region_queries(centred)
+        corrected = plain + np.einsum("wc,qc->qw", self._correction[:, :-1], plain)
         return RegionQueries(
-            weight[:, None] * region_queries(centred),
+            weight[:, None] * (corrected + self._correction[:, -1]),
             weight,
             -weight * self.constants.usual_region,
             weight * self.constants.stand_in_slope,
@@ -82,8 +91,8 @@ def region_in(row: np.ndarray, box: Box) -> np.ndarray:
     return unit(region_vectors(inside**2 / np.maximum(whole, 1) @ coordinates(row[None])[0]))
 
 
-def kernel(anchors: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return np.exp(KERNEL_SHARPNESS * (anchors @ vectors - 1))
+def kernel(cosines: Tensor) -> Tensor:
+    return (KERNEL_SHARPNESS * (cosines - 1)).exp()
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

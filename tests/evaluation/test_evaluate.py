@@ -6,8 +6,9 @@ import pytest
 import torch
 
 import mmsearch
+from benchmarks.ranking.typed.library import build, unnamed
 from mmsearch import MMSearchError, evaluate
-from mmsearch.datasets.dataset import Dataset
+from mmsearch.datasets.dataset import Dataset, with_images
 from mmsearch.evaluation.pair_terms import normalise_over_retrieval_set
 from mmsearch.evaluation.ranks import Queries, matrix_ranks
 from mmsearch.evaluation.retrieval import query_ranks
@@ -91,16 +92,63 @@ def data(sample_photos):
     return Dataset(list(sample_photos.values()), sentences, np.arange(10) % 5)
 
 
+def ranks_in_search(photos, data, **options):
+    """Each photo's id is its place in the data."""
+    found = photos.search_many(data.sentences, k=None, pixels_only=True, **options)
+    ids = ([int(hit.id) for hit in hits] for hits in found)
+    return [1 + each.index(right) for each, right in zip(ids, data.image_index, strict=True)]
+
+
 def test_ranks_are_those_of_a_search(model, data, tmp_path):
-    ranks = query_ranks(Plan(scorer_of(model), rerank=3), data)
-    vectors = scorer_of(model).encoder.cached_images(data.images)
     with mmsearch.Collection(tmp_path / "photos", model=model) as photos:
-        photos.add_vectors(vectors, ids=list("01234"))
-        found = [
-            [int(hit.id) for hit in hits] for hits in photos.search_many(data.sentences, rerank=3)
-        ]
-    places = [1 + ids.index(right) for ids, right in zip(found, data.image_index, strict=True)]
-    assert ranks.text_to_image.tolist() == places
+        photos.add_images(data.images, ids=range(5))
+        for options in ({"rerank": 3}, {"text_weight": 0.05}):
+            rows = evaluate(model, data, per_query=True, **options)
+            assert rows["rank"][:10].tolist() == ranks_in_search(photos, data, **options)
+
+
+def test_real_captions_rank_as_in_a_search(model, data_folder, tmp_path, monkeypatch):
+    data = with_images(mmsearch.load_dataset(data_folder / "coco", split="val"), np.arange(42))
+    encoder = scorer_of(model).encoder
+    vectors, regions = encoder.images_with_regions(data.images, cache=True)
+    ranks = evaluate(model, data, per_query=True).query("direction == 'text_to_image'")["rank"]
+    read = scorer_of(model).reconstruct  # the cache spares encoding every caption twice
+    monkeypatch.setattr(scorer_of(model), "reconstruct", lambda texts: read(texts, cache=True))
+    with build(tmp_path, vectors, regions, unnamed(len(vectors))) as photos:
+        assert ranks.tolist() == ranks_in_search(photos, data)
+    assert len(ranks) > 200 > (ranks > 1).sum() > 0
+
+
+def test_a_row_for_each_query():
+    rows = evaluate(SCORES, TWO_PHOTOS, per_query=True, baseline=np.zeros((2, 4)))
+    assert rows.direction.tolist() == ["text_to_image"] * 4 + ["image_to_text"] * 2
+    assert rows["query"].tolist() == list("wxyzab")
+    assert rows["rank"].tolist() == [1, 2, 2, 1, 1, 2]
+    assert rows.first_hit.tolist() == list("ababwx")
+    assert rows.image.tolist() == list("aabbab")
+    assert rows.baseline_rank.tolist() == [2, 2, 2, 2, 3, 3]
+    joined = evaluate(SCORES, TWO_PHOTOS, per_query=True, protocol="concatenated")
+    assert joined["query"].tolist() == ["w x", "y z", "a", "b"]
+
+
+def test_a_gain_has_a_paired_interval():
+    data = Dataset([Path(str(n)) for n in range(200)], [*map(str, range(200))], np.arange(200))
+    noise = np.random.default_rng(0).normal(size=(200, 200))
+    better, worse = noise + 3 * np.eye(200), noise + 2.8 * np.eye(200)
+    row = evaluate(better, data, baseline=worse).loc["text_to_image"]
+    assert row["R@1 gain"] == pytest.approx(row["R@1"] - evaluate(worse, data)["R@1"].iloc[0])
+    assert 0 < row["R@1 gain low"] < row["R@1 gain"] < row["R@1 gain high"] < 15
+    assert row["Mean r gain high"] < 0
+    assert not evaluate(better, data, baseline=better).filter(like="gain").any(axis=None)
+
+
+def test_a_text_weight_replaces_the_fitted_one(model, data):
+    scores = model.score(data.images, data.sentences)
+    for weight in (0, 0.05):
+        expected = scores.total - scores.terms["text"] + weight * scores.text_score
+        for rerank in ("all", 10):
+            rows = evaluate(model, data, text_weight=weight, rerank=rerank, per_query=True)
+            assert rows.equals(evaluate(expected, data, per_query=True))
 
 
 @pytest.mark.parametrize(("terms", "field"), [("T+I", "total"), ("T", "text_score")])

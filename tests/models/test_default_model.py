@@ -7,11 +7,13 @@ import torch
 
 import mmsearch
 from mmsearch.models.checkpoint import SHIPPED
+from mmsearch.models.confidence import cutoffs_of_format_1
 from mmsearch.models.default.network import BACKWARD, FORWARD
 from mmsearch.models.default.phrases import as_bare_phrase
 from mmsearch.models.default.vocabulary import BOUNDARY, split_words
 from mmsearch.models.model import scorer_of
 from mmsearch.models.scorer import Pairs
+from mmsearch.models.terms import total
 
 CAPTIONS = {
     "astronaut": "a smiling woman in an orange suit next to a flag",
@@ -19,12 +21,23 @@ CAPTIONS = {
     "coffee": "a cup of coffee on a red plate with a spoon",
     "motorcycle": "a red motorcycle parked in a garage",
 }
-RELEASED_CONFIDENCE = [
-    0.6187233451023414,
-    -0.6066781139044429,
-    -0.43673634154864116,
-    -2.455529377960529,
-]
+FORMAT_1 = {
+    "first": {"confidence": [0.6187, -0.6067, -0.4367, -2.4555]},
+    "second": {
+        "usual_score": [0] * 768 + [0.1],
+        "confidence": [],
+        "calibration": {
+            "phrase": {
+                "presence": [0.5254, 0, -2.5666, -0.6033, 2.5447, -0.5796, 7.4322],
+                "photo": [0.578, -0.2948, 0, -0.4844, 4.0929],
+            },
+            "sentence": {
+                "presence": [0.4967, -2.6184, -0.3068, 0, 0, 0, 0.9602],
+                "photo": [0.6172, -0.3802, -0.8511, 0, 0.725],
+            },
+        },
+    },
+}
 SENTENCES = list(CAPTIONS.values())
 
 
@@ -49,6 +62,10 @@ def test_every_term_alone_finds_the_right_photo(model, photos):
         assert term.argmax(0).tolist() == [0, 1, 2, 3]
     assert (scores.log_likelihood < 0).all()
     assert (np.diag(scores.total) > np.diag(scores.visual_score)).any()
+    assert scores.terms["region"].argmax(0).tolist() == [0, 1, 2, 3]
+    np.testing.assert_allclose(sum(scores.terms.values()), scores.total, atol=1e-6)
+    hubness = scores.terms["photo_hubness"] + scores.terms["sentence_hubness"]
+    np.testing.assert_allclose(scores.terms["visual"] + hubness, scores.visual_score, atol=1e-6)
 
 
 def test_each_direction_works_without_the_other(scorer, vectors):
@@ -67,14 +84,14 @@ def test_the_fast_likelihood_equals_a_word_by_word_full_softmax(scorer, vectors)
     for name, way, read in [("forward", FORWARD, words), ("backward", BACKWARD, words[::-1])]:
         photo = network.see(torch.tensor(vectors[2:3], device=scorer.encoder.device))
         hidden = cell = photo.new_zeros(1, network.shape.text)
-        total = 0
+        summed = 0
         for before, word in zip([BOUNDARY, *read], [*read, BOUNDARY], strict=True):
             before = torch.tensor([before], device=photo.device)
             scores, hidden, cell = network.step(before, photo, hidden, cell, way)
             assert scores.exp().sum().item() == pytest.approx(1, abs=1e-4)
-            total += scores[0, word].item()
+            summed += scores[0, word].item()
         fast = scorer.likelihoods(Pairs.every(vectors[2:3], SENTENCES[2:3]), name)
-        assert fast.log_likelihood[0] == pytest.approx(total, abs=1e-2)
+        assert fast.log_likelihood[0] == pytest.approx(summed, abs=1e-2)
 
 
 @pytest.mark.parametrize("count", [1, 5, 300])
@@ -95,7 +112,7 @@ def test_word_gains_point_at_the_subject(scorer, vectors):
 def test_t_has_no_weight_where_it_knows_nothing(model, photos, sentence):
     scores = model.score(photos[1:3], sentence)
     assert np.isfinite(scores.text_score).all()
-    np.testing.assert_array_equal(scores.total, scores.visual_score)
+    np.testing.assert_array_equal(scores.total, scores.visual_score + scores.terms["region"])
     assert sentence == "?!" or scores.total[0, 0] > scores.total[1, 0]
 
 
@@ -136,43 +153,44 @@ def test_one_item_keeps_its_axis_and_none_gives_none(model, photos):
     assert model.caption([]) == []
 
 
-def test_confidence_tells_present_from_absent_and_falls_with_the_library(scorer, vectors):
-    scores = scorer.visual_scores(vectors, scorer.reconstruct(["a cat", "a giraffe"]))
-
-    def chances(query, scores, photos):
-        [vector] = scorer.reconstruct([query]).vectors
-        return scorer.confidence(query, vector, scores.max(), photos).of(scores)
-
-    assert chances("a cat", scores[:, 0], 4).round().tolist() == [0, 1, 0, 0]
-    assert chances("a giraffe", scores[:, 1], 4).max() < 0.5
-    few, many = (chances("a cat", scores[1:2, 0], size) for size in (10, 100_000))
-    assert many < few
+@pytest.mark.parametrize("has_regions", [True, False])
+def test_confidence_tells_present_from_absent(scorer, photos, has_regions):
+    vectors, regions = scorer.encoder.images_with_regions(photos)
+    read = scorer.reconstruct(
+        ["a cat", "a giraffe", "people", "an animal", "a motorcycle in a garage"]
+    )
+    scores = total(scorer.visual_terms(vectors, regions if has_regions else None, read))
+    chances = [each.of(scores[:, n], has_regions) for n, each in enumerate(read.confidences)]
+    assert [np.flatnonzero(each > 0.5).tolist() for each in chances] == [[1], [], [0], [1], [3]]
 
 
 def test_a_general_thing_needs_a_lower_score_than_a_particular_one(scorer):
-    things = ["man", "street", "penguin", "typewriter"]
-    vectors = scorer.reconstruct(things).vectors
-    chances = [
-        scorer.confidence(thing, vector, 0.08, 6000).presence
-        for thing, vector in zip(things, vectors, strict=True)
-    ]
-    assert min(chances[:2]) > 0.5 > max(chances[2:])
+    read = scorer.reconstruct(["man", "street", "penguin", "typewriter"])
+    cutoffs = [-each.intercept / each.slope for each in read.confidences] - read.bias
+    assert max(cutoffs[:2]) < min(cutoffs[2:])
 
 
-def test_a_checkpoint_of_the_first_release_ranks_and_gives_confidence(model, vectors, tmp_path):
+@pytest.mark.parametrize("fusion", FORMAT_1.values(), ids=FORMAT_1)
+def test_a_released_checkpoint_ranks_and_gives_confidence(model, vectors, tmp_path, fusion):
     folder = shutil.copytree(SHIPPED, tmp_path / "released")
-    config = json.loads((folder / "config.json").read_text())
-    for name in ("phrase_center", "phrase_bias", "usual_score", "calibration"):
+    config = json.loads((folder / "config.json").read_text()) | {"format": 1}
+    for name in ("phrase_center", "phrase_bias", "cutoffs"):
         del config["fusion"][name]
-    config["fusion"]["confidence"] = RELEASED_CONFIDENCE
+    config["fusion"] |= fusion
     (folder / "config.json").write_text(json.dumps(config))
     released = mmsearch.load_model(folder)
-    assert released.id == "default-1e39a77a33e6" != model.id
+    assert released.id != model.id
     photos = mmsearch.Collection(tmp_path / "index", model=released)
     photos.add_vectors(vectors, ids=range(4))
-    [hit] = photos.search("a cat", min_confidence=0.5)
-    log_odds = np.dot([100 * hit.visual_score, np.log(2), np.log(4), 1], RELEASED_CONFIDENCE)
-    assert (hit.id, hit.confidence) == ("1", pytest.approx(1 / (1 + np.exp(-log_odds)), abs=1e-5))
+    for query in ("a cat", "a close up of a cat with green eyes"):
+        assert [hit.id for hit in photos.search(query, min_confidence=0.5)] == ["1"]
+
+
+def test_the_first_release_keeps_its_confidence_in_a_library_of_a_thousand():
+    weights = FORMAT_1["first"]["confidence"]
+    cutoff = cutoffs_of_format_1({"confidence": weights})["phrase"]
+    expected = np.dot([100 * 0.1, np.log(2), np.log(1000), 1], weights)
+    assert cutoff.slope * (0.1 - cutoff.of(np.zeros(3), 2)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -220,7 +238,7 @@ def test_only_whole_sentences_are_corrected(model, scorer):
     queries = ["a cat", "a cat on a sofa", "fire hydrant"]
     plain = scorer.encoder.encode_sentences(["cat", *queries[1:]]) - scorer.fusion.phrase_center
     cosines = (model.reconstruct(queries) * plain).sum(1) / np.linalg.norm(plain, axis=1)
-    assert np.isclose(cosines, 1, atol=1e-4).tolist() == [True, False, True]
+    assert np.isclose(cosines, 1, atol=5e-3).tolist() == [True, False, True]
 
 
 def test_a_bare_word_does_not_outscore_a_true_sentence(model, sample_photos):

@@ -204,9 +204,10 @@ class DefaultScorer(Scorer):
         confidences, things = [], self.things
         for n, query in enumerate(queries):
             kind, vector = "phrase" if is_phrase(query) else "sentence", plain.vectors[n]
-            if things and kind == "phrase":
+            if things and regions and kind == "phrase":
                 biases = plain.bias[n] - self.fusion.photo_bias * things.constants.photo_hubness
-                (cutoff, visual), slope = things.cutoffs(vector) + biases, things.constants.slope
+                cutoff, visual, rise = things.cutoffs(vector) + [biases, biases, 0]
+                regions.stand_in_slope[n], slope = max(rise, 0), things.constants.slope
                 doubt = things.constants.without_regions
             elif kind in self.fusion.cutoffs:
                 fitted, doubt = Cutoff(**self.fusion.cutoffs[kind]), 1
