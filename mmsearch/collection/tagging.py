@@ -41,6 +41,8 @@ def tag_photos(
 
     Things and scenes are scanned for together. A word with logic or a date in it gets a `search`.
     """
+    if scorer.reconstruct(["dog"]).confidences is None:
+        raise ModelError("Tags need a model that has a confidence, as the default one does.")
     names = tags() if words is None else list(dict.fromkeys(words))
     nameless = Library(view, joined([]), lambda _: joined([]))
     trees = [
@@ -73,8 +75,7 @@ def _chances(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Photos' numbers and [words, photos], in batches. A video has its best moment's chance."""
     read = scorer.reconstruct(words)
-    if read.confidences is None:
-        raise ModelError("Tags need a model that has a confidence, as the default one does.")
+    assert read.confidences is not None
     for batch in searcher.scan(read.vectors, allowed=allowed, regions=read.regions):
         if len(batch.ids):
             scored = zip(read.confidences, batch.scores + read.bias[:, None], strict=True)

@@ -119,6 +119,8 @@ def test_a_folders_life_with_awkward_names(cli, sample_photos, tmp_path):
     for command in (["search", "a cat"], ["duplicates"], ["caption", awkward]):
         assert r"\x1b[2J\n\udcff.png" in cli(*where, *command)[0]
 
+    shutil.copy(sample_photos["rocket"], folder / "copy.png")  # or it would stand in for the other
+    cli("add", folder, *where)
     awkward.unlink()
     report = json.loads(cli("add", folder, "--exclude", "left*", "--json", *where)[0])
     assert (report["unchanged"], report["missing"], len(report["skipped"])) == (1, 1, 1)
