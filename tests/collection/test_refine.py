@@ -48,7 +48,7 @@ def test_a_photo_is_looked_at_once_and_then_needs_no_file(pair, looked, tmp_path
     photos, folder = pair
     catalogue = (tmp_path / "index/catalog.sqlite").read_bytes()
     first = terms(photos)
-    assert [set(each) for each in first] == [{"visual", "text", "large", "deep"}] * 2
+    assert [set(each) for each in first] == [{"visual", "region", "text", "large", "deep"}] * 2
     assert (terms(photos), photos.refine(), sum(looked)) == (first, 0, 2)
     assert (tmp_path / "index/catalog.sqlite").read_bytes() == catalogue
 
@@ -104,4 +104,4 @@ def test_without_the_large_encoder_deep_warns_and_goes_on(pair, monkeypatch, tmp
     monkeypatch.setenv("MMSEARCH_LARGE_ENCODER", str(tmp_path / "empty"))
     monkeypatch.setattr(large_encoder, "_load", LOAD)
     with pytest.warns(UserWarning, match="without its large encoder.*MMSEARCH_LARGE_ENCODER"):
-        assert set(terms(pair[0])[0]) == {"visual", "text", "deep"}
+        assert set(terms(pair[0])[0]) == {"visual", "region", "text", "deep"}
