@@ -84,7 +84,7 @@ def test_search_says_how_it_read_a_query_and_takes_things_out(cli, album, tmp_pa
 def test_tags(cli, album):
     table = mmsearch.Collection(album / "index").tags()
     assert json.loads(cli("tags", "--json")[0]) == table.tag.value_counts().to_dict()
-    assert cli("tags", "cat", "a space shuttle", "--folder", "2019") == ("1\tcat\n", "")
+    assert cli("tags", "cat", "a zebra", "--folder", "2019") == ("1\tcat\n", "")
     [cat] = table.query("tag == 'cat'").itertuples()
     assert cli("tags", "cat", "--each")[0] == f"{cat.id}\tcat\t{cat.confidence:.2f}\n"
 

@@ -113,7 +113,7 @@ def test_a_failed_download_leaves_no_collection(photos, folder, library, encoder
 def test_a_files_id_cannot_be_replaced_nor_a_later_one_taken(photos, library):
     photos.add(library)
     held = everything(photos)[0].id
-    for name in (held, held + "00"):
+    for name in (held, "00-".join(held.rsplit("-", 1))):
         with pytest.raises(MMSearchError, match="keeps for a file"):
             photos.add_images(picture(9), ids=name)
 
