@@ -85,9 +85,10 @@ OTHER_NAMES = {
     "tv": "television, tv monitor",
 }
 # Captions name a scene when it is one, so they settle these.
-SCENES = """airport, bathroom, beach, bedroom, city, field, forest, harbor, highway, hill, intersection,
-kitchen, lake, living room, market, mountain, ocean, office, park, parking lot, restaurant, river,
-road, runway, sea, skate park, ski slope, snow, street, tennis court, train station, woods, zoo"""
+SCENES = """airport, bathroom, beach, bedroom, city, field, forest, harbor, highway, hill,
+intersection, kitchen, lake, living room, market, mountain, ocean, office, park, parking lot,
+restaurant, river, road, runway, sea, skate park, ski slope, snow, street, tennis court,
+train station, woods, zoo"""
 # In German, French, Spanish and Italian, where a thing scores lower than in English.
 TRANSLATIONS = """
     airplane: Flugzeug avion avión aereo; animal: Tier Tiere animaux animales animale animali

@@ -20,7 +20,7 @@ from mmsearch.encoders.regions import region_queries, region_vectors
 from mmsearch.index.regions import COUNT, GRID, PATCHES, Box, RegionQueries, coordinates
 
 FILE, TAGS = Path(__file__).with_name("things.safetensors"), Path(__file__).with_name("tags.txt")
-WHOLE_WEIGHT_WORDS, LEAST_WEIGHT = 2, 0.1
+WHOLE_WEIGHT_WORDS, LEAST_WEIGHT, FALL = 2, 0.05, 1.7  # the weight falls as this power of the words
 KERNEL_SHARPNESS = 4.0
 
 
@@ -66,7 +66,7 @@ class Things:
 
     def queries(self, vectors: np.ndarray, words: np.ndarray) -> RegionQueries:
         """From reconstructions of so many words each. The stand-ins are not yet placed."""
-        weight = np.clip((WHOLE_WEIGHT_WORDS / words) ** 1.5, LEAST_WEIGHT, 1).astype(np.float32)
+        weight = np.clip((WHOLE_WEIGHT_WORDS / words) ** FALL, LEAST_WEIGHT, 1).astype(np.float32)
         # A phrase's vector has lost what all texts share, and a sentence's loses it here.
         centred = unit(vectors - (words > WHOLE_WEIGHT_WORDS)[:, None] * self.centre)
         plain = region_queries(centred)

@@ -1,4 +1,4 @@
-"""Calibrating confidence: the score that a query's true photos usually get, less a margin."""
+"""Calibrating confidence: predict the score that parts a query's right photos from its wrong ones."""
 
 from dataclasses import asdict, replace
 
@@ -16,7 +16,7 @@ from mmsearch.training.default.things import opening_words, presence, sentence_p
 
 WORD_CENTERING = 0.6  # of what all phrases' vectors share, this much is subtracted
 SENTENCES = 1000  # of each data set, and as many beginnings of sentences
-RECALL = {"phrase": 0.75, "sentence": 0.87}  # the share of true photos that pass the cutoff
+RECALL = {"phrase": 0.75, "sentence": 0.85}  # the share of true photos that pass the cutoff
 RIDGE, FOLDS = 2.0, 5
 FEWEST_QUERIES = 10
 
@@ -76,7 +76,7 @@ def _fit(scorer: DefaultScorer, trials: list[Trial], recall: float) -> Cutoff:
     queries, right, wrong = zip(*trials, strict=True)
     lengths = np.log([min(length_in_words(query), LONGEST) for query in queries])
     inputs = np.c_[scorer.reconstruct(queries, cache=True).vectors, lengths, np.ones(len(queries))]
-    usual = np.array([scores.mean() for scores in right])
+    usual = np.array([(true.mean() + false.max()) / 2 for _, true, false in trials])
     # The margin is measured on queries that the regression has not seen.
     folds, predicted = np.arange(len(queries)) % FOLDS, np.zeros(len(queries))
     for fold in range(FOLDS):
@@ -86,9 +86,9 @@ def _fit(scorer: DefaultScorer, trials: list[Trial], recall: float) -> Cutoff:
     shares = np.concatenate([np.full(len(scores), 1 / len(scores)) for scores in right])
     order = np.argsort(leads)
     margin = leads[order][np.searchsorted(shares[order].cumsum(), (1 - recall) * len(queries))]
-    rivals = np.array([scores.max() for scores in wrong]) - predicted
+    rivals = np.concatenate([scores - each for scores, each in zip(wrong, predicted, strict=True)])
     *weights, per_log_word, constant = np.round(_ridge(inputs, usual), 6).tolist()
-    slope = _slope(usual - predicted - margin, rivals - margin)
+    slope = _slope(leads - margin, rivals - margin)
     return Cutoff(slope, constant + float(margin), per_log_word, weights)
 
 
@@ -99,8 +99,8 @@ def _ridge(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def _slope(right: np.ndarray, wrong: np.ndarray) -> float:
-    """A logistic regression through the cutoff, on right photos and the best of the wrong ones."""
+    """A logistic regression through the cutoff."""
     leads = torch.from_numpy(np.r_[right, -wrong])
     log_slope = torch.zeros(1, dtype=leads.dtype)
     minimise(lambda: F.softplus(-leads / leads.std() * log_slope.exp()).mean(), log_slope)
-    return float(log_slope.exp().clamp(0.5, 5) / leads.std())
+    return float(log_slope.exp().clamp(0.5, 10) / leads.std())
