@@ -78,7 +78,7 @@ def names(home, template, model, monkeypatch):
         hits = photos.search(like="sku-2", effort="fast")
         uploads = [(home / name).read_bytes() for name in ("dog.jpg", "query.jpg")]
         yield {
-            **{name: getattr(plots, name) for name in plots.__all__},
+            **{name: plot for name, plot in vars(plots).items() if name.startswith("plot_")},
             "mmsearch": mmsearch,
             "np": np,
             "model": model,
