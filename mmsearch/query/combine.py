@@ -28,6 +28,8 @@ class Evidence:
         self.tree, found = tree, dict(tree.leaves())
         things: list[Leaf] = [leaf for leaf in found if isinstance(leaf, Shows)]
         self.matches = {leaf: library.matches(leaf.text) for leaf in things}
+        worded = (leaf for leaf in things if self.matches[leaf])
+        self._shown = {leaf for leaf in worded if len(library.clearly_showing(leaf.text))}
         names = (leaf for leaf in found if leaf not in self.matches)
         self.facts = {leaf: (library.sure(leaf), library.likely(leaf)) for leaf in names}
         # Words alone answer a name with a description, as a ticket's do "flight LH1234".
@@ -56,7 +58,8 @@ class Evidence:
                 return self._fact(leaf, numbers, UNMET if is_near_miss else -SURE)
             plain = lifted = shown[leaf]
             for match in self.matches[leaf][::-1]:
-                lifted = np.where(among(numbers, match.numbers), plain + lift(match, plain), lifted)
+                gain = lift(match, plain, leaf in self._shown)
+                lifted = np.where(among(numbers, match.numbers), plain + gain, lifted)
             if not is_wanted:
                 return np.where(lifted < CLEAR, -SURE, lifted)
             return lifted + up_to(UNSEEN, lifted) if self.facts else lifted

@@ -22,7 +22,6 @@ from mmsearch.query.tree import Leaf, Named, Node, Person, Place, Taken, Titled
 from mmsearch.ranking.words import Match
 
 MOST_KEYS = 24
-FEW_KEYS = 3  # of a longer description, one word that a photo shares is chance
 FEW_TEXTS = 3  # everyday words that OCR read in more photos count for less
 SHARE_BY_LENGTH = (1, 0.7, 0.3)  # of such words, for each of the catalogue's LENGTH_CLASSES
 _SAY_NOTHING = frozenset(
@@ -114,17 +113,13 @@ class Library:
         return next((leaf for leaf in found if self.has(leaf)), None)
 
     def matches(self, text: str) -> list[Match]:
-        """The photos that share words with a description, the strongest match first."""
-        keys, whole = telling_keys(text), self.sure(Place(text))
-        whole = distinct(joined([whole, self.having(*keys)]))
-        matches = [Match(whole, self._rarity(whole), is_whole=True)]
+        """The photos that have the words of a description, the strongest match first."""
+        worded = distinct(joined([self.sure(Place(text)), self.having(*telling_keys(text))]))
+        matches = [Match(worded, self._rarity(worded))]
         if len(self.having(Mark.READ)) and len(read := self.having(*_read_tokens(text))):
             for length, share in enumerate(SHARE_BY_LENGTH):
                 numbers = read[among(read, self.having(Mark.LENGTH.token([str(length)])))]
-                matches.append(Match(numbers, share * min(1, FEW_TEXTS / len(read))))
-        for key in keys if 1 < len(keys) <= FEW_KEYS else ():
-            numbers = self.having(*[key] * key.isalpha())  # "Boeing 747" is not IMG_0747
-            matches.append(Match(numbers, self._rarity(numbers) / len(keys)))
+                matches.append(Match(numbers, share * min(1, FEW_TEXTS / len(read)), True))
         return [match for match in matches if len(match.numbers)]
 
     def pages(self) -> np.ndarray:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Cosines between photos spread about three times as far as those between a sentence and photos.
 IMAGE_WEIGHT = 0.35
 UNLIKE_WEIGHT = 0.5  # bad examples resemble the good ones, so more would take away too much
+LEAST_CONFIDENCE = 0.1  # under it, a hit's box probably lies on something else
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ def _thing_in(
     view: CatalogView, scorer: "Scorer", hit: Hit | str
 ) -> tuple[np.ndarray, RegionQueries] | None:
     if not isinstance(hit, Hit) or hit.box is None:
+        return None
+    if hit.confidence is not None and hit.confidence < LEAST_CONFIDENCE:
         return None
     rows = regions_of(view, hit)
     return None if rows is None else scorer.region_in(rows[0], hit.box)

@@ -45,11 +45,11 @@ def test_a_word_for_an_absent_thing_ranks_first_and_is_no_match(photos):
     assert sure_of(photos, "a giraffe") == []
 
 
-@pytest.mark.parametrize("best", [0.05, 0.2, 0.45, 0.95])
-def test_a_word_goes_over_the_best_photo_only_if_the_thing_is_surely_absent(best):
+@pytest.mark.parametrize("best", [0.05, 0.2, 0.6, 0.95])
+def test_a_word_goes_over_the_best_photo_only_if_that_probably_lacks_the_thing(best):
     unrelated = np.array([-6.0, -5.0])
-    lifted = unrelated + lift(Match(np.arange(2), 1, is_whole=True), unrelated)
-    assert (sigmoid(lifted) > best).tolist() == [best < 0.1] * 2
+    lifted = unrelated + lift(Match(np.arange(2), 1), unrelated, is_shown=best > 0.9)
+    assert (sigmoid(lifted) > best).tolist() == [best < 0.5] * 2
     assert lifted.min() > unrelated.max()
 
 
