@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import load_file
 
 import mmsearch
-from mmsearch.encoders.regions import cluster, region_packer, region_queries
-from mmsearch.index.regions import COUNT, GRID, PATCHES, ROW_BYTES, coordinates
+from mmsearch.encoders.regions import BASIS, cluster, region_packer, region_queries
+from mmsearch.index.regions import GRID, ROW_BYTES, coordinates
 from mmsearch.models.default.phrases import as_bare_phrase
 from mmsearch.models.model import scorer_of
-from mmsearch.models.things import shipped_things, tags, unit
+from mmsearch.models.things import shipped_things, tags
 
 
 @pytest.fixture(scope="module")
@@ -82,9 +83,12 @@ def test_one_odd_patch_gets_a_region_of_its_own():
     assert regions[0, region_of[0, 77], 1] > 0.9
 
 
-def test_two_bits_keep_the_products_with_queries(model):
-    vectors = model.reconstruct(tags()[: 4 * COUNT : 4])
-    patches = 10 * torch.tensor(vectors[np.arange(GRID**2) % COUNT])[None]
-    rows = region_packer(torch.device("cpu"))(patches).numpy()
-    stored = coordinates(rows)[0, rows[0, PATCHES][:COUNT]] @ region_queries(vectors).T
-    assert np.corrcoef(stored.ravel(), (unit(vectors) @ vectors.T).ravel())[0, 1] > 0.9
+def test_two_bits_keep_the_products_with_queries(model, scenes):
+    encoder, queries = scorer_of(model).encoder, model.reconstruct(tags())
+    pixels = torch.tensor(encoder.prepare(scenes["coffee with cat"])[None], device=encoder.device)
+    with torch.inference_mode():
+        patches = encoder.patch_head()(encoder.image_tower().tokens(pixels)).cpu()
+    exact = cluster(torch.nn.functional.normalize(patches - load_file(BASIS)["centre"], dim=-1))[0]
+    stored = coordinates(region_packer(torch.device("cpu"))(patches).numpy())
+    products = stored @ region_queries(queries).T, exact.numpy() @ queries.T
+    assert np.corrcoef(*(each.ravel() for each in products))[0, 1] > 0.95

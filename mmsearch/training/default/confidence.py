@@ -1,4 +1,4 @@
-"""Calibrating confidence: predict the score that parts a query's right photos from its wrong ones."""
+"""Calibrating confidence: the score that parts a query's right photos from its wrong ones."""
 
 from dataclasses import asdict, replace
 
@@ -16,7 +16,7 @@ from mmsearch.training.default.things import opening_words, presence, sentence_p
 
 WORD_CENTERING = 0.6  # of what all phrases' vectors share, this much is subtracted
 SENTENCES = 1000  # of each data set, and as many beginnings of sentences
-RECALL = {"phrase": 0.75, "sentence": 0.85}  # the share of true photos that pass the cutoff
+RECALL = {"phrase": 0.75, "sentence": 0.8}  # the share of true photos that pass the cutoff
 RIDGE, FOLDS = 2.0, 5
 FEWEST_QUERIES = 10
 
