@@ -89,8 +89,8 @@ def test_a_turn_belongs_to_one_copy_and_does_not_hide_a_move(photos, library, en
     assert best(photos, picture(0).rotate(180)).id == before[library / "a.bmp"]
     assert ids_by_path(photos)[library / "a.bmp"] == before[copy]
     sidecar.unlink()
-    encoder.encoded = 0
-    assert counts(photos.add(library)) == {"updated": 1, "unchanged": 6} and encoder.encoded == 0
+    encoder.encoded = 0  # its upright vector was erased when the turned one replaced it
+    assert counts(photos.add(library)) == {"updated": 1, "unchanged": 6} and encoder.encoded == 1
 
 
 def test_a_raw_file_that_a_stranger_hid_comes_back(photos, library, as_released, monkeypatch):

@@ -155,7 +155,7 @@ class Library(RuleBasedStateMachine):
         for entry in filter(lambda entry: entry.name, self.entries):
             entry.sidecar = self.sidecars.get(entry.name)
         unseen = {entry.shown for entry in self.entries if entry.name} - self.stored
-        self.stored |= unseen
+        self.stored = {entry.shown for entry in self.entries}  # what was replaced is erased
         encoder = scorer_of(self.model).encoder
         encoder.encoded = 0
         report = self.photos.add([self.root, *(self.scratch / place for place in also)])
@@ -170,7 +170,7 @@ class Library(RuleBasedStateMachine):
             return Entry(entry.content, places[entry.content], entry.label, entry.id)
         if entry.name in self.disk and entry.name not in arrived:
             return Entry(self.disk[entry.name], entry.name, entry.label, entry.id)
-        return Entry(entry.content, None, entry.label, entry.id)
+        return Entry(entry.content, None, entry.label, entry.id, entry.sidecar)
 
     def hits(self):
         """By name in the library. A file of `ext` may go by its own path or by the link's."""
