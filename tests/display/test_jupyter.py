@@ -37,7 +37,7 @@ def home(sample_photos, tmp_path_factory):
         for turn in range(6):
             photo.reduce(2).rotate(9 * turn).save(home / "Many" / f"{month}{turn}.jpg")
     photos[1].reduce(2).save(home / "Pictures/sent/b-small.jpg")
-    motorcycle, rocket = (photos[place].resize((640, 428)) for place in (4, 3))
+    motorcycle, rocket = (photos[place].resize((288, 192)) for place in (4, 3))
     tags = {"creation_time": "2025-07-04T12:00:00Z", "location": "+38.7223-009.1393/"}
     write_video(home / "Pictures/launch.mp4", held([motorcycle, rocket], 20), tags=tags)
     return home
