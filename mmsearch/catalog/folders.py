@@ -79,7 +79,8 @@ def _within_roots(database: Database, roots: Roots, tails: set[bytes]) -> dict[b
 def _by_reading_paths(
     database: Database, roots: Roots, tails: set[bytes]
 ) -> dict[bytes, np.ndarray]:
-    photo, by_folder, found = tables.photos.c, defaultdict(list), defaultdict(list)
+    photo, by_folder = tables.photos.c, defaultdict(list)
+    found: dict[bytes, list[int]] = {tail: [] for tail in tails}
     for number, root, path in database.tuples(select(photo.number, photo.root, photo.path)):
         if root in roots:
             by_folder[roots[root].path + parent_of(path)].append(number)
@@ -87,7 +88,7 @@ def _by_reading_paths(
         within = (folder[len(root.path) :] for root in roots.above(folder))
         for tail in tails.intersection(chain([b""], *map(folders_above, within))):
             found[tail] += numbers
-    return {tail: np.array(found[tail], np.int64) for tail in tails}
+    return {tail: np.array(numbers, np.int64) for tail, numbers in found.items()}
 
 
 def _beneath_starts(starts: Iterable[tuple[int, bytes]]) -> Select[tuple[str]]:
