@@ -21,6 +21,8 @@ from benchmarks.ranking.common_things import (
     scene_labels,
 )
 from benchmarks.ranking.typed.library import build, caching_encoder, numbers, unnamed
+from mmsearch.catalog.catalog import Catalog
+from mmsearch.catalog.photos import by_id
 from mmsearch.models.default.phrases import as_bare_phrase
 from mmsearch.models.model import scorer_of
 from mmsearch.models.things import Things
@@ -48,18 +50,20 @@ class Trial:
         self.mentions, self.covered = Mentions(data, self.labelled), covered_by(self.labelled)
         self.encoder = caching_encoder()
         self.vectors, rows = self.encoder.images_with_regions(self.labelled.paths, cache=True)
-        self.count = len(rows)
+        self.count, self.scorer = len(rows), scorer_of(mmsearch.load_model())
+        self.bias = self.scorer.photo_bias(self.vectors)
         self.photos = build(folder, self.vectors, None, unnamed(self.count))
-        _give_regions(self.photos, folder, rows, np.broadcast_to(has_regions, self.count))
+        _give_regions(folder, rows, np.broadcast_to(has_regions, self.count))
         self.kinds = sorted({kind for boxes in self.labelled.boxes for kind in boxes})
 
     def order(self, word, ranking):
         if ranking == "cosine":
             return np.argsort(-self.vectors @ self.encoder.encode_sentences([word])[0])
-        hits = self.photos.search(word, k=None, pixels_only=True)
-        order = numbers(hits)
-        by_visual = np.argsort([-hit.visual_score for hit in hits])
-        return order[by_visual] if ranking == "visual" else order
+        if ranking == "visual":
+            return np.argsort(
+                -self.vectors @ self.scorer.reconstruct([word]).vectors[0] - self.bias
+            )
+        return numbers(self.photos.search(word, k=None, pixels_only=True))
 
     def labels(self, word):
         """Which photos show it, and which lack it. Two captions must name a scene."""
@@ -110,9 +114,9 @@ class Trial:
         return f"{100 * np.mean(on):.1f}%"
 
     def by_examples(self, count, boxed):
-        """Mean average precision of the kinds, from the first right hits of a search for each."""
+        """Mean average precision of half the kinds, from random photos that show each."""
         precisions = []
-        for kind in self.kinds:
+        for kind in self.kinds[::2]:
             areas = self.labelled.areas([kind])
             if len(shown := np.flatnonzero(areas >= COUNTS)) >= FEWEST + count:
                 some = np.random.default_rng(0).permutation(shown)[:count]
@@ -124,12 +128,9 @@ class Trial:
         return f"{100 * np.mean(precisions):.1f}"
 
 
-def _give_regions(photos, folder, rows, has_regions):
-    from mmsearch.catalog import photos as table
-    from mmsearch.catalog.catalog import Catalog
-
+def _give_regions(folder, rows, has_regions):
     catalog = Catalog(folder)
-    held = table.by_id(catalog.database, map(str, np.flatnonzero(has_regions)))
+    held = by_id(catalog.database, map(str, np.flatnonzero(has_regions)))
     with catalog.write() as writer:
         writer.save_regions({(p.content, 0): rows[int(p.id)].tobytes() for p in held.values()})
     catalog.close()
@@ -140,7 +141,7 @@ def row(*cells):
 
 
 def report(data, part, folder):
-    trial, scorer = Trial(data, part, folder / "all"), scorer_of(mmsearch.load_model())
+    trial = Trial(data, part, folder / "all")
     english = [trial.covered[word.lower()][0][0] for word in listed(GERMAN)]
     groups = {"objects": trial.kinds, "general words": listed(GENERAL), "people": ["people"]}
     groups |= {"scenes": listed(SCENES), "German": listed(GERMAN), "those in English": english}
@@ -155,16 +156,17 @@ def report(data, part, folder):
         row(f"like {count} ids, and hits", *(trial.by_examples(count, b) for b in (False, True)))
     odd = np.arange(trial.count) % 2 == 1
     half = Trial(data, part, folder / "half", has_regions=odd)
-    shares = [100 - odd[half.order(kind, "search")[:100]].sum() for kind in trial.kinds]
+    tops = (numbers(half.photos.search(kind, k=100, pixels_only=True)) for kind in trial.kinds)
+    shares = [100 - odd[top].sum() for top in tops]
     row("of the top 100, lacking regions", np.mean(shares).round(1), np.percentile(shares, [5, 95]))
 
     unseen = set(trial.kinds[1::3]) - {"person"}
     withheld = {*listed(RARE), *listed(SCENES)}
     material = fit_things.Material(
-        scorer, data, lambda w, kinds: w in withheld or unseen & {*kinds}
+        trial.scorer, data, lambda w, kinds: w in withheld or unseen & {*kinds}
     )
     seen = trial.precision(unseen, "search"), trial.f1(unseen)
-    scorer.things = Things(fit_things.fit(material))
+    trial.scorer.things = Things(fit_things.fit(material))
     row(f"{len(unseen)} kinds, seen", trial.precision(unseen, "visual"), *seen)
     row("the same, unseen", "", trial.precision(unseen, "search"), trial.f1(unseen))
     for name in ("general words", "scenes", "German"):
