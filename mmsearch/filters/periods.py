@@ -48,6 +48,10 @@ _HOLIDAYS: dict[str, Callable[[int], Period]] = {
     "valentine day": lambda year: _days(date(year, 2, 14)),
     "halloween": lambda year: _days(date(year, 10, 31)),
     "easter": lambda year: _days(easter(year) - 2 * DAY, 4),
+    "good friday": lambda year: _days(easter(year) - 2 * DAY),
+    "easter sunday": lambda year: _days(easter(year)),
+    "easter monday": lambda year: _days(easter(year) + DAY),
+    "boxing day": lambda year: _days(date(year, 12, 26)),
     "thanksgiving": lambda year: _days(date(year, 11, 1) + relativedelta(weekday=TH(4)), 2),
 }
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
@@ -65,6 +69,9 @@ _SAME = [
         r"['\u2019]s\b|['\u2019,]|(?<=\d)(?:st|nd|rd|th)\b|(?<=[a-z])\.| of(?= )": "",
         r"(?<=new year)s|(?<=valentine)s": "",
         r"\bxmas": "christmas",
+        r"(christmas|easter|halloween|thanksgiving) (?:weekend|time|night|morning)\b": r"\1",
+        r"(easter|halloween|thanksgiving) day\b": r"\1",
+        r"^(.+ years? ago) today$|^today (.+ years? ago|last year)$": r"this day \1\2",
         r"\b24 hours\b": "1 day",
         r"\b48 hours\b": "2 days",
         r"\b(?:(?:within|over) )?the (?:last|past)\b|\bprevious(?= \w+ \w+s$)": "past",
@@ -101,6 +108,9 @@ def read_periods(text: str, today: date) -> list[Period]:
     phrase = " ".join(text.lower().replace("\u2013", "-").split())
     for pattern, plain in _SAME:
         phrase = pattern.sub(plain, phrase)
+    month = next(name for name, number in MONTHS.items() if number == today.month)
+    phrase = re.sub(r"^this day\b", f"{today.day} {month}", phrase)
+    phrase = re.sub(r"^this (?:time|month)(?= .*year)", month, phrase)
     if found := re.fullmatch(r"(before|after|since|until) (.+)", phrase):
         if not (periods := _periods(found[2], today)):
             return []

@@ -35,7 +35,10 @@ PHRASES = """
 2022-12-24 2022-12-26: two christmases ago
 2021-12-31 2022-01-01: New Year's Eve 2021 | new years eve 2021
 2021-04-02 2021-04-05: easter 2021
-2023-11-23 2023-11-24: thanksgiving 2023
+2024-03-31 2024-03-31: Easter Sunday 2024 | last easter sunday
+2019-07-10 2019-07-10: this day five years ago | 5 years ago today | this day 2019
+2023-07-01 2023-07-31: this time last year | this month a year ago
+2023-11-23 2023-11-24: thanksgiving 2023 | Thanksgiving Day 2023
 1990-01-01 1999-12-31: the 1990s | the 90s | the '90s
 2019-01-01 2019-04-30: early 2019
 2015-01-01 2017-12-31: 2015-2017 | from 2015 to 2017 | 2015 \u2013 2017
@@ -71,6 +74,7 @@ def test_phrases(phrase, days):
             ["December 25", "25 December", "Dec 25th", "the 25th of december"],
             "2023-12-25 2023-12-25",
         ),
+        (["this day"], "2024-07-10 2024-07-10"),
         (["June"], "2024-06-01 2024-06-30"),
         (["november to february"], "2023-11-01 2024-02-29"),
         (["february 29"], "2024-02-29 2024-02-29"),
