@@ -21,7 +21,7 @@ MOST_PAGES = 2**25
 
 
 def open_file(file: Path, seconds: float) -> sqlite3.Connection:
-    connection = sqlite3.connect(file, seconds, check_same_thread=False)
+    connection = sqlite3.connect(file, timeout=seconds, check_same_thread=False)
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA secure_delete = ON")
     # Spilling would shut readers out for the rest of a transaction, not only for its commit.
