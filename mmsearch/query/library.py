@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, product
-from string import ascii_lowercase
 
 import numpy as np
 
@@ -24,9 +23,7 @@ from mmsearch.ranking.words import Match
 MOST_KEYS = 24
 FEW_TEXTS = 3  # everyday words that OCR read in more photos count for less
 SHARE_BY_LENGTH = (1, 0.7, 0.3)  # of such words, for each of the catalogue's LENGTH_CLASSES
-_SAY_NOTHING = frozenset(
-    split_words(" ".join([*STOP_WORDS, *ascii_lowercase, "photo picture pic image img dsc dcim"]))
-)
+_SAY_NOTHING = frozenset(split_words(f"{' '.join(STOP_WORDS)} s photo picture pic image img dsc"))
 _OTHER_NAMES = {
     tuple(split_words(other)): split_words(name)
     for name, others in {

@@ -101,6 +101,12 @@ def _date(span: Span, library: Library, today: date) -> Leaf | None:
     text = span.text
     if first.lower in MONTHS and (listed := _LATER_MONTHS.match(as_text(span.after))):
         text += f" {listed[1]}"  # "May or June 2019"
+    if text.isdigit() and span.is_listed_with(Taken):  # "Halloween 2021 and 2022"
+        occasion = re.fullmatch(r"(\D+)\d{4}", as_text(span.before[-2:-1]))
+        is_yearly = occasion and not re.match(
+            "after|before|since|until|from|the", occasion[1], re.I
+        )
+        text = f"{occasion[1]}{text}" if occasion and is_yearly else text
     if not (periods := read_periods(text, today)):
         return None
     is_after_place = previous.is_capitalised and library.has(Place(previous.text))  # "Reading 2005"

@@ -27,7 +27,7 @@ JOINING = word_set(
 ).union(PREPOSITIONS, STOP_WORDS - {"up", "down"})
 # The same, beside a place or a folder.
 VISITING = word_set(
-    "trip trips holiday holidays vacation visit visited go went time folder album tagged named"
+    "trip trips holiday holidays vacation visit visited go went folder folders album albums tagged"
 )
 
 # Other ways to say the same, each rewritten to one that is read.
@@ -78,11 +78,12 @@ _ROLES = {
     r"|(?<!with )no (?:parking|smoking|entry|trespassing|swimming|fishing|exit|man.?s)\b"
     r"|do not (?:enter|disturb|cross|touch)\b|no\.? \d{1,3}\b"
     r"|sans serif|sin city|outside of|away from"
-    r"|(?:no|without(?: an?| any)?|ohne) (?:shirts?|shoes|pants|teeth|leaves|hemd)(?=(?: \S+){3})"
+    r"|(?<=\w )(?:no|without(?: an?)?|ohne) (?:shirt|teeth|hands|hemd)\b"  # the encoder knows these
+    r"|trees? with(?:out| no) leaves|trick or treat\w*|(?:one|two|three) or (?:two|three|four|more)"
     rf"|(?!(?:\w+, ){{1,5}}\w+,? or )(?:{ADJECTIVE})(?:(?:,|,? and| &) (?:{ADJECTIVE}))+{_END}"
-    r"|(?:salt|fish|mac|macaroni|rock|bed|hide|track|search|gin|bread|ham|bacon|butter|arts|bride)"
-    r" (?:and|&) (?:pepper|chips|cheese|roll|breakfast|seek|field|rescue|tonic|butter|eggs|jelly"
-    r"|crafts|groom)\b|trick or treat\w*",
+    r"|(?:salt|fish|mac|macaroni|rock|bed|hide|track|search|gin|bread|ham|bacon|butter|arts|bride"
+    r"|mother) (?:and|&) (?:pepper|chips|cheese|roll|breakfast|seek|field|rescue|tonic|butter|eggs"
+    r"|jelly|crafts|groom|baby)\b",
     "group": r"\([^()]*\b(?:or|and|not?|without|except)\b[^()]*\)",
     "without": r"(?:without|with out|w/o(?:ut)?|no|lack(?:s|ing)?|minus"
     r"|(?:free|devoid|empty) of|ohne|kein(?:e|en)?|sans|pas de|sin|senza|sem|zonder|geen|utan"
@@ -103,7 +104,10 @@ _ROLES = {
 }
 _TOKEN = re.compile(" ?(?:{})".format("|".join(f"(?P<{r}>{p})" for r, p in _ROLES.items())), re.I)
 NEGATIONS = ("without", "except", "not")
-_TYPOS = {typo: word for word in ("without", "except", "excluding") for typo in misspellings(word)}
+_OFTEN_MISSPELT = "without except excluding january february september october november december"
+_TYPOS = {
+    typo: word for word in _OFTEN_MISSPELT.split() for typo in misspellings(word) if typo != word
+}
 del _TYPOS["excerpt"]
 
 
