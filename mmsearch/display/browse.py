@@ -43,7 +43,7 @@ class Browser(anywidget.AnyWidget):
     _esm = Path(__file__).with_suffix(".js").read_text("utf-8")
     _css = Path(__file__).with_suffix(".css").read_text("utf-8")
     _asked = traitlets.Dict().tag(sync=True)  # the boxes, marks and offset, which outlive a reload
-    _selection = traitlets.List().tag(sync=True)
+    _selection: Any = traitlets.List().tag(sync=True)
 
     def __init__(
         self,
@@ -151,7 +151,7 @@ class Browser(anywidget.AnyWidget):
         return {}
 
     def _tags(self) -> list[Json]:
-        """The commonest, each with its surest photo, if possible one that is not shown yet."""
+        """The commonest, each with its surest photo: if possible no video, and not shown yet."""
         sample = {hit.id: hit for hit in self._sample(PHOTOS_TAGGED)}
         try:
             table = self._tags_of(tuple(sample)).sort_values("confidence", ascending=False)
@@ -160,7 +160,7 @@ class Browser(anywidget.AnyWidget):
         covers: dict[str, Hit] = {}
         for tag in (counts := table.tag.value_counts()).index[:TAGS_SHOWN]:
             hits = [sample[each] for each in table.id[table.tag == tag]]
-            covers[tag] = next((hit for hit in hits if hit not in covers.values()), hits[0])
+            covers[tag] = min(hits, key=lambda h: (h.seconds is not None, h in covers.values()))
         is_whole = len(sample) == len(self._photos)
         shares = counts.map(lambda n: f"{n:,}" if is_whole else f"{n / len(sample):.1%}")
         return draw_all(lambda tag: _tile(covers[tag]) | {"tag": tag, "share": shares[tag]}, covers)

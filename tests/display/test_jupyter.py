@@ -77,7 +77,8 @@ class Lab:
         """Runs in the kernel, and leaves the cell as it is."""
         script = """async ([code, value]) => {
             const { kernel } = jupyterapp.shell.currentWidget.sessionContext.session;
-            return (await kernel.requestExecute({ code, user_expressions: { value } }).done).content;
+            const reply = await kernel.requestExecute({ code, user_expressions: { value } }).done;
+            return reply.content;
         }"""
         reply = self.page.evaluate(script, [code, value])
         assert reply["status"] == "ok", "\n".join(reply["traceback"])
