@@ -10,7 +10,7 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageCms
 
 from mmsearch.errors import PhotoError
 from mmsearch.photos.decoding.decode import load_image
@@ -78,6 +78,22 @@ def test_jpeg_xl_is_turned_once():
     data = imagecodecs.jpegxl_encode_jpeg(jpeg.getvalue())
     assert difference(data, np.asarray(load_image(jpeg, min_side=336))) < 2
     assert read_metadata(data) == {"width": 20, "height": 30}
+
+
+@pytest.mark.parametrize("bits", [5, 8, 10, 12, 14, 16])
+@pytest.mark.parametrize("frames", [(), (2,)], ids=["still", "animation"])
+def test_jpeg_xl_of_any_depth_is_as_bright(bits, frames):
+    levels = (PIXELS / 255 * (2**bits - 1)).round().astype("u2" if bits > 8 else "u1")
+    levels = np.tile(levels, (*frames, 1, 1, 1))
+    data = imagecodecs.jpegxl_encode(levels, lossless=True, bitspersample=bits, effort=1)
+    assert difference(data) < (3 if bits < 8 else 0.1)
+
+
+def test_jpeg_xl_that_was_made_from_a_jpeg_keeps_its_profile():
+    srgb, jpeg = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), io.BytesIO()
+    swapped = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
+    Image.new("RGB", (30, 20), "red").save(jpeg, "JPEG", icc_profile=swapped)
+    assert difference(imagecodecs.jpegxl_encode_jpeg(jpeg.getvalue()), [[[0, 0, 255]]]) < 3
 
 
 def test_without_its_extra_a_file_gets_the_command(monkeypatch):

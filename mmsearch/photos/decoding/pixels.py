@@ -51,20 +51,20 @@ def array_image(array: np.ndarray) -> Image.Image:
     return from_levels(array.copy())
 
 
-def from_levels(levels: np.ndarray) -> Image.Image:
+def from_levels(levels: np.ndarray, white: int | None = None) -> Image.Image:
     """[height, width] or [height, width, channels], with alpha as the second or fourth."""
     levels = np.atleast_3d(levels)
     colours = 1 if levels.shape[2] < 3 else 3
-    if levels.dtype != np.uint8:
+    if levels.dtype != np.uint8 or white not in (None, 255):
         parts = levels[..., :colours], levels[..., colours : colours + 1]
-        levels = np.dstack([eight_bits(part) for part in parts])
+        levels = np.dstack([eight_bits(part, white) for part in parts])
     return Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels[..., : colours + 1])
 
 
-def eight_bits(levels: np.ndarray) -> np.ndarray:
+def eight_bits(levels: np.ndarray, white: int | None = None) -> np.ndarray:
     scaled = np.nan_to_num(levels.astype(np.float32), copy=False, posinf=1e30, neginf=0)
     is_16_bit = levels.dtype.kind == "u" and levels.itemsize == 2
-    scaled *= 255 / (65535 if is_16_bit else _white(scaled))
+    scaled *= 255 / (white or (65535 if is_16_bit else _white(scaled)))
     return scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
 
 

@@ -1,5 +1,6 @@
 """What Pillow does not read: floating-point TIFFs in colour, JPEG XL, and most Photoshop files."""
 
+import io
 import os
 import struct
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base
+from PIL.JpegImagePlugin import JpegImageFile
 
 from mmsearch.errors import MissingExtraError, PhotoError
 from mmsearch.photos.decoding.pixels import eight_bits, from_levels, turned, turned_size
@@ -20,6 +22,9 @@ _FLOAT = 3
 _BUILT_IN = (1, 8, 32773, 32946)  # the compressions none, Deflate and PackBits
 _MOST_METADATA = 4_000_000  # bytes
 _JXL_SHAPES = (None, 1, 12 / 10, 4 / 3, 3 / 2, 16 / 9, 5 / 4, 2)  # width over height
+# The counts of bits that each number of its header may have.
+_JXL_SIZE, _JXL_PREVIEW = ((5,), (9, 13, 18, 30)), ((0, 0, 5, 9), (6, 8, 10, 12))
+_JXL_ANIMATION = ((0, 0, 10, 30), (0, 0, 8, 10), (0, 3, 16, 32), (1,))
 _MODES = {1: "L", 2: "P", 3: "RGB", 4: "CMYK", 8: "L", 9: "LAB"}  # 8 is duotone
 _TYPES = {8: "u1", 16: ">u2", 32: ">f4"}
 _INFO = {1039: "icc_profile", 1058: "exif", 1060: "xmp"}  # by the number of the resource
@@ -99,27 +104,47 @@ def open_jxl(stream: BinaryIO) -> Image.Image:
     code = parts.get(b"jxlc") or parts.get(b"jxlp", b"")[4:] or data
     exif = parts.get(b"Exif", b"")  # its first four bytes say where it starts
     info = {"exif": exif[4 + int.from_bytes(exif[:4]) :], "xmp": parts.get(b"xml ")}
-    return DeferredImage(
-        "JXL", _jxl_size(code), info, lambda: from_levels(imagecodecs.jpegxl_decode(data, index=0))
-    )
+    size, bits = _jxl_header(code)
+
+    def decode() -> Image.Image:
+        if b"jbrd" in parts:  # it was made from a JPEG, which has the profile
+            with suppress(RuntimeError, SyntaxError):
+                jpeg = JpegImageFile(io.BytesIO(imagecodecs.jpegxl_decode_jpeg(data)))
+                info["icc_profile"] = jpeg.info.get("icc_profile")
+        levels = imagecodecs.jpegxl_decode(data, index=0)
+        return from_levels(levels, 2**bits - 1 if levels.dtype.kind == "u" else 1)
+
+    return DeferredImage("JXL", size, info, decode)
 
 
-def _jxl_size(code: bytes) -> tuple[int, int]:
-    """Upright. ISO 18181-1: the SizeHeader, and the orientation that starts ImageMetadata."""
-    bits = int.from_bytes(code[2:16], "little")
+def _jxl_header(code: bytes) -> tuple[tuple[int, int], int]:
+    """The upright size, and the bits of a sample. ISO 18181-1: SizeHeader and ImageMetadata."""
+    bits = int.from_bytes(code[2:64], "little")
 
-    def take(count: int) -> int:
+    def take(*counts: int) -> int:
+        """Of four counts, the next two bits choose one."""
         nonlocal bits
+        count = counts[take(2)] if counts[1:] else counts[0]
         bits, value = divmod(bits, 1 << count)
         return value
 
-    def side() -> int:
-        return 8 * (take(5) + 1) if is_small else take((9, 13, 18, 30)[take(2)]) + 1
+    def size(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int, int]:
+        unit, counts = (8, small) if take(1) else (1, large)
+        height, shape = unit * (take(*counts) + 1), _JXL_SHAPES[take(3)]
+        return int(height * shape + 1e-6) if shape else unit * (take(*counts) + 1), height
 
-    is_small = take(1)
-    height, shape = side(), _JXL_SHAPES[take(3)]
-    width = int(height * shape + 1e-6) if shape else side()
-    return turned_size((width, height), take(3) + 1 if not take(1) and take(1) else 1)
+    stored, orientation = size(*_JXL_SIZE), 1
+    if take(1):  # everything else has its default
+        return stored, 8
+    if take(1):
+        orientation = take(3) + 1
+        for counts in (_JXL_SIZE, _JXL_PREVIEW):  # a size to show it at, and a preview's
+            if take(1):
+                size(*counts)
+        for each in _JXL_ANIMATION if take(1) else ():
+            take(*each)
+    take(1)  # whether samples are floats, which come from 0 to 1 at any depth
+    return turned_size(stored, orientation), (8, 10, 12, 0)[take(2)] or take(6) + 1
 
 
 def open_psd(stream: BinaryIO) -> Image.Image:
