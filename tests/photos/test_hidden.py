@@ -71,6 +71,13 @@ def test_googles_bin_and_locked_folder(tmp_path, exclude):
     assert find_files(top / "2022", [b"b.jpg"], exclude=exclude).hidden == {b"b.jpg": "locked"}
 
 
+@pytest.mark.parametrize("sidecar", ["", '{"trashed": tr', "{}"])
+def test_a_sidecar_that_says_nothing_takes_no_photo_out_of_the_bin(tmp_path, sidecar):
+    make(tmp_path, "Google Photos/Trash/a.jpg")
+    (tmp_path / "Google Photos/Trash/a.jpg.json").write_text(sidecar)
+    assert list(walk(tmp_path).hidden.values()) == ["deleted"]
+
+
 def test_a_known_photos_sidecar_is_opened_only_when_it_changes(tmp_path):
     takeout(tmp_path / "a.jpg", trashed=True)
     status = next(tmp_path.glob("*.json")).stat()
@@ -164,3 +171,18 @@ def test_what_is_excluded_is_named_and_no_preview_takes_its_place(tmp_path):
     found = walk(tmp_path, exclude=["*.gif", "scans"])
     assert (shown(found), found.excluded[:2]) == (["b.jpg"], [b"a.gif", b"scans/"])
     assert find_files(tmp_path, [b"a.gif"], exclude=["*.gif"]).excluded == [b"a.gif"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("a.jpg", ["b.jpg"]),
+        ("/x/A.JPG", ["b.jpg"]),
+        ("*.jpg", ["a.cr2", "b.cr2"]),  # whoever leaves out every JPEG wants the RAW files
+        ("x/*.jpg", ["a.cr2", "b.cr2"]),
+        ("a.cr2", ["a.jpg", "b.jpg"]),
+    ],
+)
+def test_a_photo_that_is_excluded_by_name_does_not_return_as_its_twin(tmp_path, pattern, expected):
+    make(tmp_path / "x", "a.jpg", "a.cr2", "b.jpg", "b.cr2")
+    assert shown(walk(tmp_path, exclude=[pattern])) == expected

@@ -76,6 +76,23 @@ def test_a_makers_note_comes_before_the_header(tmp_path, note):
     assert read_metadata(film(tmp_path / "a.mp4", note, creation_time=EXPORTED))["taken"] == FILMED
 
 
+@pytest.mark.parametrize(
+    ("name", "header", "copy"),
+    [
+        ("a.mp4", {"creation_time": HEADER, **NEW_YORK}, HEADER),
+        ("a.mp4", {"creation_time": HEADER}, f"{FILMED}-05:00"),
+        ("VID_20190309_212011.mp4", {"creation_time": EXPORTED}, EXPORTED),
+        ("VID_20190309_212011.mp4", {}, "1904-01-01T00:00:00Z"),
+        ("a.mp4", {"creation_time": EXPORTED}, FILMED),  # which is no copy
+    ],
+)
+def test_an_editors_copy_of_the_header_counts_as_the_header(tmp_path, name, header, copy):
+    xmp = XMP.replace(
+        f'exif:DateTimeOriginal="{FILMED}'.encode(), b'xmp:CreateDate="' + copy.encode()
+    )
+    assert read_metadata(film(tmp_path / name, box(b"XMP_", xmp), **header))["taken"] == FILMED
+
+
 def test_camcorders_dates(tmp_path):
     path = film(tmp_path / "a.mts")
     note = b"MDPM" + bytes.fromhex("02 1802201903 1909212011")

@@ -146,19 +146,18 @@ def read_takeout(sidecar: bytes, photo: bytes) -> dict[str, Any]:
     return record if _title_agrees(*names, str(record.get("title") or "")) else {}
 
 
-def hidden_by_folder(folder: bytes, *, has_sidecar: bool) -> str | None:
-    """A sidecar tells the bin from an album of that name, but it may be in another archive."""
+def hidden_by_folder(folder: bytes) -> str | None:
     found = _HIDDEN_FOLDER.search(folder)
-    return found and (LOCKED if found["locked"] else None if has_sidecar else DELETED)
+    return found and (LOCKED if found["locked"] else DELETED)
 
 
-def hidden_by_sidecar(sidecars: Iterable[Sidecar], photo: bytes) -> str | None:
-    """Raises OSError."""
+def hidden_by_sidecar(sidecars: Iterable[Sidecar], photo: bytes, default: str | None) -> str | None:
+    """`default` if none of them describes it. Raises OSError."""
     for sidecar in sidecars:
         with suppress(ValueError, RecursionError):  # reading the photo's metadata warns of it
             if sidecar.is_file() and (record := read_takeout(sidecar.path, photo)):
                 return next((why for flag, why in _FLAGS.items() if record.get(flag)), None)
-    return None
+    return default
 
 
 def takeout_fields(record: dict[str, Any]) -> Fields:

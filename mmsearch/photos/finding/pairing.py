@@ -17,9 +17,9 @@ from PIL.ExifTags import Base
 from mmsearch.photos import formats
 from mmsearch.photos.exports import icloud
 from mmsearch.photos.exports.takeout import TakeoutNames, hidden_by_folder, hidden_by_sidecar
-from mmsearch.photos.finding.files import Known, Listed, PhotoFile
+from mmsearch.photos.finding.files import LOCKED, Known, Listed, PhotoFile
 from mmsearch.photos.metadata.blocks import file_blocks
-from mmsearch.photos.metadata.dates import best_time, parse_time
+from mmsearch.photos.metadata.dates import best_time, is_same_moment, parse_time
 from mmsearch.photos.metadata.exif import text
 from mmsearch.photos.metadata.merge import read_video
 from mmsearch.photos.source import open_source, reason_of
@@ -64,9 +64,8 @@ def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) ->
     """One record for each photo. A sidecar that cannot be reached is added to `unreadable`."""
     prefix, xmps, jsons = listing.prefix, listing.xmps, listing.jsons
     make = tuple.__new__  # a refresh is little but these loops, and this halves a record's cost
-    folder = listing.root + prefix
-    hidden_here = [hidden_by_folder(folder, has_sidecar=has) for has in (False, True)]
-    if not (listing.raws or xmps or jsons or any(hidden_here)):
+    hidden_here = hidden_by_folder(listing.root + prefix)
+    if not (listing.raws or xmps or jsons or hidden_here):
         return [
             make(PhotoFile, (prefix + name, st.st_size, st.st_mtime_ns, None, None, (), (), None))
             for name, st in listing.photos.items()
@@ -82,7 +81,8 @@ def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) ->
         entries = takeout_sidecars(name) if jsons else ()
         if twin and jsons and not entries:
             entries = takeout_sidecars(twin)
-        records, hidden = entries, hidden_here[bool(entries)]
+        # A sidecar tells the bin from an album of that name, but it may be in another archive.
+        records, hidden = entries, None if entries and hidden_here != LOCKED else hidden_here
         if xmps and (xmp := _xmp(xmps, name, twin, by_stem=name not in strangers)):
             entries = (xmp, *entries)
         stamp = None
@@ -100,7 +100,7 @@ def pair(listing: Listing, known: Known, unreadable: list[tuple[bytes, str]]) ->
         path, size, time = prefix + name, status.st_size, status.st_mtime_ns
         if records and not hidden and ((before := known(path)) is None or before.sidecar != stamp):
             try:
-                hidden = hidden_by_sidecar(records, name)
+                hidden = hidden_by_sidecar(records, name, hidden_here)
             except OSError as error:  # so it may be a deleted photo
                 unreadable.append((path, f"its sidecar cannot be read: {reason_of(error)}"))
                 continue
@@ -149,25 +149,24 @@ def _same_shots(listing: Listing, known: Known, name: bytes, raws: list[bytes]) 
         before, now = known(listing.prefix + name), listing.photos[name]
         return bool(before and before.size == now.st_size and before.mtime_ns == now.st_mtime_ns)
 
+    folder = listing.root + listing.prefix
     recorded = known(listing.prefix + name) if is_as_known(name) else None
     for raw in raws:
-        if recorded is not None and recorded.raw_twin == raw:
+        was_twin = recorded is not None and recorded.raw_twin == raw
+        is_settled = was_twin or (recorded is not None and is_as_known(raw))
+        if was_twin if is_settled else is_same_shot(folder + name, folder + raw):
             yield raw
-        elif recorded is None or not is_as_known(raw):
-            folder = os.path.join(listing.root, listing.prefix)
-            if is_same_shot(os.fsdecode(folder + name), os.fsdecode(folder + raw)):
-                yield raw
 
 
-def is_same_shot(developed: str, twin: str) -> bool:
+def is_same_shot(developed: bytes, twin: bytes) -> bool:
     """A RAW file is, unless the EXIF differs. A video is only if something says so."""
     ours = _shot(developed)
     if formats.is_video(twin):
-        return _is_live_photo(ours, twin)
+        return _is_live_photo(ours, os.fsdecode(twin))
     theirs = _shot(twin)
     if ours.model not in theirs.model and theirs.model not in ours.model:
         return False
-    return ours.time is None or theirs.time is None or _is_same_moment(ours.time, theirs.time)
+    return ours.time is None or theirs.time is None or is_same_moment(ours.time, theirs.time)
 
 
 def _is_live_photo(still: Shot, clip: str) -> bool:
@@ -178,18 +177,12 @@ def _is_live_photo(still: Shot, clip: str) -> bool:
         return name.encode() in still.maker_note
     filmed = best_time(film, lambda utc: utc)
     if still.time and filmed:
-        return _is_same_moment(still.time, filmed)
+        return is_same_moment(still.time, filmed)
     return bool(name) or clip.lower().endswith(".mp")
 
 
-def _is_same_moment(one: datetime, other: datetime) -> bool:
-    """Whether two clocks could have shown these at once, each in its own time zone."""
-    seconds = abs((one - other).total_seconds())
-    return seconds <= 26 * 3600 and (seconds + 30) % 900 <= 60
-
-
-def _shot(path: str) -> Shot:
-    with suppress(Exception), open_source(path) as stream:  # decoding reports what is wrong
+def _shot(path: bytes) -> Shot:
+    with suppress(Exception), open_source(os.fsdecode(path)) as stream:  # decoding reports flaws
         blocks = file_blocks(stream)
         time = blocks.shot.get(Base.DateTimeOriginal) or blocks.main.get(Base.DateTimeOriginal)
         note = bytes(blocks.shot.get(Base.MakerNote, b""))

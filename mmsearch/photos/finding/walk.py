@@ -18,7 +18,7 @@ from mmsearch.errors import InputError
 from mmsearch.photos import formats
 from mmsearch.photos.exports import apple, icloud
 from mmsearch.photos.finding.files import Known, PhotoFile, Walk
-from mmsearch.photos.finding.pairing import Entry, Listing, pair, shot_of
+from mmsearch.photos.finding.pairing import Entry, Listing, is_same_shot, pair, shot_of
 from mmsearch.photos.source import reason_of
 
 # Bins and programs' thumbnails. Names that start with a dot are left out too.
@@ -217,6 +217,8 @@ class _Search:
     def finish(self) -> Walk:
         """With one file for each photo of Apple's, and without the photos that are hidden."""
         result = self.result
+        if result.excluded:
+            self._exclude_twins()
         if self._has_library:
             files = apple.without_previews(self.root, result.files, self._unread + result.excluded)
             result.files[:] = self._as_apple_lists(files)
@@ -228,6 +230,24 @@ class _Search:
         if result.hidden:
             result.files[:] = [file for file in result.files if file.path not in result.hidden]
         return result
+
+    def _exclude_twins(self) -> None:
+        """Of the photos that are excluded by name. Whoever excludes *.jpg wants the RAW files."""
+        result, stills = self.result, {}
+        for path in result.excluded:
+            if (suffix := formats.suffix_of(path)) in formats.DEVELOPED:
+                any_other = b"".join(path.rpartition(b"/")[:2]) + b"\0." + suffix
+                if not self.is_excluded(any_other):
+                    stills[shot_of(path)] = path
+        twins = {
+            file.path
+            for file in (result.files if stills else ())
+            if formats.suffix_of(file.path) in formats.TWINS
+            and (still := stills.get(shot_of(file.path)))
+            and is_same_shot(self.root + still, self.root + file.path)
+        }
+        result.excluded.extend(twins)
+        result.files[:] = [file for file in result.files if file.path not in twins]
 
     def _as_apple_lists(self, files: list[PhotoFile]) -> Iterator[PhotoFile]:
         by_library = defaultdict(list)

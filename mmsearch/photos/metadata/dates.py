@@ -62,6 +62,12 @@ def best_time(
     return next((c for c in clocks if abs(c - best) <= _FURTHEST_ZONE), None) or to_local(best)
 
 
+def is_same_moment(one: datetime, other: datetime) -> bool:
+    """Whether two clocks could have shown these at once, each in its own time zone."""
+    seconds = abs((one - other).total_seconds())
+    return seconds <= 26 * 3600 and (seconds + 30) % 900 <= 60
+
+
 def parse_time(value: str) -> datetime | None:
     """From EXIF's, XMP's or IPTC's spelling. The zone is dropped; unset clocks give zeros."""
     found = _STAMP.match(value)

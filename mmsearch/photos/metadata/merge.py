@@ -16,7 +16,7 @@ from mmsearch.photos.exports.takeout import read_takeout, takeout_fields
 from mmsearch.photos.finding.files import Listed
 from mmsearch.photos.formats import is_video, suffix_of
 from mmsearch.photos.metadata.blocks import Blocks, blocks_of, blocks_within, file_blocks
-from mmsearch.photos.metadata.dates import best_time, time_in_name
+from mmsearch.photos.metadata.dates import best_time, is_same_moment, time_in_name
 from mmsearch.photos.metadata.fields import exif_notes, exif_shot, iptc_fields, maker_fields, tidy
 from mmsearch.photos.metadata.places import has_places, local_time, place_names
 from mmsearch.photos.metadata.xmp import xmp_fields
@@ -143,6 +143,10 @@ def read_video(path: str) -> Values:
     with _tolerating(), open_video(path) as video:
         _take(found, camcorder_fields(video, path))
         _take(found, tag_fields(video))
+    # Editors copy the header's time into XMP, in UTC or in local time, and even if it is unset.
+    copy, header = found.get("digitised"), found.get("header", datetime(1904, 1, 1))
+    if copy and is_same_moment(copy, header) and found.pop("digitised") != header:
+        found["clock"] = copy
     return found
 
 
