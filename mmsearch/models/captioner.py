@@ -40,7 +40,7 @@ BEFORE_PHOTO = "<|im_start|>User:<fake_token_around_image><global-img>"
 AFTER_PHOTO = "<fake_token_around_image>{request}<end_of_utterance>\nAssistant:"
 REQUEST = "Describe this image in one short sentence."  # that a scored sentence answers
 # A caption is begun for it. Otherwise it opens with "In this image we can see", and lists things.
-CAPTION_REQUEST, CAPTION_START = "Describe this image in ten words.", " A"
+CAPTION_REQUEST, CAPTION_START = "Provide a one-sentence caption for the provided image.", " A"
 MAX_TOKENS = 64
 _SCALE = np.dtype("<f4")
 
@@ -138,6 +138,8 @@ class Captioner:
 
     @torch.inference_mode()
     def write(self, look: bytes, beam_size: int = 1) -> str:
+        from transformers import NoRepeatNGramLogitsProcessor
+
         start = self._tokens(CAPTION_START)
         prompt = torch.cat([self._prompt(look, CAPTION_REQUEST), self._embed(start)])[None]
         written = self.network.generate(
@@ -146,6 +148,8 @@ class Captioner:
             max_new_tokens=MAX_TOKENS,
             num_beams=beam_size,
             do_sample=False,
+            # Otherwise it may list the same things until it is cut off.
+            logits_processor=[NoRepeatNGramLogitsProcessor(3)],
         )
         tokens = start + written[0].tolist()
         return first_sentence(self.tokenizer.decode(tokens, skip_special_tokens=True))
