@@ -3,6 +3,7 @@
 import os
 import re
 from importlib.util import find_spec
+from unicodedata import normalize
 
 
 def _suffixes(names: str) -> frozenset[bytes]:
@@ -56,15 +57,13 @@ NOT_PHOTOS = _suffixes(
     "wav xls xlsx xml xmp yaml zip"
 )
 
-_MPEG = re.compile(
-    rb"(?s)\0\0\x01\xba|(G.{187}){3}|(.{4}G.{187}){3}"
-)  # a program or transport stream
+_MPEG = re.compile(rb"(?s)\0\0\x01\xba|(G.{187}){3}|(.{4}G.{187}){3}")  # a program or transport
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0"
     rb"|....ftyp(heic|heix|mif1|avif)|8BPS\0|\0\0\0\x0cJXL ",
     re.DOTALL,
 )
-_RAW_SIGNATURE = re.compile(
+RAW_SIGNATURE = re.compile(  # many more start as any TIFF does
     rb"II\*\0....CR|....ftypcrx |II\x1a\0\0\0HEAPCCDR|FUJIFILMCCD-RAW|IIR[OS]|MMOR|IIU\0|\0MRM"
     rb"|FOVb",
     re.DOTALL,
@@ -74,6 +73,11 @@ _RAW_SIGNATURE = re.compile(
 def suffix_of(name: bytes) -> bytes:
     _, dot, suffix = name.rpartition(b".")
     return suffix.lower() if dot else b""
+
+
+def folded(name: bytes | str) -> str:
+    """One spelling of a name, whatever its letter case and however its accents are stored."""
+    return normalize("NFC", os.fsdecode(name)).lower()
 
 
 def is_video(path: str | bytes | os.PathLike[str]) -> bool:
@@ -102,11 +106,5 @@ def is_picture(path: bytes) -> bool:
         return True
     with open(path, "rb", buffering=0) as file:
         head = file.read(1024)
-    return bool(
-        _MPEG.match(head) if suffix in UNREAD else _SIGNATURE.match(head) or starts_as_raw(head)
-    )
-
-
-def starts_as_raw(head: bytes) -> bool:
-    """Many RAW formats start as any TIFF does, and are not recognised here."""
-    return bool(_RAW_SIGNATURE.match(head))
+    signatures = [_MPEG] if suffix in UNREAD else [_SIGNATURE, RAW_SIGNATURE]
+    return any(signature.match(head) for signature in signatures)

@@ -24,13 +24,13 @@ class Picture:
 
     def sketch(self) -> np.ndarray:
         """A short vector. A copy's lies within SKETCH_TOLERANCE."""
-        small = self.image.convert("L").resize((SKETCH_SIDE,) * 2, Image.Resampling.BICUBIC)
+        small = self.image.convert("L").resize((SKETCH_SIDE,) * 2)
         levels = np.asarray(small, np.float32).ravel()
         return (levels - levels.mean()) / SKETCH_SIDE
 
     def sharpness(self) -> float:
         """Of two shots of one scene, the sharper has more, whatever their exposure and noise."""
-        grey = _resized(self.image.convert("L"), _size(self.image, SHARPNESS_SIDE))
+        grey = self.image.convert("L").resize(_size(self.image, SHARPNESS_SIDE))
         levels = np.asarray(grey.filter(ImageFilter.BoxBlur(1)), np.float32)
         if min(levels.shape) < 2:
             return 0.0
@@ -42,7 +42,7 @@ class Picture:
 def read_picture(source: ImageSource) -> Picture:
     """Raises PhotoError."""
     image = load_image(source, min_side=LONGEST_SIDE // 2)
-    return Picture(_resized(image, _size(image, min(LONGEST_SIDE, max(image.size)))), image.size)
+    return Picture(image.resize(_size(image, min(LONGEST_SIDE, max(image.size)))), image.size)
 
 
 def difference(one: Picture, other: Picture) -> float:
@@ -65,12 +65,8 @@ def _size(image: Image.Image, longer_side: int) -> tuple[int, int]:
     return max(1, round(image.width * scale)), max(1, round(image.height * scale))
 
 
-def _resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
-    return image.resize(size, Image.Resampling.BICUBIC)
-
-
 def _levels(image: Image.Image, size: tuple[int, int]) -> list[np.ndarray]:
-    smooth = _resized(image, size).filter(ImageFilter.BoxBlur(0.5)).convert("YCbCr")
+    smooth = image.resize(size).filter(ImageFilter.BoxBlur(0.5)).convert("YCbCr")
     # JPEG keeps colour only coarsely, but a small change in it is plain to see.
     brightness, *colours = smooth.split()
     coarse = [2 * np.asarray(band.reduce(8), np.float32) for band in colours]

@@ -57,9 +57,7 @@ def open_source(source: ImageSource) -> Iterator[BinaryIO]:
     elif isinstance(source, bytes | bytearray | memoryview):
         _check_size(len(source))
         yield io.BytesIO(source)
-    elif isinstance(source, Image.Image | np.ndarray | io.TextIOBase) or not hasattr(
-        source, "read"
-    ):
+    elif isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
         raise PhotoError(
             f"it is of type {type(source).__name__}. "
             "Pass a path, bytes, a binary stream, a PIL image or a NumPy array."
@@ -154,11 +152,10 @@ def blaming(source: ImageSource) -> Iterator[None]:
 
 def may_pass(error: BaseException | None) -> bool:
     """Whether the system failed and not the file: by too little memory, no permission or a bug."""
-    while (
-        error and not isinstance(error, (MemoryError, *_BUGS)) and not getattr(error, "errno", None)
-    ):
-        error = error.__cause__
-    return error is not None
+    if error is None:
+        return False
+    is_system = isinstance(error, (MemoryError, *_BUGS)) or bool(getattr(error, "errno", None))
+    return is_system or may_pass(error.__cause__)
 
 
 def reason_of(error: Exception) -> str:

@@ -14,7 +14,7 @@ from mmsearch.errors import PhotoError
 from mmsearch.photos.decoding.decode import load_image
 from mmsearch.photos.finding import pairing
 from mmsearch.photos.finding.walk import find_files, walk
-from mmsearch.photos.metadata.blocks import raw_blocks
+from mmsearch.photos.metadata.blocks import file_blocks
 from mmsearch.photos.metadata.merge import read_metadata
 
 
@@ -66,7 +66,7 @@ def test_a_damaged_raw_file_is_a_photo_error():
 def test_exif_is_found_in_containers_that_are_not_tiff(head):
     exif = Image.Exif()
     exif[272] = "One"
-    assert raw_blocks(io.BytesIO(head + exif.tobytes()[6:])).main == {272: b"One\0"}
+    assert file_blocks(io.BytesIO(head + exif.tobytes()[6:])).main == {272: b"One\0"}
 
 
 def test_a_preview_that_rawpy_cannot_extract_is_developed_instead(monkeypatch):

@@ -1,15 +1,20 @@
 """From a file, bytes, a PIL image or an array to upright RGB pixels."""
 
 import io
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import BinaryIO
 
 from PIL import Image
 
 from mmsearch.errors import PhotoError
-from mmsearch.photos.decoding.opening import UPRIGHT_FORMATS, check_pixels, open_image
+from mmsearch.photos.decoding.opening import (
+    UPRIGHT_FORMATS,
+    check_pixels,
+    is_raw,
+    open_image,
+    open_raw,
+)
 from mmsearch.photos.decoding.pixels import to_eight_bits, to_srgb, turned
-from mmsearch.photos.decoding.raw import is_raw, open_raw
 from mmsearch.photos.metadata.blocks import blocks_of
 from mmsearch.photos.metadata.containers import without_metadata
 from mmsearch.photos.source import ImageSource, Turned, VideoFrame, as_image, blaming, open_source
@@ -48,22 +53,18 @@ def load_image(source: ImageSource, *, min_side: int) -> Image.Image:
 
 
 def _load_despite_metadata(stream: BinaryIO, min_side: int) -> Image.Image:
+    orientation = 1  # it may be read, and the flaw lie further on
     try:
         image = open_image(stream)
-        return _decode(image, _orientation(image, stream), min_side)
+        if image.format not in UPRIGHT_FORMATS:
+            orientation = blocks_of(image, stream).orientation
+        return _decode(image, orientation, min_side)
     except (PhotoError, MemoryError):
         raise
     except Exception:  # Pillow gives up on a file for one bad checksum in a comment
         if (bare := without_metadata(stream)) is None:
             raise
-    orientation = 1
-    with suppress(Exception):  # the header may be whole, and the flaw further on
-        orientation = _orientation(open_image(stream), stream)
     return _decode(open_image(io.BytesIO(bare)), orientation, min_side)
-
-
-def _orientation(image: Image.Image, stream: BinaryIO) -> int:
-    return 1 if image.format in UPRIGHT_FORMATS else blocks_of(image, stream).orientation
 
 
 def _decode(image: Image.Image, orientation: int, min_side: int) -> Image.Image:

@@ -5,6 +5,7 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, BinaryIO
 
@@ -15,8 +16,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from mmsearch.errors import MissingExtraError, PhotoError
 from mmsearch.photos.decoding.pixels import eight_bits, from_levels, turned, turned_size
-from mmsearch.photos.metadata.containers import boxes
-from mmsearch.photos.metadata.exif import Exif, Tags, number
+from mmsearch.photos.metadata.containers import Exif, boxes, number
 
 _FLOAT = 3
 _BUILT_IN = (1, 8, 32773, 32946)  # the compressions none, Deflate and PackBits
@@ -35,11 +35,7 @@ class DeferredImage(Image.Image):
     """As with Pillow's own files, the size and `info` are known before `load` reads any pixel."""
 
     def __init__(
-        self,
-        format: str,
-        size: tuple[int, int],
-        info: dict[Any, Any],
-        decode: Callable[[], Image.Image],
+        self, format: str, size: tuple[int, int], info: Any, decode: Callable[[], Image.Image]
     ) -> None:
         super().__init__()
         self.format, self._size, self._mode, self.info = format, size, "RGB", info
@@ -52,37 +48,30 @@ class DeferredImage(Image.Image):
         return super().load()
 
 
-def is_float_tiff(stream: BinaryIO) -> bool:
-    tags = Exif(stream).main
+def open_float_tiff(stream: BinaryIO) -> Image.Image | None:
+    """None for a TIFF that Pillow reads."""
+    tag = partial(number, tags := Exif(stream).main)
     stream.seek(0)
-    return number(tags, Base.SampleFormat) == _FLOAT and (
-        (number(tags, Base.SamplesPerPixel) or 1) > 1 or number(tags, Base.BitsPerSample) != 32
-    )
+    channels, orientation = tag(Base.SamplesPerPixel, 1), tag(Base.Orientation, 1)
+    if tag(Base.SampleFormat) != _FLOAT or (channels <= 1 and tag(Base.BitsPerSample) == 32):
+        return None
 
+    def decode() -> Image.Image:
+        import tifffile
 
-def open_float_tiff(stream: BinaryIO) -> Image.Image:
-    tags = Exif(stream).main
-    orientation = number(tags, Base.Orientation) or 1
-    size = turned_size((number(tags, Base.ImageWidth), number(tags, Base.ImageLength)), orientation)
-    info = {"icc_profile": tags.get(Base.InterColorProfile)}
-    return DeferredImage(
-        "TIFF", size, info, lambda: turned(_float_pixels(stream, tags), orientation)
-    )
+        is_plain = tag(Base.Compression, 1) in _BUILT_IN and tag(Base.Predictor) != _FLOAT
+        if not is_plain and not find_spec("imagecodecs"):
+            raise PhotoError(str(MissingExtraError("this floating-point TIFF", "tiff")))
+        if channels > 8:
+            raise PhotoError("it has more channels than a photo. Save it in RGB.")
+        stream.seek(0)
+        with tifffile.TiffFile(stream, name="photo") as file:
+            levels, axes = file.pages.first.asarray(maxworkers=1), file.pages.first.axes
+        image = from_levels(np.moveaxis(levels, 0, -1) if axes == "SYX" else levels)
+        return turned(image, orientation)
 
-
-def _float_pixels(stream: BinaryIO, tags: Tags) -> Image.Image:
-    import tifffile
-
-    is_plain = (number(tags, Base.Compression) or 1) in _BUILT_IN
-    if not (is_plain and number(tags, Base.Predictor) != _FLOAT) and not find_spec("imagecodecs"):
-        raise PhotoError(str(MissingExtraError("this floating-point TIFF", "tiff")))
-    if (number(tags, Base.SamplesPerPixel) or 1) > 8:
-        raise PhotoError("it has more channels than a photo. Save it in RGB.")
-    stream.seek(0)
-    with tifffile.TiffFile(stream, name="photo") as file:
-        page = file.pages.first
-        levels = page.asarray(maxworkers=1)
-        return from_levels(np.moveaxis(levels, 0, -1) if page.axes == "SYX" else levels)
+    size = turned_size((tag(Base.ImageWidth), tag(Base.ImageLength)), orientation)
+    return DeferredImage("TIFF", size, {"icc_profile": tags.get(Base.InterColorProfile)}, decode)
 
 
 def open_jxl(stream: BinaryIO) -> Image.Image:
@@ -96,10 +85,8 @@ def open_jxl(stream: BinaryIO) -> Image.Image:
         body = data[start : min(end, start + _MOST_METADATA)]
         if kind == b"brob" and body[:4] in (b"Exif", b"xml "):
             with suppress(RuntimeError):
-                kind, body = (
-                    body[:4],
-                    bytes(imagecodecs.brotli_decode(body[4:], out=_MOST_METADATA)),
-                )
+                unpacked = imagecodecs.brotli_decode(body[4:], out=_MOST_METADATA)
+                kind, body = body[:4], bytes(unpacked)
         parts.setdefault(kind, body)
     code = parts.get(b"jxlc") or parts.get(b"jxlp", b"")[4:] or data
     exif = parts.get(b"Exif", b"")  # its first four bytes say where it starts

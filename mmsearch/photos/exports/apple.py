@@ -1,11 +1,13 @@
-"""A library of Apple Photos, which keeps several previews of each photo, and a database.
+"""Apple Photos: a library with its previews and database, or an export from iCloud with its tables.
 
-A photo has an id. Its original is `originals/A/<id>.heic`, unless that is only in iCloud, and its
-previews are such as `resources/derivatives/A/<id>_1_105_c.jpeg`. A shared album's originals are in
-`cloudsharing/data`.
+In a library, a photo has an id. Its original is `originals/A/<id>.heic`, unless that is only in
+iCloud, and its previews are such as `resources/derivatives/A/<id>_1_105_c.jpeg`. A shared album's
+originals are in `cloudsharing/data`.
 """
 
+import csv
 import glob
+import io
 import os
 import re
 import shutil
@@ -17,9 +19,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mmsearch.photos.finding.files import DELETED, HIDDEN, Listed, PhotoFile
-from mmsearch.photos.formats import is_video
+from mmsearch.photos.formats import folded, is_video
+from mmsearch.photos.source import read_text
 
 BUNDLE = b".photoslibrary"
+ICLOUD_TABLE = re.compile(rb"photo details.*\.csv", re.IGNORECASE)
+_ICLOUD_BIN = re.compile(rb"/iCloud Photos[^/]*/Recently Deleted/")
 
 # Also in the libraries of iPhoto, Aperture and Photos before 2019, whose originals are in Masters.
 _SCOPE = rb"(scopes/\w+/|resources/cloudsharing/)?"
@@ -141,3 +146,29 @@ def _select(database: sqlite3.Connection, source: str, columns: str) -> sqlite3.
     has = {column[0] for column in database.execute(f"select * from {source}").description}
     names = (name if name in has else "null" for name in columns.split())
     return database.execute(f"select {', '.join(names)} from {source}")
+
+
+def with_details(folder: bytes, tables: list[bytes], files: list[PhotoFile]) -> list[PhotoFile]:
+    """With what iCloud's tables in the same folder say. Raises OSError or csv.Error."""
+    if _ICLOUD_BIN.search(folder):
+        return [file._replace(listed=Listed(DELETED)) for file in files]
+    details: dict[str, Listed] = {}
+    for row in (row for table in tables for row in _rows(folder + table) if "imgname" in row):
+        states = (state for state in (DELETED, HIDDEN) if row.get(state, "").lower() == "yes")
+        listed = Listed(next(states, None), utc=row.get("originalcreationdate"))
+        if listed.hidden or folded(row["imgname"]) not in details:
+            details[folded(row["imgname"])] = listed
+    if not details:
+        return files
+    return [file.listed_as(details.get(folded(os.path.basename(file.path)))) for file in files]
+
+
+def _rows(table: bytes) -> list[dict[str, str]]:
+    text = read_text(table)
+    header = re.search(r"(?i)(?<![^\r\n])(?=[^\r\n]*img.?name)[^,;\t|\r\n]*([,;\t|])", text)
+    if not header:
+        return []
+    lines = io.StringIO(text[header.start() :], newline=None)
+    names, *rows = csv.reader(lines, delimiter=header[1], skipinitialspace=True)
+    names = [re.sub("[^a-z]", "", name.lower()) for name in names]
+    return [dict(zip(names, map(str.strip, row), strict=False)) for row in rows]

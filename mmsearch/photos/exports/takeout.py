@@ -13,9 +13,9 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from typing import Any
-from unicodedata import normalize
 
 from mmsearch.photos.finding.files import DELETED, LOCKED
+from mmsearch.photos.formats import folded
 from mmsearch.photos.metadata.fields import Fields
 from mmsearch.photos.source import read_text
 
@@ -55,7 +55,7 @@ class TakeoutNames:
         is_whole = len(photo) <= _USUAL_LENGTH
         if found and (is_whole or not (b"(" in photo or usual + b"(1).json" in self._files)):
             return (found,)
-        stem, suffix = os.path.splitext(_folded(photo))
+        stem, suffix = os.path.splitext(folded(photo))
         for original, number in _readings(stem):
             if several := self._cut_from(original, suffix, number):
                 return several
@@ -81,7 +81,7 @@ class TakeoutNames:
         """By the name without its number and `.json`, and then by that number."""
         groups: dict[str, dict[str, Sidecar]] = {}
         for name, file in sorted(self._files.items(), key=lambda item: len(item[0])):
-            base, number = _numbered(_folded(name[:-5]))
+            base, number = _numbered(folded(name[:-5]))
             groups.setdefault(base, {})[number] = file
         return groups
 
@@ -101,11 +101,11 @@ class TakeoutNames:
 
 def _title_agrees(photo: bytes, sidecar: bytes, title: str) -> bool:
     """Whether a sidecar whose name was cut short is this photo's. Its title is the whole name."""
-    *_, (stem, _) = _readings(os.path.splitext(_folded(photo))[0])
-    if not title or _folded(sidecar).startswith(stem):
+    *_, (stem, _) = _readings(os.path.splitext(folded(photo))[0])
+    if not title or folded(sidecar).startswith(stem):
         return True
     # The photo's name may be cut too, and has _ for what a file's name cannot hold.
-    ours, theirs = (re.sub(r"[\W_]", "", name) for name in (stem, _folded(title)))
+    ours, theirs = (re.sub(r"[\W_]", "", name) for name in (stem, folded(title)))
     return theirs.startswith(ours)
 
 
@@ -131,10 +131,6 @@ def _numbered(name: str) -> tuple[str, str]:
 
 def _is_long(name: str) -> bool:
     return len(os.fsencode(name)) >= _LONG
-
-
-def _folded(name: bytes | str) -> str:
-    return normalize("NFC", os.fsdecode(name)).lower()
 
 
 def read_takeout(sidecar: bytes, photo: bytes) -> dict[str, Any]:

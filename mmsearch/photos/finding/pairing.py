@@ -15,12 +15,12 @@ from typing import NamedTuple
 from PIL.ExifTags import Base
 
 from mmsearch.photos import formats
-from mmsearch.photos.exports import icloud
+from mmsearch.photos.exports import apple
 from mmsearch.photos.exports.takeout import TakeoutNames, hidden_by_folder, hidden_by_sidecar
 from mmsearch.photos.finding.files import LOCKED, Known, Listed, PhotoFile
 from mmsearch.photos.metadata.blocks import file_blocks
+from mmsearch.photos.metadata.containers import text
 from mmsearch.photos.metadata.dates import best_time, is_same_moment, parse_time
-from mmsearch.photos.metadata.exif import text
 from mmsearch.photos.metadata.merge import read_video
 from mmsearch.photos.source import open_source, reason_of
 
@@ -56,7 +56,7 @@ class Listing:
             self.xmps[entry.name[:-4].lower()] = entry
         elif suffix == b"json":
             self.jsons[entry.name] = entry
-        elif icloud.TABLE.fullmatch(entry.name) and entry.is_file():
+        elif apple.ICLOUD_TABLE.fullmatch(entry.name) and entry.is_file():
             self.tables.append(entry.name)
 
 

@@ -6,7 +6,7 @@ import os
 import re
 import sqlite3
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
@@ -16,7 +16,7 @@ from unicodedata import normalize
 
 from mmsearch.errors import InputError
 from mmsearch.photos import formats
-from mmsearch.photos.exports import apple, icloud
+from mmsearch.photos.exports import apple
 from mmsearch.photos.finding.files import Known, PhotoFile, Walk
 from mmsearch.photos.finding.pairing import Entry, Listing, is_same_shot, pair, shot_of
 from mmsearch.photos.source import reason_of
@@ -44,16 +44,12 @@ class Exclusions:
     """
 
     def __init__(self, patterns: Iterable[str | os.PathLike[str]], folder: Path) -> None:
-        bases = {
-            normalize("NFC", each.as_posix()) for each in (folder.absolute(), folder.resolve())
-        }
+        bases = set(map(_spelled, (folder.absolute(), folder.resolve())))
         expressions = []
         for given in patterns:
             if not isinstance(given, str | os.PathLike) or not os.fspath(given).strip("/"):
                 raise InputError(f"exclude= takes patterns such as '*.gif', not {given!r}.")
-            pattern = normalize("NFC", Path(os.path.expanduser(given)).as_posix()).removeprefix(
-                "**/"
-            )
+            pattern = _spelled(os.path.expanduser(given)).removeprefix("**/")
             if os.fspath(given).startswith("./"):
                 pattern = "/" + pattern
             # The folder's own name is plain text, whatever brackets it has.
@@ -76,14 +72,14 @@ def walk(folder: Path, *, skip: Iterable[Path] = (), **hints: Any) -> Walk:
     search = _Search(folder, **hints)
     root, result = search.root, search.result
     # A link to a parent would bring in everything beside the folder.
-    entered = set(_identities([*skip, *folder.resolve().parents])) - set(_identities([folder]))
+    entered = set(map(_identity, filter(os.path.exists, [*skip, *folder.resolve().parents])))
     pending = deque([b""])
     while pending:
         path = pending.popleft()
         if path and apple.is_working_folder(root + path):
             continue
         try:
-            if (identity := _identity(root + path)) in entered:
+            if (identity := _identity(root + path)) in entered and path:
                 continue
             entered.add(identity)
             entries = _entries(root + path)
@@ -204,12 +200,10 @@ class _Search:
         return folders
 
     def paired(self, listing: Listing) -> list[PhotoFile]:
-        files, unreadable = (
-            pair(listing, self._known, self.result.unreadable),
-            self.result.unreadable,
-        )
+        unreadable = self.result.unreadable
+        files = pair(listing, self._known, unreadable)
         try:
-            return icloud.with_details(self.root + listing.prefix, listing.tables, files)
+            return apple.with_details(self.root + listing.prefix, listing.tables, files)
         except (OSError, csv.Error) as error:
             unreadable.append((listing.prefix[:-1], _UNKNOWN.format("Photo Details.csv", error)))
             return []
@@ -252,9 +246,8 @@ class _Search:
     def _as_apple_lists(self, files: list[PhotoFile]) -> Iterator[PhotoFile]:
         by_library = defaultdict(list)
         for file in files:
-            by_library[
-                b"".join((self.root + file.path).rpartition(apple.BUNDLE + b"/")[:2])
-            ].append(file)
+            above, bundle, _ = (self.root + file.path).rpartition(apple.BUNDLE + b"/")
+            by_library[above + bundle].append(file)
         for library, group in by_library.items():
             try:
                 yield from apple.with_database(library, self.root, group) if library else group
@@ -268,15 +261,11 @@ def _entries(folder: bytes) -> list[Entry]:
         return sorted(entries, key=attrgetter("name"))
 
 
-def _identity(folder: bytes | Path) -> tuple[int, int] | bytes:
+def _identity(folder: bytes | Path) -> Hashable:
     status = os.stat(folder)
     # Some network file systems number no inodes.
-    return (
-        (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(os.fsencode(folder))
-    )
+    return status.st_dev, status.st_ino or os.path.realpath(os.fsencode(folder))
 
 
-def _identities(folders: Iterable[Path]) -> Iterable[tuple[int, int] | bytes]:
-    for folder in folders:
-        with suppress(OSError):
-            yield _identity(folder)
+def _spelled(path: str | Path) -> str:
+    return normalize("NFC", Path(path).as_posix())

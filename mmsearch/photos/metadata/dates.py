@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from typing import Any
-from unicodedata import normalize
+
+from mmsearch.photos.formats import folded
 
 # The best first, with whether it is in UTC.
 SOURCES = {
@@ -97,7 +98,7 @@ def parse_utc(value: str | float) -> datetime | None:
 
 def time_in_name(name: str) -> datetime | None:
     """The date that a phone, a messenger or a screenshot tool put in a file's name."""
-    name = _ID.sub("#", normalize("NFC", name).lower())
+    name = _ID.sub("#", folded(name))
     for found in _DAY.finditer(name):
         if digits := found["compact"] or found["burst"]:
             parts = [digits[:4], digits[4:6], digits[6:]]

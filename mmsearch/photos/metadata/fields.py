@@ -13,8 +13,8 @@ from PIL import Image
 from PIL.ExifTags import GPS, Base
 
 from mmsearch.photos.metadata.blocks import Blocks
+from mmsearch.photos.metadata.containers import Tags, number, text
 from mmsearch.photos.metadata.dates import SOURCES, parse_free_time, parse_time, parse_utc
-from mmsearch.photos.metadata.exif import Tags, number, text
 
 Fields = Iterable[tuple[str, Any]]
 MAX_TEXT_CHARACTERS = 2_000

@@ -9,9 +9,8 @@ from typing import Any, BinaryIO
 
 from PIL import Image
 
-from mmsearch.photos.decoding.opening import UPRIGHT_FORMATS, open_image
+from mmsearch.photos.decoding.opening import UPRIGHT_FORMATS, is_raw, open_image, open_raw
 from mmsearch.photos.decoding.pixels import turn_between, turned_size
-from mmsearch.photos.decoding.raw import is_raw, open_raw
 from mmsearch.photos.exports.takeout import read_takeout, takeout_fields
 from mmsearch.photos.finding.files import Listed
 from mmsearch.photos.formats import is_video, suffix_of

@@ -44,9 +44,8 @@ def other_names(field: str, name: str, in_countries: Iterable[str]) -> list[str]
             for closest in difflib.get_close_matches(key, alike, 1, LIKE_A_REGION):
                 found += regions[closest]
         else:
-            found += _index(f"towns of {code}", 1).get(key) or _index(f"cities of {code}").get(
-                key, []
-            )
+            town = _index(f"towns of {code}", 1).get(key)
+            found += town or _index(f"cities of {code}").get(key, [])
     return found
 
 

@@ -55,16 +55,14 @@ def xmp_fields(packet: bytes | str) -> Fields:
     yield "stored_size", (first.get(_TIFF + "ImageWidth"), first.get(_TIFF + "ImageLength"))
     axes = (_EXIF + "GPSLatitude", _EXIF + "GPSLongitude")
     yield "place", tuple(_angle(first.get(axis, ""), first.get(axis + "Ref", "")) for axis in axes)
+    locations = [*root.iter(_IPTC + "LocationShown"), *root.iter(_IPTC + "LocationCreated")]
     for field, old, new in (
         ("city", "City", "City"),
         ("region", "State", "ProvinceState"),
         ("country", "Country", "CountryName"),
     ):
         yield field, first.get(_PHOTOSHOP + old)
-        for location in (
-            *root.iter(_IPTC + "LocationShown"),
-            *root.iter(_IPTC + "LocationCreated"),
-        ):
+        for location in locations:
             yield from ((field, each[_IPTC + new][0]) for each in _having(location, _IPTC + new))
 
 

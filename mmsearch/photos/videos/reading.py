@@ -1,7 +1,6 @@
 """Chosen frames of a video, found by seeking, as a player shows them: upright and in sRGB."""
 
 import errno
-import io
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -160,7 +159,7 @@ class Video:
             yield from codec.decode(None)
 
 
-class _ImpatientFile(io.RawIOBase):
+class _ImpatientFile:
     """It ends early if FFmpeg keeps searching it, as it would through gigabytes of damage."""
 
     def __init__(self, file: Any) -> None:
@@ -174,11 +173,8 @@ class _ImpatientFile(io.RawIOBase):
         self.gave_up |= time.monotonic() > self._deadline
         return b"" if self.gave_up else self._file.read(size)
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
+    def tell(self) -> int:
+        return self._file.tell()
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         return self._file.seek(offset, whence) if offset >= 0 or whence else self._file.tell()
@@ -192,7 +188,7 @@ def open_video(path: str | os.PathLike[str]) -> Iterator[Video]:
             import av
         except ImportError:
             raise PhotoError(str(MissingExtraError("A video", "videos"))) from None
-        file = _ImpatientFile(stream)
+        file: Any = _ImpatientFile(stream)
         # From 19 on, PyAV does this unasked, and refuses to be asked.
         tags: Any = {"metadata_errors": "surrogateescape"} if av.__version__ < "19" else {}
         try:
