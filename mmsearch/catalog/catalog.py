@@ -5,15 +5,17 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from sqlalchemy import Connection, insert, select, text, update
+from sqlalchemy import Connection, insert, select, update
 
 from mmsearch.catalog import database as databases
 from mmsearch.catalog import migrations, tables
 from mmsearch.catalog.records import Revision
+from mmsearch.catalog.roots import read_roots
 from mmsearch.catalog.sqlite import SqliteDatabase
 from mmsearch.catalog.view import CatalogView
 from mmsearch.catalog.writer import NUMBER, Writer
@@ -132,18 +134,36 @@ class Catalog:
                     return
                 held.enter_context(self.write()).drop_unused_contents()
 
-    def vacuum_once(self) -> None:
-        """If an earlier release, which left deleted rows in the file, has written to it."""
+    def erase_leftovers(self) -> None:
+        """What a kill has left in the catalogue, and once, what an earlier release has."""
         first = tables.revisions.c.revision == 0, tables.revisions.c.erased.is_(None)
         if self.database.rows(select(tables.revisions.c.revision).where(*first)):
             with self.writer_lock():
+                with self.write() as writer:
+                    writer.forget([], read_roots(self.database), everywhere=True)
                 self.database.vacuum()
                 with self.database.transaction() as connection:
                     connection.execute(update(tables.revisions).where(*first).values(erased=b""))
+        self._sweep()
 
-    def writer_lock(self) -> AbstractContextManager[None]:
+    def _sweep(self) -> None:
+        if not self.database.is_swept():
+            with self.writer_lock(), self.database.transaction():
+                pass
+
+    @contextmanager
+    def writer_lock(self) -> Iterator[None]:
         """Be the only writer. Whoever is waiting gets a turn before the same thread's next."""
-        return self._writers.held(databases.WAIT_SECONDS)
+        with ExitStack() as held:
+            while True:
+                progress = self.database.copying_progress()
+                try:
+                    held.enter_context(self._writers.held(databases.WAIT_SECONDS))
+                    break
+                except databases.BusyError:  # a clone is waited for, however long it takes
+                    if progress == self.database.copying_progress():
+                        raise
+            yield
 
     def refresh_lock(self) -> AbstractContextManager[None]:
         """Be the only one who adds files. Take it before the writer's lock, never inside it."""
@@ -168,6 +188,7 @@ class Catalog:
                 # A writer that waited inside SQLite would hold up searches too.
                 with suppress(databases.ReadOnlyError):
                     held.enter_context(self.writer_lock())
+                    self._sweep()
                 self.database.copy_to(draft.folder / databases.SQLITE_FILE)
         else:
             self._copy_rows(draft.database)
@@ -213,11 +234,12 @@ class Catalog:
                 )
             return None
         if self._format() < tables.FORMAT:
+            upgrade = partial(migrations.upgrade, self.database)
             try:
                 with self.writer_lock(), self.database.transaction() as connection:
-                    migrations.upgrade(connection)
+                    upgrade(connection)
             except databases.ReadOnlyError:
-                self.database.read_from_copy(migrations.upgrade)
+                self.database.read_from_copy(upgrade)
         revision = self._read_head()
         self.database.admit(revision)
         self._opened = True
@@ -232,7 +254,7 @@ class Catalog:
         return revision
 
     def _format(self) -> int:
-        rows = self.database.rows(text("SELECT version_num FROM alembic_version"))
+        rows = self.database.rows(migrations.STORED_FORMAT)
         if len(rows) != 1:
             raise self.database.damaged("it records no format")
         version = str(rows[0][0])

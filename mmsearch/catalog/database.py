@@ -52,6 +52,16 @@ def gather(numbers: ColumnElement[int]) -> Select[Any]:
     return select(as_text).execution_options(gathered=numbers)
 
 
+def pages(
+    run: Callable[[Select[Any]], Sequence[Any]], statement: Select[Any], size: int = CHUNK
+) -> Iterator[Sequence[Any]]:
+    """The rows in the order of the first column, which numbers them, by short statements."""
+    number, after = statement.selected_columns[0], 0
+    while rows := run(statement.where(number > after).order_by(number).limit(size)):
+        yield rows
+        after = rows[-1][0]
+
+
 def joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.empty(0, np.int64), *arrays])
 
@@ -95,13 +105,19 @@ class Database(ABC):
     @abstractmethod
     def explain(self, error: BaseException) -> CollectionError: ...
 
-    @abstractmethod
-    def admit(self, revision: Revision) -> None:
-        """Refuse a catalogue that is another folder's."""
+    def admit(self, revision: Revision) -> None:  # noqa: B027
+        """Refuse a catalogue that is another folder's. A file in the folder never is."""
 
-    @abstractmethod
-    def vacuum(self) -> None:
-        """Clear the catalogue's file of what deleted rows have left in it."""
+    def vacuum(self) -> None:  # noqa: B027
+        """Clear the catalogue's file of what deleted rows have left. A server sees to its own."""
+
+    def is_swept(self) -> bool:
+        """False if a kill came between a commit and the erasing of what it deleted."""
+        return True
+
+    def copying_progress(self) -> int | None:
+        """It keeps changing while a clone makes writers wait."""
+        return None
 
     def most_values(self) -> int:
         """How long a list in one statement may be."""

@@ -8,10 +8,10 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, and_, bindparam, func, select, text
+from sqlalchemy import ColumnElement, and_, func, select, text
 
 from mmsearch.catalog import tables
-from mmsearch.catalog.database import AMONG, CHUNK, Database, gather, joined
+from mmsearch.catalog.database import AMONG, Database, gather, joined, pages
 from mmsearch.catalog.fingerprint import SIZE_SHIFT, Fingerprint
 from mmsearch.catalog.records import FileRow, Photo, Skip, State, StoredFile
 from mmsearch.catalog.roots import Root, Roots, parent_of
@@ -47,11 +47,7 @@ def by_content(database: Database, numbers: Iterable[int]) -> list[Photo]:
 
 def everything(database: Database) -> Iterator[Photo]:
     """In order, a page at a time."""
-    page = _whole.where(photos.c.number > bindparam("after")).order_by(photos.c.number).limit(CHUNK)
-    after = 0
-    while rows := database.rows(page, after=after):
-        yield from (_photo(database, row) for row in rows)
-        after = rows[-1][0]
+    return (_photo(database, row) for rows in pages(database.rows, _whole) for row in rows)
 
 
 def missing(database: Database, state: State = State.MISSING) -> list[Photo]:
@@ -106,11 +102,8 @@ def longer_than(stored: np.ndarray, length: float) -> np.ndarray:
 
 def all_vectors(database: Database, dimension: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Every content's number and vector, a page at a time."""
-    page = select(contents.c.number, contents.c.vector).order_by(contents.c.number).limit(CHUNK)
-    after = 0
-    while rows := database.rows(page.where(contents.c.number > after)):
+    for rows in pages(database.rows, select(contents.c.number, contents.c.vector)):
         yield unpack_vectors(database, rows, dimension)
-        after = rows[-1].number
 
 
 def vector_if_same(database: Database, name: str, same: Fingerprint, dimension: int) -> np.ndarray:

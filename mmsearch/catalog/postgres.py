@@ -67,7 +67,8 @@ class PostgresDatabase(database.Database):
         except ImportError:
             raise MissingExtraError("A catalogue on PostgreSQL", "postgres") from None
         self.driver_error = psycopg.Error
-        self._secrets = [url.password, *url.normalized_query.get("password", ())]
+        self._secrets = [url.password]
+        self._secrets += [s for name in SECRET_OPTIONS for s in url.normalized_query.get(name, ())]
         shown = URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
         self.name = f"{collection!r} on {shown}"
         digest = hashlib.sha256(os.fsencode(collection)).digest()
@@ -124,9 +125,6 @@ class PostgresDatabase(database.Database):
     def _noted(self) -> list[str]:
         with self.explaining():
             return self._note.read_text("utf-8").splitlines() if self._note.exists() else []
-
-    def vacuum(self) -> None:
-        """That is left to the server."""
 
     def create(self, fill: Callable[[Connection], None]) -> None:
         [(encoding,)] = self.rows(text("SHOW server_encoding"))

@@ -10,7 +10,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,13 +19,13 @@ from filelock import Timeout
 from sqlalchemy import Connection, Engine, QueuePool, TableClause, create_engine
 
 from mmsearch.catalog import database, sweeping
-from mmsearch.catalog.records import Revision
 from mmsearch.errors import CollectionError
 from mmsearch.runtime import forks
 from mmsearch.runtime.cache_folder import OWNER_ONLY
 
 logger = logging.getLogger(__name__)
 OTHER_VALUES = 20  # that a statement may have beside its list
+PAGES_A_STEP = 1024  # of a copy
 # SQLite has no code of their own for these.
 DAMAGE = re.compile(
     r"no such (table|column)|table \S+ has no column|Could not decode|unsupported file format"
@@ -61,11 +61,27 @@ class SqliteDatabase(database.Database):
             sweeping.vacuum(_driver(connection), self._file)
 
     def copy_to(self, file: Path) -> None:
-        with self.connect() as connection:
-            sweeping.copy(_driver(connection), file)
+        """One state of the file. Its first commit makes the copy durable."""
 
-    def admit(self, revision: Revision) -> None:
-        """A file in the folder is always the folder's own."""
+        def show_progress(*_: int) -> None:
+            with suppress(OSError):
+                os.utime(self._file.with_name("writer.lock"))
+
+        with self.frozen(), self.connect() as connection:
+            connection.exec_driver_sql("SELECT 1 FROM head").all()  # which takes the lock
+            file.unlink(missing_ok=True)
+            _drop_journal(file)
+            with closing(sqlite3.connect(file)) as new:
+                new.execute("PRAGMA synchronous = OFF")
+                _driver(connection).backup(new, pages=PAGES_A_STEP, progress=show_progress)
+
+    def copying_progress(self) -> int | None:
+        with suppress(OSError):
+            return self._file.with_name("writer.lock").stat().st_mtime_ns
+        return None
+
+    def is_swept(self) -> bool:
+        return not sweeping.unswept_list(self._file).exists()
 
     def most_values(self) -> int:
         with self.connect() as connection:  # 999 before SQLite 3.32
@@ -95,8 +111,7 @@ class SqliteDatabase(database.Database):
                 partial_file.unlink(missing_ok=True)
 
     def take(self, file: Path) -> None:
-        # The journal of a deleted catalogue would be played back into this one.
-        self._file.with_name(f"{self._file.name}-journal").unlink(missing_ok=True)
+        _drop_journal(self._file)
         file.replace(self._file)
 
     def read_from_copy(self, upgrade: Callable[[Connection], None]) -> None:
@@ -199,6 +214,11 @@ class _Copy:
 def _delete(folder: Path, process: int) -> None:
     if process == os.getpid():  # a forked worker that ends must leave it to the others
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _drop_journal(file: Path) -> None:
+    """That of a deleted catalogue would be played back into the next file of its name."""
+    file.with_name(f"{file.name}-journal").unlink(missing_ok=True)
 
 
 def _open(file: Path) -> sqlite3.Connection:

@@ -8,7 +8,6 @@ are those of https://www.sqlite.org/fileformat.html.
 
 import sqlite3
 import struct
-from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +17,7 @@ PAGE_NUMBER = np.dtype(">u4")
 HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}  # by the first byte of each kind of b-tree page
 # Other pages start with a page number, whose first byte is 0 or 1 in a file of up to this many.
 MOST_PAGES = 2**25
+LOCKED_BYTE = 2**30  # its page is unused, and Windows refuses to read it
 
 
 def open_file(file: Path, seconds: float) -> sqlite3.Connection:
@@ -37,18 +37,15 @@ def vacuum(connection: sqlite3.Connection, file: Path) -> None:
     commit(connection, file, all_pages=True)
 
 
-def copy(connection: sqlite3.Connection, target: Path) -> None:
-    """One state of the file. Commits to it wait meanwhile."""
-    for old in (target, target.with_name(f"{target.name}-journal")):
-        old.unlink(missing_ok=True)
-    with closing(sqlite3.connect(target)) as new:
-        connection.backup(new)
+def unswept_list(file: Path) -> Path:
+    """It outlives a commit only after a kill. Any later commit, even of nothing, sweeps those."""
+    return file.with_name(f"{file.name}-unswept")
 
 
 def commit(connection: sqlite3.Connection, file: Path, *, all_pages: bool = False) -> None:
     journal, count = file.with_name(f"{file.name}-journal"), _pragma(connection, "page_count")
     pages = np.arange(count + 1) if all_pages else _written_pages(journal, count)
-    unswept = file.with_name(f"{file.name}-unswept")  # tells the next writer, after a kill
+    unswept = unswept_list(file)
     with unswept.open("ab") as listed:
         listed.truncate(listed.tell() - listed.tell() % PAGE_NUMBER.itemsize)
         listed.write(pages.astype(PAGE_NUMBER).tobytes())
@@ -58,7 +55,7 @@ def commit(connection: sqlite3.Connection, file: Path, *, all_pages: bool = Fals
     try:
         size, count = _pragma(connection, "page_size"), _pragma(connection, "page_count")
         if unswept.exists() and count < MOST_PAGES and not _pragma(connection, "auto_vacuum"):
-            pages = np.unique(np.fromfile(unswept, PAGE_NUMBER))
+            pages = np.setdiff1d(np.fromfile(unswept, PAGE_NUMBER), LOCKED_BYTE // size + 1)
             with file.open("r+b", buffering=0) as opened:
                 for page in pages[(pages > 1) & (pages <= count)].tolist():  # 1 has the schema
                     _zero_middle(opened, (page - 1) * size, size)

@@ -172,11 +172,14 @@ class Writer:
                 replaced.append((number, old.content))
         self._changed_photos += self._index_ids(changed)
         self._log_erased(replaced)
-        self._save(tables.replaced, [*{(content,) for _, content in replaced}])
         self._restore_roots({photo.file.root for photo in photos if photo.file}, roots)
         self._database.insert(self._connection, tables.photos, rows)
         self._replace_rows(tables.fields, before, field_rows)
         self._replace_rows(tables.words, before, word_rows)
+        # An `add` may yet find a file's earlier content in another file. An upload's goes now.
+        uploads = {photo.number for photo in photos if photo.file is None}
+        self._save(tables.replaced, [*{(old,) for n, old in replaced if n not in uploads}])
+        self.drop_unused_contents(old for n, old in replaced if n in uploads)
 
     def remove_photos(self, numbers: Collection[int]) -> None:
         before = self._delete(numbers)
@@ -185,8 +188,15 @@ class Writer:
         self._log_erased([(number, old.content) for number, old in before.items()])
         self.drop_unused_contents({old.content for old in before.values()})
 
-    def forget(self, numbers: Collection[int], roots: Roots, paths: Iterable[Path] = ()) -> None:
-        """Remove photos, with the skips and the emptied roots that name them or these paths."""
+    def forget(
+        self,
+        numbers: Collection[int],
+        roots: Roots,
+        paths: Iterable[Path] = (),
+        *,
+        everywhere: bool = False,
+    ) -> None:
+        """Remove photos, with the skips and emptied roots that name them or these paths, or any."""
         photos, paths = tables.photos.c, list(paths)
         statement = select(photos.root, photos.path).where(photos.number.in_(AMONG))
         stored = self._among(statement, numbers)
@@ -195,6 +205,7 @@ class Writer:
         files.update(map(file_key, paths))
         named = set(map(folder_key, paths))
         around = {root for folder in set(map(parent_of, files)) for root in roots.above(folder)}
+        around.update(roots if everywhere else ())
         inside = {root for root in roots if not named.isdisjoint(folders_above(root.path))}
         # Choices outlive photos, and those that keep files out even outlive the folder's removal.
         for root, _, value in self._connection.execute(select(tables.choices)).all():

@@ -53,6 +53,7 @@ def clone(source: Catalog, target: Catalog, model: Any, device: Any) -> None:
                 left = _encode_again(draft, encoder)
             if encoder:
                 ModelChoice(draft, model, device).remember()
+            (target.folder / FILE_NAME).unlink(missing_ok=True)  # of an earlier try
             LookStore(source.folder / FILE_NAME).copy_to(target.folder / FILE_NAME)
             draft.move_to(target)
             shutil.rmtree(draft.folder)

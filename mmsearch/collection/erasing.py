@@ -21,19 +21,36 @@ NOTE = "erased"
 
 @contextmanager
 def finishing(catalog: Catalog) -> Iterator[None]:
-    """Around the writes of one call."""
-    yield
-    if catalog.exists():
-        catalog.drop_replaced()
-        catalog.vacuum_once()
-        try:
-            _erase_from_folder(catalog)
-        except OSError as error:
-            raise CollectionError(
-                f"The change is saved, but what was removed could not yet be erased from the files "
-                f"of {catalog.folder} ({error}). The next write by a user who may change that file "
-                "does it. Or delete the folder 'snapshots' there, which is made again."
-            ) from error
+    """Around the writes of one call. One that fails or is interrupted may have saved some."""
+    before = _token(catalog)
+    try:
+        yield
+    except (Exception, KeyboardInterrupt):
+        with suppress(CollectionError):  # the first error says more
+            if _token(catalog) != before:
+                _finish(catalog)
+        raise
+    _finish(catalog)
+
+
+def _token(catalog: Catalog) -> str | None:
+    return catalog.revision().token if catalog.database.exists() else None
+
+
+def _finish(catalog: Catalog) -> None:
+    if not catalog.exists():
+        return
+    catalog.drop_replaced()
+    try:
+        _erase_from_folder(catalog)
+    except OSError as error:
+        raise CollectionError(
+            f"The change is saved, but what was removed could not yet be erased from the files "
+            f"of {catalog.folder} ({error}). The next write by a user who may change that file "
+            "does it. Or delete the folder 'snapshots' there, which is made again."
+        ) from error
+    finally:
+        catalog.erase_leftovers()
 
 
 def _erase_from_folder(catalog: Catalog) -> None:

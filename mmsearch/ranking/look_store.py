@@ -1,6 +1,7 @@
 """Keeps looks on disk, under a cap on their size. The file can be deleted at any time."""
 
 import logging
+import math
 import os
 import sqlite3
 import zlib
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mmsearch.catalog import sweeping
 from mmsearch.errors import CollectionError, InputError
@@ -21,7 +23,7 @@ DEFAULT_GIGABYTES = 10
 WAIT_SECONDS = 10
 OWNER_BYTES = 8  # start each key, and number the photo's content, so that its looks can be erased
 DIGEST_BYTES = 16  # follow them. In mmsearch 0.1 they were the whole key.
-OWNERS_A_COMMIT = 1000
+ROWS_A_COMMIT = 1000
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS looks (key BLOB UNIQUE, has_file INTEGER, checksum INTEGER, look BLOB);
 CREATE INDEX IF NOT EXISTS looks_has_file ON looks (has_file);
@@ -55,11 +57,11 @@ class LookStore:
 
     def write(self, looks: Mapping[bytes, bytes], *, has_file: bool = True) -> None:
         """Past the cap the oldest go, but never those that no file could give again."""
-        if not looks:
-            return
-        rows, cap = [(k, has_file, zlib.crc32(v), v) for k, v in looks.items()], most_bytes()
+        if looks:
+            self._save([(k, has_file, zlib.crc32(v), v) for k, v in looks.items()], most_bytes())
+
+    def _save(self, rows: list[Any], cap: float = math.inf) -> None:
         with self._connected() as store:
-            store.executescript(_SCHEMA)
             store.executemany("INSERT OR REPLACE INTO looks VALUES (?, ?, ?, ?)", rows)
             while _used_bytes(store) > cap and store.execute(_DROP_OLDEST).rowcount:
                 pass
@@ -71,7 +73,8 @@ class LookStore:
             return {int.from_bytes(owner, signed=True) for (owner,) in rows}
 
     def erase(self, owners: Iterable[int]) -> None:
-        for chunk in chunks(owners, OWNERS_A_COMMIT):
+        """It commits at least once, which sweeps what a kill has left."""
+        for chunk in [*chunks(owners, ROWS_A_COMMIT)] or [[]]:
             starts = [owner.to_bytes(OWNER_BYTES, signed=True) for owner in chunk]
             with self._connected() as store:
                 ranges = [(start, start + b"\xff" * DIGEST_BYTES) for start in starts]
@@ -82,7 +85,6 @@ class LookStore:
         """Give the looks of mmsearch 0.1 these keys. One that gets none was of a removed photo."""
         old = f"FROM looks WHERE length(key) = {DIGEST_BYTES}"
         with self._connected() as store:
-            store.executescript(_SCHEMA)
             if not store.execute(f"SELECT 1 {old}").fetchone():
                 return
             store.execute("PRAGMA cache_spill = ON")
@@ -92,14 +94,20 @@ class LookStore:
             sweeping.vacuum(store, self.file)
 
     def copy_to(self, file: Path) -> None:
-        if self.file.exists():
+        """A few at a time, so that writers get in between."""
+        page, after = "SELECT rowid, * FROM looks WHERE rowid > ? ORDER BY rowid LIMIT ?", 0
+        while self.file.exists():
             with self._connected() as store:
-                sweeping.copy(store, file)
+                if not (rows := store.execute(page, (after, ROWS_A_COMMIT)).fetchall()):
+                    return
+            LookStore(file)._save([row[1:] for row in rows])
+            after = rows[-1][0]
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
         try:
             with forks.postponed(), closing(sweeping.open_file(self.file, WAIT_SECONDS)) as store:
+                store.executescript(_SCHEMA)
                 yield store
         except (sqlite3.Error, OSError) as error:
             raise CollectionError(

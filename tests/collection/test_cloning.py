@@ -1,5 +1,7 @@
 import shutil
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +11,8 @@ import mmsearch
 from benchmarks.cheap_model import cheap_model, picture, random_vectors, write_photo
 from benchmarks.faults.leftovers import written_bytes
 from benchmarks.generated_videos import held, write_video
-from mmsearch.catalog import tables
+from mmsearch.catalog import database as databases
+from mmsearch.catalog import sqlite, tables
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.errors import CollectionError
 from mmsearch.models.model import scorer_of
@@ -76,6 +79,30 @@ def test_a_clone_made_during_writes_is_one_revision(photos, reopen, target):
     [number] = {hit.metadata["round"] for hit in copy.get()}
     assert len(copy.get(where={"round": number})) == 50
     assert copy._catalog.revision().number == 1 + number
+
+
+@pytest.mark.parametrize("database", [None])
+def test_a_writer_waits_for_a_clone_however_long_it_takes(photos, target, monkeypatch):
+    photos.add_vectors(random_vectors(2), ids=["a", "b"])
+    copying, refusals, busy = threading.Event(), [], databases.Database.busy
+
+    def slowly(file, touch=sqlite.os.utime):
+        """The copy goes on only when the writer has run out of patience, three times."""
+        copying.set()
+        seen = len(refusals)
+        while len(refusals) == seen < 3 and not removing.done():
+            touch(file)
+            time.sleep(0.001)
+
+    with ThreadPoolExecutor(1) as pool, monkeypatch.context() as patch:
+        removing = pool.submit(lambda: copying.wait(60) and photos.remove(ids="a"))
+        patch.setattr(databases, "WAIT_SECONDS", 0.3)
+        patch.setattr(databases.Database, "busy", lambda self: refusals.append(1) or busy(self))
+        patch.setattr(sqlite, "PAGES_A_STEP", 1)
+        patch.setattr(sqlite.os, "utime", slowly)
+        copy = photos.clone(target)
+        assert removing.result() == 1 and len(refusals) >= 3
+    assert (ids(copy.get()), ids(photos.get())) == (["a", "b"], ["b"])
 
 
 def test_another_encoder_gets_the_ids_and_fields(photos, library, target, other, tmp_path):

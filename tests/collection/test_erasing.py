@@ -15,7 +15,7 @@ import mmsearch
 from benchmarks.cheap_model import picture, random_vectors, write_photo
 from benchmarks.faults.leftovers import traces, written_bytes
 from mmsearch.catalog import photos as rows
-from mmsearch.catalog import sweeping
+from mmsearch.catalog import sweeping, tables
 from mmsearch.collection import erasing
 from mmsearch.ranking.look_store import FILE_NAME, OWNER_BYTES, LookStore
 from mmsearch.ranking.subjects import OLD_LOOKERS, subjects_of
@@ -171,6 +171,47 @@ def test_the_next_write_finishes_what_a_kill_left(photos, reopen, folder, monkey
     assert not any(each in written_bytes(folder) for each in [b"its look", *traces(vectors[0])])
 
 
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, ValueError])
+def test_a_call_that_stops_midway_erases_what_it_replaced(photos, cheap, folder, stop):
+    photos.add_images(picture(0), ids="0")
+    LookStore(folder / FILE_NAME).write(dict.fromkeys(look_keys(photos, "0"), b"its look"))
+    old = [b"its look", *traces(cheap.encode_images(picture(0))[0])]
+
+    def images():
+        yield from map(picture, range(1, 100))
+        raise stop
+
+    with pytest.raises(stop):
+        photos.add_images(images(), ids=range(100))
+    assert len(photos) > 1 and [each for each in old if each in written_bytes(folder)] == []
+
+
+def test_a_replaced_upload_goes_while_a_long_add_runs(photos, reopen, folder):
+    vectors = random_vectors(2)
+    photos.add_vectors(vectors[0], ids="a")
+    with reopen()._catalog.refresh_lock():
+        photos.add_vectors(vectors[1], ids="a")
+    assert len(photos._catalog.database.rows(tables.contents.select())) == 1
+    assert not any(each in written_bytes(folder) for each in traces(vectors[0]))
+
+
+@pytest.mark.parametrize("database", [None])
+@pytest.mark.parametrize("name", ["catalog.sqlite", FILE_NAME])
+def test_the_same_remove_again_finishes_a_sweep(photos, folder, monkeypatch, name):
+    photos.add_vectors(random_vectors(2), ids=["a", "b"])
+    LookStore(folder / FILE_NAME).write(dict.fromkeys(look_keys(photos, "a"), b"its look"))
+
+    def killed(file, *_):
+        if Path(file.name).name == name:
+            raise SystemExit
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(sweeping, "_zero_middle", killed)
+        photos.remove(ids="a")
+    assert list(folder.glob("*-unswept"))
+    assert photos.remove(ids="a") == 0 and not list(folder.glob("*-unswept"))
+
+
 def test_what_an_earlier_release_left_goes_at_the_first_write(tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "format_2/collection", tmp_path / "old")
     vector = np.random.default_rng(0).normal(size=768).astype("<f4")
@@ -179,14 +220,17 @@ def test_what_an_earlier_release_left_goes_at_the_first_write(tmp_path):
         old.execute("INSERT INTO contents VALUES (999, NULL, NULL, ?)", [vector.tobytes()])
         old.execute("INSERT INTO words (rowid, terms) VALUES (999, 'zebraquartz')")
         old.execute("INSERT INTO skips VALUES (x'00', 0, 0, '', ?)", ["xylophonist " * 9000])
+        old.execute("INSERT INTO roots VALUES (998, 'folder')")
+        old.execute("INSERT INTO locations VALUES (998, 'example', ?, 1)", [b"/emptied/"])
+        old.execute("INSERT INTO skips VALUES (?, 0, 0, '', '')", [b"/emptied/broken.jpg"])
         old.execute("DELETE FROM words WHERE rowid = 999")
-        old.execute("DELETE FROM skips")
+        old.execute("DELETE FROM skips WHERE path = x'00'")
     photos, store = mmsearch.Collection(folder), LookStore(folder / FILE_NAME)
     [key] = look_keys(photos, "sku-1", OLD_LOOKERS[0])
     store.write({key[OWNER_BYTES:]: b"an upload's look", bytes(16): b"a removed photo's look"})
     assert store.read([key]) == {key: b"an upload's look"}
     photos.update({"price": 10}, ids="sku-1")
-    leftovers = [b"zebraquartz", b"xylophonist", b"removed photo", *traces(vector)]
+    leftovers = [b"zebraquartz", b"xylophonist", b"removed photo", b"/emptied/", *traces(vector)]
     assert [each for each in leftovers if each in written_bytes(folder)] == []
     assert store.read([key]) == {key: b"an upload's look"}
 

@@ -213,6 +213,16 @@ def test_a_damaged_catalogue_is_refused_and_left_alone(folder, cheap, library, d
     assert file.read_bytes() == before
 
 
+def test_a_damaged_catalogue_is_not_half_migrated(tmp_path):
+    file = shutil.copytree(FORMAT_2 / "collection", tmp_path / "old") / "catalog.sqlite"
+    with closing(sqlite3.connect(file)) as old, old:
+        old.execute("UPDATE photos SET user_metadata = '{' WHERE id = 'sku-1'")
+    before = file.read_bytes()
+    with pytest.raises(CollectionError, match="damaged.*backup"):
+        mmsearch.Collection(file.parent)
+    assert file.read_bytes() == before
+
+
 def test_words_are_looked_up_alike_in_every_database(photos):
     rows = [{"title": "red fox", "city": "Zürich"}, {"title": "red hen"}, {"title": "fox 東京"}]
     names = photos.add_vectors(random_vectors(3), metadata=rows).ids
