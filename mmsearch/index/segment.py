@@ -19,7 +19,8 @@ EXACT_LIMIT = 20_000  # up to here a full scan of the vectors is about as fast a
 NARROW = 4096  # a filter that leaves no more rows than this has all their vectors scanned
 FEW_REGIONS = 2048  # and this many have all their regions scanned
 ROUNDING = 1e-4  # the most, relative to the scores, by which two orders of summing differ
-PROPOSALS = 6  # photos that the region lists propose for each one that is scored exactly
+PROPOSALS = 7  # photos that the region lists propose for each one that is scored exactly
+CROWDED = 100_000  # beyond so many photos, more of them show a thing about equally well
 SCORED_AT_ONCE = 1024
 
 
@@ -44,6 +45,10 @@ class Segment:
         """The best `k` of the selected rows for each query, with exact scores."""
         # The stand-in rises with the visual score, so only real regions can change the order.
         reorders = queries.regions is not None and self.rows.regions.shape[0] > 0
+        if tier.by_regions and selection.count > CROWDED:
+            tier = replace(
+                tier, candidates=round(tier.candidates * (selection.count / CROWDED) ** 0.2)
+            )
         by_vectors = self._by_vectors(queries, tier.candidates if reorders else k, tier, selection)
         answers = []
         for n, rows in enumerate(by_vectors):
