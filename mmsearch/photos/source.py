@@ -44,6 +44,7 @@ ImageSource = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarr
 
 MAX_FILE_BYTES, MAX_TEXT_BYTES = 1_000_000_000, 100_000_000
 _ENCODINGS = ("utf-8", "cp1252", "latin-1")
+_NO_STREAMS = (Image.Image, np.ndarray, io.TextIOBase)
 _BUGS = (TypeError, AttributeError, NameError, ImportError)  # as when a library changes its API
 _AMPLE_BYTES = 2_400_000_000  # 8 for each pixel of the largest image
 
@@ -57,7 +58,7 @@ def open_source(source: ImageSource) -> Iterator[BinaryIO]:
     elif isinstance(source, bytes | bytearray | memoryview):
         _check_size(len(source))
         yield io.BytesIO(source)
-    elif isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
+    elif isinstance(source, _NO_STREAMS) or not hasattr(source, "read"):
         raise PhotoError(
             f"it is of type {type(source).__name__}. "
             "Pass a path, bytes, a binary stream, a PIL image or a NumPy array."

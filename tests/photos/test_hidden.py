@@ -186,3 +186,5 @@ def test_what_is_excluded_is_named_and_no_preview_takes_its_place(tmp_path):
 def test_a_photo_that_is_excluded_by_name_does_not_return_as_its_twin(tmp_path, pattern, expected):
     make(tmp_path / "x", "a.jpg", "a.cr2", "b.jpg", "b.cr2")
     assert shown(walk(tmp_path, exclude=[pattern])) == expected
+    named = find_files(tmp_path / "x", [b"a.cr2"], exclude=[pattern.rpartition("/")[2]])
+    assert shown(named) == [name for name in expected if name == "a.cr2"]

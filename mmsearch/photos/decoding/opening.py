@@ -7,7 +7,7 @@ the application, so each format's reader is made here directly.
 import io
 import re
 from collections.abc import Callable
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from PIL import Image
 from PIL.AvifImagePlugin import AvifImageFile
@@ -144,7 +144,7 @@ def open_raw(stream: BinaryIO, *, min_side: int = 0) -> RawPhoto:
         sizes = raw.sizes
         check_pixels(sizes.width, sizes.height)
         try:
-            data = raw.extract_thumb().data
+            data: Any = raw.extract_thumb().data
             is_jpeg = isinstance(data, bytes)
             preview = open_image(io.BytesIO(data)) if is_jpeg else Image.fromarray(data.squeeze())
         # rawpy has not implemented the HEVC preview of a CR3 that was shot in HDR.

@@ -96,7 +96,7 @@ def open_jxl(stream: BinaryIO) -> Image.Image:
     def decode() -> Image.Image:
         if b"jbrd" in parts:  # it was made from a JPEG, which has the profile
             with suppress(RuntimeError, SyntaxError):
-                jpeg = JpegImageFile(io.BytesIO(imagecodecs.jpegxl_decode_jpeg(data)))
+                jpeg = JpegImageFile(io.BytesIO(imagecodecs.jpegxl_decode_jpeg(data, numthreads=1)))
                 info["icc_profile"] = jpeg.info.get("icc_profile")
         levels = imagecodecs.jpegxl_decode(data, index=0)
         return from_levels(levels, 2**bits - 1 if levels.dtype.kind == "u" else 1)

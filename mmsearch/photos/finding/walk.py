@@ -117,7 +117,10 @@ def find_files(folder: Path, names: Iterable[bytes], **hints: Any) -> Walk:
         for entry in _entries(search.root):
             name, suffix = entry.name, formats.suffix_of(entry.name)
             is_twin = suffix in _PAIRABLE or search.wants_video(b"", name)
-            if not search.is_excluded(name) and entry.is_file():
+            if search.is_excluded(name):
+                if shot_of(name) in stems:  # it may take its twin with it
+                    result.excluded.append(name)
+            elif entry.is_file():
                 listing.add_if_sidecar(entry, suffix)
                 if is_twin and shot_of(name) in stems and name not in named:
                     listing.add_photo(name, entry.stat())
