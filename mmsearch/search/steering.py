@@ -58,7 +58,8 @@ def examples_of(
     centre = 0 if scorer.photo_centre is None else scorer.photo_centre
     plain, centred = mean(good), mean(good, centre) - UNLIKE_WEIGHT * mean(bad, centre)
     alone, in_boxes = centred if len(good + bad) > 1 else plain, None
-    if like and all(things := [_thing_in(view, scorer, hit) for hit in like]):
+    things = [_thing_in(view, scorer, hit) for hit in like]
+    if any(things) and all(isinstance(hit, Hit) and hit.box for hit in like):
         vectors, queries = zip(*filter(None, things), strict=True)
         alone = mean([*vectors]) - UNLIKE_WEIGHT * mean(bad, centre)
         in_boxes = replace(queries[0], vectors=np.mean([each.vectors for each in queries], axis=0))
