@@ -50,7 +50,8 @@ class Trial:
         self.mentions, self.covered = Mentions(data, self.labelled), covered_by(self.labelled)
         self.encoder = caching_encoder()
         self.vectors, rows = self.encoder.images_with_regions(self.labelled.paths, cache=True)
-        self.count, self.scorer = len(rows), scorer_of(mmsearch.load_model())
+        self.model = mmsearch.load_model()  # while it is held, the collections get this very one
+        self.count, self.scorer = len(rows), scorer_of(self.model)
         self.bias = self.scorer.photo_bias(self.vectors)
         self.photos = build(folder, self.vectors, None, unnamed(self.count))
         _give_regions(folder, rows, np.broadcast_to(has_regions, self.count))
