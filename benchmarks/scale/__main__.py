@@ -176,7 +176,7 @@ def additions(bench: Bench) -> None:
 
 def sizes(bench: Bench) -> None:
     folder = collection_folder(bench.count)
-    snapshot = only_segment(searcher_of(bench.photos)).rows.vectors._file.path.parent
+    snapshot = only_segment(searcher_of(bench.photos)).rows.regions._file.path.parent
     for name, within in (("catalogue", folder), ("index", snapshot)):
         size = sum(each.stat().st_size for each in within.iterdir() if each.is_file())
         row(f"On disk, a photo's {name}", f"{size / bench.count / 1000:.1f} kB")
