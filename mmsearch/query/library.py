@@ -9,6 +9,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from mmsearch.catalog.database import joined
+from mmsearch.catalog.photos import by_number
 from mmsearch.catalog.texts import distinct_texts, known_words, with_words
 from mmsearch.catalog.view import CatalogView
 from mmsearch.catalog.words import PLACE_FIELDS, Mark, place_meanings, split_words
@@ -77,6 +78,13 @@ class Library:
 
     def has(self, leaf: Leaf) -> bool:
         return bool(len(self.sure(leaf)))
+
+    def is_folder(self, name: str) -> bool:
+        """Whether this is the whole name of a folder, judged by the first photos that have it."""
+        found = by_number(self.view.database, self.sure(Named(name))[:MOST_KEYS].tolist()).values()
+        labels = (self.view.roots_of(found).label(photo.file) for photo in found if photo.file)
+        folders = (each for label in labels for each in label.split(b"/")[:-1])
+        return split_words(name) in (split_words(each.decode(errors="replace")) for each in folders)
 
     def can_meet(self, nodes: Iterable[Node]) -> bool:
         """Whether one photo may answer all of these names, or all of these dates."""

@@ -186,8 +186,9 @@ def _other_name(span: Span, library: Library) -> Leaf | None:
         return None
     is_english = span.is_short and not any(each.is_unfamiliar for each in span.before)
     leaf = Named(text) if library.has(Named(text)) else is_english and library.respelt(text)
-    if leaf:  # "Hund" is no name, even if a folder has it, where other photos show dogs
-        is_name = is_proper or among(library.clearly_showing(text), library.sure(leaf)).all()
-        return leaf if is_name else None
+    if leaf:  # "Hund" is no name, even beside a folder "Hund sitter", where other photos show dogs
+        if is_proper or words[0].is_capitalised and library.is_folder(leaf.text):
+            return leaf
+        return leaf if among(library.clearly_showing(text), library.sure(leaf)).all() else None
     is_place = is_proper and previous.lower in ("in", "or") and is_english
     return Place(text) if is_place and len(library.having(Mark.PLACE)) else None
