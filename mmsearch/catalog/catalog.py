@@ -54,25 +54,14 @@ class Catalog:
     ) -> None:
         """Does nothing if another writer got there first."""
         token = secrets.token_hex(8)
-        first = Revision(
-            uuid=uuid.uuid4().hex,
-            number=0,
-            token=token,
-            encoder=encoder,
-            encoder_identity=identity,
-            dimension=dimension,
-            checkpoint=checkpoint,
-            index_factory=None,
-            next_number=1,
-            photo_count=0,
-            model=model,
-            unsound_contents=b"",
-            folder=self.database.folder,
-        )
+        encoding = {"encoder": encoder, "encoder_identity": identity, "dimension": dimension}
+        chosen = {"model": model, "checkpoint": checkpoint, "folder": self.database.folder}
+        empty = {"revision": 0, "next_number": 1, "photo_count": 0, "unsound_contents": b""}
 
         def fill(connection: Connection) -> None:
             migrations.create(connection)
-            connection.execute(insert(tables.head).values(tuple(first)))
+            first = insert(tables.head).values(uuid=uuid.uuid4().hex, token=token)
+            connection.execute(first.values(**encoding, **chosen, **empty))
             connection.execute(insert(tables.revisions).values((0, token, b"", b"", b"")))
 
         with self.writer_lock():
@@ -118,15 +107,15 @@ class Catalog:
         "erased" has the photos and sentences whose earlier vector must no longer be kept anywhere.
         """
         log = tables.revisions.c
-        then = select(log.token).where(log.revision == revision)
-        if token is not None and [tuple(row) for row in self.database.rows(then)] != [(token,)]:
+        then = select(log.token).where(log.revision == revision, log.token == token)
+        if token is not None and not self.database.has(then):
             return None
         rows = self.database.rows(select(log[kind]).where(log.revision > revision))
         return np.unique(np.frombuffer(b"".join(row[0] or b"" for row in rows), NUMBER))
 
     def drop_replaced(self) -> None:
         """The contents that photos had before. An `add` at work may need them, and drops them."""
-        if self.database.rows(select(tables.replaced).limit(1)):
+        if self.database.has(select(tables.replaced)):
             with ExitStack() as held:
                 try:
                     held.enter_context(self._refreshers.held(0))
@@ -137,7 +126,7 @@ class Catalog:
     def erase_leftovers(self) -> None:
         """What a kill has left in the catalogue, and once, what an earlier release has."""
         first = tables.revisions.c.revision == 0, tables.revisions.c.erased.is_(None)
-        if self.database.rows(select(tables.revisions.c.revision).where(*first)):
+        if self.database.has(select(tables.revisions.c.revision).where(*first)):
             with self.writer_lock():
                 with self.write() as writer:
                     writer.forget([], read_roots(self.database), everywhere=True)

@@ -181,6 +181,13 @@ class Database(ABC):
         pieces = chunks(among, self.most_values())
         return [row for piece in pieces for row in self.rows(statement, among=piece, **values)]
 
+    def rows_with(self, column: Any, among: Iterable[Any], *wanted: Any) -> list[Any]:
+        """The `wanted` columns, or else all, of the rows that have one of these in `column`."""
+        return self.rows_among(select(*wanted or [column.table]).where(column.in_(AMONG)), among)
+
+    def has(self, statement: Select[Any]) -> bool:
+        return bool(self.rows(statement.limit(1)))
+
     def numbers(self, statement: Select[Any], **values: Any) -> np.ndarray:
         """The result of a `gather`, as int64."""
         try:

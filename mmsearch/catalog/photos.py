@@ -8,7 +8,7 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, and_, func, select, text
+from sqlalchemy import ColumnElement, Table, and_, exists, func, select, text
 
 from mmsearch.catalog import tables
 from mmsearch.catalog.database import AMONG, Database, gather, joined, pages
@@ -22,13 +22,13 @@ logger = logging.getLogger(__name__)
 VECTOR = np.dtype("<f4")
 LONGEST_VECTOR = 1.02  # a unit vector, after rounding to half precision
 
-_whole = select(*(column for column in photos.c if column.name not in COLUMN_FIELDS))
+_columns = [column for column in photos.c if column.name not in COLUMN_FIELDS]
+_whole = select(*_columns)
 _by_number = _whole.where(photos.c.number.in_(AMONG))
-_numbers_of = select(photos.c.id, photos.c.number).where(photos.c.id.in_(AMONG))
 PRESENT = photos.c.state == int(State.PRESENT)
 _not_present = text("state <> 0")  # as the partial index has it, or SQLite would not use that
 _listing = select(*(photos.c[name] for name in FileRow._fields))
-_fingerprints = select(contents.c.number, contents.c.probe, contents.c.digest)
+_vectors = select(photos.c.number, contents.c.vector).join(contents)
 
 
 def by_number(database: Database, numbers: Iterable[int]) -> dict[int, Photo]:
@@ -36,12 +36,13 @@ def by_number(database: Database, numbers: Iterable[int]) -> dict[int, Photo]:
 
 
 def by_id(database: Database, ids: Iterable[str]) -> dict[str, Photo]:
-    rows = database.rows_among(_whole.where(photos.c.id.in_(AMONG)), ids)
-    return {row[1]: _photo(database, row) for row in rows}
+    return {
+        row[1]: _photo(database, row) for row in database.rows_with(photos.c.id, ids, *_columns)
+    }
 
 
 def by_content(database: Database, numbers: Iterable[int]) -> list[Photo]:
-    rows = database.rows_among(_whole.where(photos.c.content.in_(AMONG)), numbers)
+    rows = database.rows_with(photos.c.content, numbers, *_columns)
     return [_photo(database, row) for row in rows]
 
 
@@ -56,7 +57,7 @@ def missing(database: Database, state: State = State.MISSING) -> list[Photo]:
 
 
 def numbers_of(database: Database, ids: Iterable[str]) -> dict[str, int]:
-    return {row[0]: row[1] for row in database.rows_among(_numbers_of, ids)}
+    return dict(database.rows_with(photos.c.id, ids, photos.c.id, photos.c.number))
 
 
 def present_numbers(database: Database, most: int | None = None) -> np.ndarray:
@@ -70,6 +71,13 @@ def absent_numbers(database: Database) -> np.ndarray:
     return database.numbers(gather(photos.c.number).where(_not_present))
 
 
+def lacking(database: Database, table: Table) -> np.ndarray:
+    """The present photos that have a file, and no row in this table of contents."""
+    has_row = exists().where(table.c.content == photos.c.content)
+    without = gather(photos.c.number).where(PRESENT, photos.c.root.is_not(None), ~has_row)
+    return np.sort(database.numbers(without))
+
+
 def counts(database: Database) -> Sequence[Any]:
     """(root, state, photos)."""
     groups = (photos.c.root, photos.c.state)
@@ -80,8 +88,7 @@ def vectors(
     database: Database, numbers: Iterable[int], dimension: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Those of these photos that are present, and their vectors."""
-    statement = select(photos.c.number, contents.c.vector).join(contents)
-    rows = database.rows_among(statement.where(photos.c.number.in_(AMONG), PRESENT), numbers)
+    rows = database.rows_among(_vectors.where(photos.c.number.in_(AMONG), PRESENT), numbers)
     found, stored = unpack_vectors(database, rows, dimension)
     if (too_long := longer_than(stored, LONGEST_VECTOR)).any():
         names = [photo.id for photo in by_number(database, found[too_long][:10].tolist()).values()]
@@ -108,8 +115,7 @@ def all_vectors(database: Database, dimension: int) -> Iterator[tuple[np.ndarray
 
 def vector_if_same(database: Database, name: str, same: Fingerprint, dimension: int) -> np.ndarray:
     """[1, dimension] if the photo with this id has this content, or else [0, dimension]."""
-    statement = select(photos.c.number, contents.c.vector).join(contents)
-    rows = database.rows(statement.where(photos.c.id == name, contents.c.digest == same.digest))
+    rows = database.rows(_vectors.where(photos.c.id == name, contents.c.digest == same.digest))
     return unpack_vectors(database, rows, dimension)[1]
 
 
@@ -175,8 +181,7 @@ def all_contents(database: Database) -> np.ndarray:
 
 
 def used_contents(database: Database, numbers: Iterable[int]) -> set[int]:
-    statement = select(photos.c.content).where(photos.c.content.in_(AMONG))
-    return {content for (content,) in database.rows_among(statement, numbers)}
+    return {row.content for row in database.rows_with(photos.c.content, numbers, photos.c.content)}
 
 
 def content_sizes(database: Database) -> np.ndarray:
@@ -186,25 +191,26 @@ def content_sizes(database: Database) -> np.ndarray:
 
 def contents_like(database: Database, quick_hashes: Iterable[int]) -> dict[int, Fingerprint]:
     """The contents that have one of these quick hashes, by their numbers."""
-    rows = database.rows_among(_fingerprints.where(contents.c.probe.in_(AMONG)), quick_hashes)
-    return {number: Fingerprint(quick_hash, digest) for number, quick_hash, digest in rows}
+    return _fingerprints(database, contents.c.probe, quick_hashes)
 
 
 def fingerprints(database: Database, numbers: Iterable[int]) -> dict[int, Fingerprint]:
     """Of those of these contents that have one."""
-    statement = _fingerprints.where(contents.c.number.in_(AMONG), contents.c.probe.is_not(None))
-    rows = database.rows_among(statement, numbers)
-    return {number: Fingerprint(quick_hash, digest) for number, quick_hash, digest in rows}
+    return _fingerprints(database, contents.c.number, numbers)
+
+
+def _fingerprints(database: Database, column: Any, among: Iterable[int]) -> dict[int, Fingerprint]:
+    rows = database.rows_with(column, among, contents.c.number, contents.c.probe, contents.c.digest)
+    return {row.number: Fingerprint(*row[1:]) for row in rows if row.probe is not None}
 
 
 def thumbnails(database: Database, numbers: Iterable[int]) -> dict[int, bytes]:
     """By content, for those uploads that keep one."""
-    statement = select(tables.thumbnails).where(tables.thumbnails.c.content.in_(AMONG))
-    return {row.content: row.image for row in database.rows_among(statement, numbers)}
+    return dict(database.rows_with(tables.thumbnails.c.content, numbers))
 
 
 def has_thumbnails(database: Database) -> bool:
-    return bool(database.rows(select(tables.thumbnails.c.content).limit(1)))
+    return database.has(select(tables.thumbnails.c.content))
 
 
 def all_skips(database: Database) -> dict[bytes, Skip]:

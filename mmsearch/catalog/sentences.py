@@ -19,12 +19,12 @@ def digest_of(sentence: str) -> bytes:
 
 def numbers_of(database: Database, texts: Iterable[str]) -> dict[str, int]:
     wanted, columns = {digest_of(text): text for text in texts}, sentences.c
-    statement = select(columns.digest, columns.number).where(columns.digest.in_(AMONG))
-    return {wanted[digest]: number for digest, number in database.rows_among(statement, wanted)}
+    rows = database.rows_with(columns.digest, wanted, columns.digest, columns.number)
+    return {wanted[digest]: number for digest, number in rows}
 
 
 def texts_of(database: Database, numbers: Iterable[int]) -> dict[int, str]:
-    rows = database.rows_among(select(sentences).where(sentences.c.number.in_(AMONG)), numbers)
+    rows = database.rows_with(sentences.c.number, numbers)
     for row in rows:
         if type(row.text) is not bytes or hashlib.sha256(row.text).digest() != row.digest:
             raise database.damaged(f"the sentence {row.text!r:.80} has changed")

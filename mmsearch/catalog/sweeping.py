@@ -43,7 +43,7 @@ def unswept_list(file: Path) -> Path:
 
 
 def commit(connection: sqlite3.Connection, file: Path, *, all_pages: bool = False) -> None:
-    journal, count = file.with_name(f"{file.name}-journal"), _pragma(connection, "page_count")
+    journal, count = file.with_name(f"{file.name}-journal"), pragma(connection, "page_count")
     pages = np.arange(count + 1) if all_pages else _written_pages(journal, count)
     unswept = unswept_list(file)
     with unswept.open("ab") as listed:
@@ -53,8 +53,8 @@ def commit(connection: sqlite3.Connection, file: Path, *, all_pages: bool = Fals
     # Closing a file drops all of a process's locks on it, so no other thread may have one.
     connection.execute("BEGIN EXCLUSIVE")
     try:
-        size, count = _pragma(connection, "page_size"), _pragma(connection, "page_count")
-        if unswept.exists() and count < MOST_PAGES and not _pragma(connection, "auto_vacuum"):
+        size, count = pragma(connection, "page_size"), pragma(connection, "page_count")
+        if unswept.exists() and count < MOST_PAGES and not pragma(connection, "auto_vacuum"):
             pages = np.setdiff1d(np.fromfile(unswept, PAGE_NUMBER), LOCKED_BYTE // size + 1)
             with file.open("r+b", buffering=0) as opened:
                 for page in pages[(pages > 1) & (pages <= count)].tolist():  # 1 has the schema
@@ -94,5 +94,5 @@ def _zero_middle(file: BinaryIO, start: int, size: int) -> None:
             file.write(bytes(end - begin))
 
 
-def _pragma(connection: sqlite3.Connection, name: str) -> int:
+def pragma(connection: sqlite3.Connection, name: str) -> int:
     return connection.execute(f"PRAGMA {name}").fetchone()[0]

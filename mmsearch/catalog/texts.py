@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Select, bindparam, exists, func, select, text
 
-from mmsearch.catalog.database import AMONG, Database, gather
+from mmsearch.catalog.database import Database, gather
 from mmsearch.catalog.keys import NO_DATE, TEXT, text_key
-from mmsearch.catalog.records import Photo, State
-from mmsearch.catalog.tables import fields, photos, texts, words
+from mmsearch.catalog.photos import lacking
+from mmsearch.catalog.records import Photo
+from mmsearch.catalog.tables import fields, texts, words
 from mmsearch.catalog.words import READ_FIELD
 from mmsearch.runtime.iteration import chunks
 
@@ -62,15 +63,11 @@ def _with_tokens(count: int) -> Select[Any]:
 
 
 def of_contents(database: Database, numbers: Iterable[int]) -> dict[int, str]:
-    statement = select(texts).where(texts.c.content.in_(AMONG))
-    return {row.content: row.text for row in database.rows_among(statement, numbers)}
+    return dict(database.rows_with(texts.c.content, numbers))
 
 
 def unread_photos(database: Database) -> np.ndarray:
-    """Those with a file, whose content has not been looked at for text."""
-    is_read = exists().where(texts.c.content == photos.c.content)
-    has_file = photos.c.state == int(State.PRESENT), photos.c.root.is_not(None)
-    return database.numbers(gather(photos.c.number).where(*has_file, ~is_read))
+    return lacking(database, texts)
 
 
 def with_text(photo: Photo, text: str) -> Photo:

@@ -8,18 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import (
-    ColumnClause,
-    Connection,
-    Executable,
-    Table,
-    bindparam,
-    delete,
-    exists,
-    insert,
-    select,
-    update,
-)
+from sqlalchemy import Connection, Executable, Table, bindparam, delete, exists, insert, select
 
 from mmsearch.catalog import parts, tables
 from mmsearch.catalog.database import AMONG, Database
@@ -81,7 +70,7 @@ class Writer:
         if number is None:
             number = self.new_number()
             run(insert(roots).values(number=number, kind=kind))
-        run(update(roots).where(roots.c.number == number).values(kind=kind))
+        run(roots.update().where(roots.c.number == number).values(kind=kind))
         run(delete(locations).where(locations.c.root == number, locations.c.machine == machine()))
         run(insert(locations).values((number, machine(), path, self.revision.number + 1)))
 
@@ -108,17 +97,19 @@ class Writer:
         """Another encoder's, by content and place. The regions go, and no index is told."""
         self._delete_among(tables.regions.c.content, contents)
         run, moment = self._connection.execute, tables.parts.c
-        statement = update(tables.contents).where(tables.contents.c.number == bindparam("key"))
+        statement = tables.contents.update().where(tables.contents.c.number == bindparam("key"))
         run(statement, [{"key": n, "vector": vectors.get((n, 0), otherwise)} for n in contents])
         moments = select(moment.content, moment.place).where(moment.content.in_(AMONG))
         for content, place in self._among(moments, contents):
-            statement = update(tables.parts).where(moment.content == content, moment.place == place)
+            statement = tables.parts.update().where(
+                moment.content == content, moment.place == place
+            )
             run(statement, {"vector": vectors.get((content, place), otherwise)})
 
     def save_digests(self, digests: Mapping[int, bytes]) -> None:
         """By content."""
         for number, digest in digests.items():
-            content = update(tables.contents).where(tables.contents.c.number == number)
+            content = tables.contents.update().where(tables.contents.c.number == number)
             self._connection.execute(content.values(digest=digest))
 
     def add_parts(self, content: int, moments: Iterable[tuple[float, np.ndarray]]) -> None:
@@ -132,8 +123,7 @@ class Writer:
     def save_regions(self, rows: Mapping[tuple[int, int], bytes]) -> None:
         """By content and place, in place of all that those contents had."""
         contents, photos = {content for content, _ in rows}, tables.photos.c
-        kept = select(tables.contents.c.number).where(tables.contents.c.number.in_(AMONG))
-        contents = {number for (number,) in self._among(kept, contents)}  # some may be removed
+        contents = self._existing(tables.contents, contents)  # some may be removed
         self._save(tables.regions, [(*key, row) for key, row in rows.items() if key[0] in contents])
         holders = select(photos.number, photos.content).where(photos.content.in_(AMONG))
         self._changed_photos += self._index_ids(self._among(holders, contents))
@@ -238,9 +228,7 @@ class Writer:
         if among is None:
             among = self._connection.scalars(select(tables.replaced)).all()
             self._delete_among(tables.replaced.c.content, among)
-        statement = delete(tables.contents).where(_unused, tables.contents.c.number.in_(AMONG))
-        for chunk in chunks(among, self._most_values):
-            self._connection.execute(statement, {"among": chunk})
+        self._delete_among(tables.contents.c.number, among, _unused)
 
     def save_skips(self, skips: Sequence[Skip], *, forget: Iterable[bytes] = ()) -> None:
         self._save(tables.skips, [tuple(skip) for skip in skips], forget)
@@ -266,7 +254,7 @@ class Writer:
 
     def set_head(self, **values: Any) -> None:
         """By the names of the columns of `head`."""
-        self._connection.execute(update(tables.head), values)
+        self._connection.execute(tables.head.update(), values)
 
     def finish(self) -> None:
         revision, token = self.revision.number + 1, self._token
@@ -291,10 +279,13 @@ class Writer:
 
     def _restore_roots(self, numbers: set[int], roots: Roots) -> None:
         """A `remove` may have emptied and dropped a root since the caller read it."""
-        listed = select(tables.roots.c.number).where(tables.roots.c.number.in_(AMONG))
-        for number in numbers.difference(number for (number,) in self._among(listed, numbers)):
+        for number in numbers - self._existing(tables.roots, numbers):
             self._connection.execute(insert(tables.roots).values((number, roots[number].kind)))
             self.save_root(number, roots[number].kind, roots[number].path)
+
+    def _existing(self, table: Table, numbers: Iterable[int]) -> set[int]:
+        listed = select(table.c.number).where(table.c.number.in_(AMONG))
+        return {number for (number,) in self._among(listed, numbers)}
 
     def _delete(self, numbers: Collection[int]) -> dict[int, _Stored]:
         """Delete rows of `photos`, and return what each had."""
@@ -327,7 +318,6 @@ class Writer:
                 rows += result.cursor.fetchall()
         return rows
 
-    def _delete_among(self, column: ColumnClause[Any], values: Iterable[Any]) -> None:
-        table: Any = column.table
+    def _delete_among(self, column: Any, values: Iterable[Any], *only: Any) -> None:
         for chunk in chunks(values, self._most_values):
-            self._connection.execute(delete(table).where(column.in_(chunk)))
+            self._connection.execute(delete(column.table).where(column.in_(chunk), *only))

@@ -91,7 +91,11 @@ class LookStore:
             with store:
                 store.executemany(_COPY, ((key, key[OWNER_BYTES:]) for key in keys))
                 store.execute(f"DELETE {old}")
+                # One old key stays until the file is rewritten, so that a kill cannot skip that.
+                store.execute("INSERT INTO looks (key) VALUES (?)", [bytes(DIGEST_BYTES)])
             sweeping.vacuum(store, self.file)
+            store.execute(f"DELETE {old}")
+            sweeping.commit(store, self.file)
 
     def copy_to(self, file: Path) -> None:
         """A few at a time, so that writers get in between."""
@@ -127,8 +131,5 @@ def most_bytes() -> float:
 
 
 def _used_bytes(store: sqlite3.Connection) -> int:
-    size, pages, free = (
-        store.execute(f"PRAGMA {name}").fetchone()[0]
-        for name in ("page_size", "page_count", "freelist_count")
-    )
-    return size * (pages - free)
+    pages = sweeping.pragma(store, "page_count") - sweeping.pragma(store, "freelist_count")
+    return pages * sweeping.pragma(store, "page_size")

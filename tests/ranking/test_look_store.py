@@ -4,6 +4,8 @@ from contextlib import closing
 import pytest
 
 from mmsearch import CollectionError
+from mmsearch.catalog import sweeping
+from mmsearch.ranking import look_store
 from mmsearch.ranking.look_store import LookStore
 
 
@@ -20,6 +22,32 @@ def test_past_the_cap_the_oldest_go_but_not_those_of_uploads(store, monkeypatch)
     kept = store.read(keys)
     assert list(kept) == [keys[0], *keys[1 - len(kept) :]] and 8 < len(kept) < 13
     assert store.file.stat().st_size < 600_000
+
+
+def test_an_interrupted_upgrade_still_rewrites_the_file(store, monkeypatch):
+    kept = (7).to_bytes(8) + b"k" * 16
+    store.write({kept[8:]: b"kept", b"r" * 16: b"removed " * 9000})
+    with closing(sqlite3.connect(store.file)) as old, old:
+        old.execute("PRAGMA secure_delete = OFF")
+        old.execute("DELETE FROM looks WHERE rowid = 2")
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(sweeping, "vacuum", interrupt)
+        store.upgrade([kept])
+    store.upgrade([kept])
+    assert b"removed" not in store.file.read_bytes()
+    assert store.read([kept]) == {kept: b"kept"} and store.owners() == {7}
+
+
+def test_a_copy_has_every_look(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(look_store, "ROWS_A_COMMIT", 3)
+    looks = {bytes([number]): b"look %d" % number for number in range(10)}
+    store.write(looks)
+    store.copy_to(tmp_path / "copy.sqlite")
+    assert LookStore(tmp_path / "copy.sqlite").read(looks) == looks
 
 
 def test_damage_reads_as_absence(store):
