@@ -27,6 +27,7 @@ from mmsearch.index.segment import write_indexes
 from mmsearch.index.snapshot_files import Header, read_header, subfolders
 from mmsearch.index.source import Scoring, Stamp, VectorSource
 from mmsearch.runtime import forks
+from mmsearch.runtime.cache_folder import OWNER_ONLY
 from mmsearch.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
@@ -94,8 +95,10 @@ class SnapshotChain:
         errors = []
         for folder in self._places(self._source.stamp()):
             try:
-                for level in (folder.parents[1], folder.parent, folder):
-                    level.mkdir(0o700, parents=True, exist_ok=True)
+                # In the collection's folder, whoever may use the catalogue may use these too.
+                if folder.parent != self._folder:
+                    folder.parent.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
+                folder.mkdir(parents=True, exist_ok=True)
                 with forks.file_lock(folder / "lock", -1 if wait else 0):
                     self._compact_into(folder, largest)
                 return True

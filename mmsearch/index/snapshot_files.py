@@ -13,7 +13,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -111,7 +110,7 @@ def write_snapshot(
     """Add to the `chain` the `batches`, which are what is left of the `changed` ids."""
     final = within / f"{stamp.revision}-{uuid.uuid4().hex[:8]}"
     folder = final.with_suffix(".partial")
-    folder.mkdir(0o700)
+    folder.mkdir()
     try:
         arrays = _write_rows(folder, batches) | {"replaces": changed if chain else changed[:0]}
         arrays |= write_indexes(folder, arrays)
@@ -152,8 +151,8 @@ def _write_rows(folder: Path, batches: Iterable[Rows]) -> Arrays:
 
 @contextmanager
 def durable(path: Path) -> Iterator[BinaryIO]:
-    """To append to. A new file is for its owner alone."""
-    with open(path, "ab", opener=partial(os.open, mode=0o600)) as file:
+    """To append to."""
+    with path.open("ab") as file:
         yield file
         file.flush()
         os.fsync(file.fileno())

@@ -173,11 +173,14 @@ def test_a_search_that_an_erasure_overtakes_is_asked_again(shelf, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes")
-def test_snapshots_are_for_their_owner_alone(shelf):
-    shelf.put(range(1100)).add_regions(range(300)).searcher().update()
-    erase(shelf, [7])
-    for path in (shelf.folder, *shelf.folder.rglob("*")):
-        assert path.name == "lock" or not path.stat().st_mode & 0o077
+def test_snapshots_in_the_cache_are_for_their_owner_alone(shelf, tmp_path, monkeypatch):
+    monkeypatch.setenv("MMSEARCH_CACHE", str(tmp_path))
+    shelf.folder.parent.mkdir(parents=True, exist_ok=True)
+    shelf.folder.touch()  # so that no snapshot can be written there
+    shelf.put(range(1100)).searcher().update()
+    [cached] = (tmp_path / "snapshots").iterdir()
+    assert any(cached.rglob("stamp.json"))
+    assert not cached.stat().st_mode & 0o077
 
 
 def test_erasing_needs_neither_torch_nor_faiss():
