@@ -9,8 +9,9 @@ import torch
 from PIL import Image
 
 from mmsearch.encoders.base import ImageEncoder
+from mmsearch.method import Likelihoods, Reconstruction
 from mmsearch.models.model import Model
-from mmsearch.models.scorer import Likelihoods, Reconstruction, Scorer, WordGains
+from mmsearch.models.scorer import Scorer, WordGains
 
 DIMENSION = 192
 _clock = itertools.count(1_700_000_000)

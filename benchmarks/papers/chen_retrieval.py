@@ -19,7 +19,7 @@ from mmsearch.evaluation.pair_terms import (
 )
 from mmsearch.evaluation.ranks import Ranks, matrix_ranks
 from mmsearch.evaluation.retrieval import PROTOCOLS, protocol_ranks
-from mmsearch.models.terms import total
+from mmsearch.method import total
 from mmsearch.papers.scorer import PaperScorer
 from mmsearch.training.splits import training_splits
 

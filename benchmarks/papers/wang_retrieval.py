@@ -18,8 +18,8 @@ from mmsearch.evaluation.pair_terms import (
     visual_terms,
 )
 from mmsearch.evaluation.ranks import Ranks, matrix_ranks
+from mmsearch.method import total
 from mmsearch.models.scorer import Direction, Pairs
-from mmsearch.models.terms import total
 from mmsearch.papers.scorer import PaperScorer
 
 SHORTLIST = 16

@@ -10,8 +10,7 @@ import numpy as np
 
 import mmsearch
 from benchmarks.labelled import ABSENT
-from mmsearch.models.default.phrases import as_bare_phrase
-from mmsearch.models.default.vocabulary import split_words
+from mmsearch.models.default.vocabulary import as_bare_phrase, split_words
 from mmsearch.models.english import STOP_WORDS, singular
 from mmsearch.models.things import tags
 from mmsearch.training.default.material import read_text_only

@@ -12,8 +12,8 @@ from safetensors.torch import save_file
 
 import mmsearch
 from mmsearch.encoders.siglip import Siglip
-from mmsearch.models.default.phrases import as_query
 from mmsearch.models.default.visual import as_bytes
+from mmsearch.models.default.vocabulary import as_query
 from mmsearch.models.large_encoder import BANKS, LARGE
 
 PHOTOS, SENTENCES = 256, 1024

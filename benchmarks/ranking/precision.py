@@ -17,7 +17,7 @@ from benchmarks.ranking.retrieval import SETS
 from benchmarks.unusual_images import unusual_images
 from mmsearch.encoders.siglip import Siglip
 from mmsearch.evaluation.retrieval import query_ranks
-from mmsearch.models.default.phrases import as_query
+from mmsearch.models.default.vocabulary import as_query
 from mmsearch.models.model import scorer_of
 from mmsearch.ranking.rerank import Plan
 

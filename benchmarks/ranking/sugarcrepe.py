@@ -11,7 +11,7 @@ import pandas as pd
 import mmsearch
 from mmsearch.evaluation.ranks import file_subject
 from mmsearch.evaluation.retrieval import cached_plan
-from mmsearch.models.default.phrases import as_query
+from mmsearch.models.default.vocabulary import as_query
 from mmsearch.models.model import scorer_of
 from mmsearch.ranking.ranking import shortlist
 from mmsearch.ranking.rerank import rerank_sentences

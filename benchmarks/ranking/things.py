@@ -23,7 +23,7 @@ from benchmarks.ranking.common_things import (
 from benchmarks.ranking.typed.library import build, caching_encoder, numbers, unnamed
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.photos import by_id
-from mmsearch.models.default.phrases import as_bare_phrase
+from mmsearch.models.default.vocabulary import as_bare_phrase
 from mmsearch.models.model import scorer_of
 from mmsearch.models.things import Things
 from mmsearch.training.default.things import average_precision

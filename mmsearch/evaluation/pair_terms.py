@@ -6,8 +6,8 @@ import numpy as np
 
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.evaluation.ranks import twins_of
+from mmsearch.method import Terms, total
 from mmsearch.models.scorer import Direction, Pairs, Scorer
-from mmsearch.models.terms import Terms, total
 from mmsearch.runtime.progress import progress_bar
 
 PAIRS_AT_ONCE = 500_000

@@ -11,7 +11,7 @@ import pandas as pd
 
 from mmsearch.datasets.dataset import Dataset
 from mmsearch.encoders.hub import sha256_of
-from mmsearch.models.terms import VISUAL, Terms
+from mmsearch.method import VISUAL, Terms
 from mmsearch.ranking.looks import Subject
 from mmsearch.ranking.ranking import Ranking, shortlist
 from mmsearch.ranking.rerank import Plan, rerank_photos, rerank_sentences

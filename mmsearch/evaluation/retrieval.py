@@ -26,10 +26,10 @@ from mmsearch.evaluation.ranks import (
     matrix_ranks,
     reranked_ranks,
 )
-from mmsearch.models.default.phrases import as_query
+from mmsearch.method import total
+from mmsearch.models.default.vocabulary import as_query
 from mmsearch.models.model import Model, scorer_of
 from mmsearch.models.scorer import Direction, Scorer
-from mmsearch.models.terms import total
 from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.rerank import Plan
 from mmsearch.runtime.cache_folder import cache_folder

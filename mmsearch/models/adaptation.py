@@ -13,9 +13,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmsearch.method import Reconstruction
 from mmsearch.models.checkpoint import Checkpoint
 from mmsearch.models.default.vocabulary import split_words
-from mmsearch.models.scorer import Reconstruction
 
 KERNEL_SHARPNESS = 1.5
 GATE_WIDTH = 0.1  # of cosine, over which the adaptation fades out

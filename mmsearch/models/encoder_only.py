@@ -8,10 +8,11 @@ import numpy as np
 
 from mmsearch.encoders.base import DualEncoder
 from mmsearch.errors import ModelError
+from mmsearch.method import Reconstruction
 from mmsearch.models.adaptation import Adaptations
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, Captioner, load_captioner
 from mmsearch.models.checkpoint import Checkpoint
-from mmsearch.models.scorer import Direction, Pairs, Reconstruction, Scorer, WordGains
+from mmsearch.models.scorer import Direction, Pairs, Scorer, WordGains
 
 
 class EncoderScorer(Scorer):

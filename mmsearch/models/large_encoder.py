@@ -14,8 +14,8 @@ from mmsearch.encoders.hub import PinnedModel
 from mmsearch.encoders.siglip import SHA256, Siglip, SiglipConfig
 from mmsearch.encoders.towers import TowerShape
 from mmsearch.errors import ModelError
-from mmsearch.models.default.phrases import as_query
 from mmsearch.models.default.visual import Bank
+from mmsearch.models.default.vocabulary import as_query
 from mmsearch.photos.source import ImageSource
 
 FILES = PinnedModel(

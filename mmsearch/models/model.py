@@ -7,8 +7,8 @@ import numpy as np
 
 from mmsearch.arguments import check_choice, check_count, check_sentences
 from mmsearch.errors import InputError
+from mmsearch.method import TEXT, VISUAL, total
 from mmsearch.models.scorer import Direction, Pairs, Scorer
-from mmsearch.models.terms import TEXT, VISUAL, total
 from mmsearch.photos.given import as_images
 
 DIRECTIONS = ("both", "forward", "backward")

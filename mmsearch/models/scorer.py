@@ -11,8 +11,7 @@ import numpy as np
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import ModelError
 from mmsearch.index.regions import Box, RegionQueries
-from mmsearch.models.captioner import Captioner
-from mmsearch.models.terms import (
+from mmsearch.method import (
     REGION,
     VISUAL,
     Likelihoods,
@@ -20,6 +19,7 @@ from mmsearch.models.terms import (
     region_term,
     visual_score,
 )
+from mmsearch.models.captioner import Captioner
 
 if TYPE_CHECKING:
     from mmsearch.models.large_encoder import LargeEncoder

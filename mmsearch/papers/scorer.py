@@ -14,8 +14,9 @@ from torch import Tensor
 
 from mmsearch.encoders.base import ImageEncoder
 from mmsearch.errors import InputError
+from mmsearch.method import Likelihoods, Reconstruction
 from mmsearch.models.checkpoint import Checkpoint, write_checkpoint
-from mmsearch.models.scorer import Direction, Likelihoods, Pairs, Reconstruction, Scorer, WordGains
+from mmsearch.models.scorer import Direction, Pairs, Scorer, WordGains
 from mmsearch.papers.cnn import Cnn, load_any_encoder
 from mmsearch.papers.networks.generation import Usage
 from mmsearch.papers.networks.network import PaperNetwork

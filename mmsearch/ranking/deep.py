@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mmsearch.method import DEEP, LARGE
 from mmsearch.models.captioner import Captioner
 from mmsearch.models.default.vocabulary import split_words
 from mmsearch.models.english import is_everyday
 from mmsearch.models.large_encoder import LargeEncoder
-from mmsearch.models.terms import DEEP, LARGE
 from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.looks import Looker, looks_at
 from mmsearch.ranking.ranking import Ranking, missing

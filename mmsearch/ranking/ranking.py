@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmsearch.models.terms import VISUAL, Terms, best_first, total
+from mmsearch.method import VISUAL, Terms, best_first, total
 from mmsearch.runtime import forks
 
 

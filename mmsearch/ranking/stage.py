@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from mmsearch.method import TEXT
 from mmsearch.models.scorer import Direction, Pairs, Scorer
-from mmsearch.models.terms import TEXT
 from mmsearch.ranking.looks import Subject
 from mmsearch.ranking.ranking import Ranking
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from mmsearch.catalog import photos
 from mmsearch.display.explanation import Explanation
+from mmsearch.method import DEEP
 from mmsearch.models.scorer import WordGains
-from mmsearch.models.terms import DEEP
 from mmsearch.query.tree import Shows
 from mmsearch.ranking.looks import Subject, looks_at
 from mmsearch.ranking.rerank import Plan

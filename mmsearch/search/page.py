@@ -13,7 +13,7 @@ from mmsearch.catalog.view import CatalogView
 from mmsearch.filters.sets import among
 from mmsearch.index.part_ids import photo_of
 from mmsearch.index.regions import Box, boxes_of
-from mmsearch.models.terms import WORDS
+from mmsearch.method import WORDS
 from mmsearch.query.combine import Evidence
 from mmsearch.query.library import tokens_of
 from mmsearch.query.tree import Named, Place, Taken

@@ -7,7 +7,7 @@ import numpy as np
 
 from mmsearch.filters.sets import among
 from mmsearch.index.part_ids import photo_of
-from mmsearch.models.terms import LOGIC, PAGE, REGION, STEERING, VISUAL, WORDS
+from mmsearch.method import LOGIC, PAGE, REGION, STEERING, VISUAL, WORDS
 from mmsearch.query.combine import UNMET, Evidence, log_chance
 from mmsearch.query.library import Library
 from mmsearch.query.tree import And, Leaf, Node, Shows

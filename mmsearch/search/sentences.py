@@ -9,8 +9,8 @@ from mmsearch.catalog import photos, sentences
 from mmsearch.catalog.view import CatalogView
 from mmsearch.errors import InputError
 from mmsearch.index.searcher import FIRST_TIER, Searcher
+from mmsearch.method import REGION, VISUAL
 from mmsearch.models.scorer import Scorer
-from mmsearch.models.terms import REGION, VISUAL
 from mmsearch.photos.source import read_photo
 from mmsearch.ranking.look_store import LookStore
 from mmsearch.ranking.looks import Subject

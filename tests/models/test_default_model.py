@@ -6,14 +6,13 @@ import pytest
 import torch
 
 import mmsearch
+from mmsearch.method import total
 from mmsearch.models.checkpoint import SHIPPED
 from mmsearch.models.confidence import cutoffs_of_format_1
 from mmsearch.models.default.network import BACKWARD, FORWARD
-from mmsearch.models.default.phrases import as_bare_phrase
-from mmsearch.models.default.vocabulary import BOUNDARY, split_words
+from mmsearch.models.default.vocabulary import BOUNDARY, as_bare_phrase, split_words
 from mmsearch.models.model import scorer_of
 from mmsearch.models.scorer import Pairs
-from mmsearch.models.terms import total
 
 CAPTIONS = {
     "astronaut": "a smiling woman in an orange suit next to a flag",

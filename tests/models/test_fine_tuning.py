@@ -13,8 +13,8 @@ import mmsearch
 from mmsearch.cli.main import commands
 from mmsearch.models.model import scorer_of
 from mmsearch.training.fine_tuning.language import _with_more_words
-from mmsearch.training.fine_tuning.scored import Scored
 from mmsearch.training.fine_tuning.strength import fit_adaptation
+from mmsearch.training.fine_tuning.visual import Scored
 
 NAMES = {"cat": "zorblax", "coffee": "quimper", "rocket": "fennimore", "motorcycle": "dravix"}
 FORMS = ["this is our own {}", "one more picture of {}", "here we can see {} again"]

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 import mmsearch
 from mmsearch.encoders.regions import BASIS, cluster, region_packer, region_queries
 from mmsearch.index.regions import GRID, ROW_BYTES, coordinates
-from mmsearch.models.default.phrases import as_bare_phrase
+from mmsearch.models.default.vocabulary import as_bare_phrase
 from mmsearch.models.model import scorer_of
 from mmsearch.models.things import shipped_things, tags
 

@@ -12,15 +12,23 @@ from torch import Tensor, nn
 from mmsearch.encoders.base import DualEncoder, ImageEncoder
 from mmsearch.errors import ModelError
 from mmsearch.index.regions import Box, RegionQueries, has_regions
+from mmsearch.method import Likelihoods, Reconstruction, both_ways, word_gains
 from mmsearch.models.adaptation import Adaptations
 from mmsearch.models.captioner import DEFAULT_CAPTIONER, Captioner, load_captioner
 from mmsearch.models.checkpoint import Checkpoint
 from mmsearch.models.confidence import Confidence, Cutoff
 from mmsearch.models.default.likelihood import WordScores, word_scores
 from mmsearch.models.default.network import BACKWARD, FORWARD, CaptionNetwork, NetworkShape
-from mmsearch.models.default.phrases import PHRASE_WORDS, as_bare_phrase, is_phrase, length_in_words
 from mmsearch.models.default.visual import Bank, Correction, Familiarity
-from mmsearch.models.default.vocabulary import UNKNOWN, Vocabulary, split_words
+from mmsearch.models.default.vocabulary import (
+    PHRASE_WORDS,
+    UNKNOWN,
+    Vocabulary,
+    as_bare_phrase,
+    is_phrase,
+    length_in_words,
+    split_words,
+)
 from mmsearch.models.default.writing import write
 from mmsearch.models.scorer import (
     Direction,
@@ -28,7 +36,6 @@ from mmsearch.models.scorer import (
     Scorer,
     WordGains,
 )
-from mmsearch.models.terms import Likelihoods, Reconstruction, both_ways, word_gains
 from mmsearch.models.things import region_in, shipped_things, unit
 from mmsearch.runtime.progress import progress_bar
 

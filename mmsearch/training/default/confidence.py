@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 
 from mmsearch.datasets.dataset import Dataset
+from mmsearch.method import total
 from mmsearch.models.confidence import LONGEST, Cutoff
-from mmsearch.models.default.phrases import as_bare_phrase, is_phrase, length_in_words
 from mmsearch.models.default.scorer import DefaultScorer
-from mmsearch.models.terms import total
+from mmsearch.models.default.vocabulary import as_bare_phrase, is_phrase, length_in_words
 from mmsearch.training.default.fusion import minimise
 from mmsearch.training.default.things import opening_words, presence, sentence_presence
 

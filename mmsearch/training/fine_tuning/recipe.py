@@ -20,8 +20,8 @@ from mmsearch.models.scorer import Scorer
 from mmsearch.training.default.settings import FineTuningSettings
 from mmsearch.training.epochs import seeded
 from mmsearch.training.fine_tuning.language import tune_language
-from mmsearch.training.fine_tuning.scored import Scored
 from mmsearch.training.fine_tuning.strength import fit_adaptation
+from mmsearch.training.fine_tuning.visual import Scored
 from mmsearch.training.run_folder import claim_folder
 
 logger = logging.getLogger(__name__)

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from mmsearch.models.adaptation import Adaptation
-from mmsearch.training.fine_tuning.scored import MOST_SAMPLES, Scored
-from mmsearch.training.fine_tuning.visual import fit_regression
+from mmsearch.training.fine_tuning.visual import MOST_SAMPLES, Scored, fit_regression
 
 STRENGTHS, NEW_WORD_STRENGTHS = (0, 0.25, 0.5, 0.75, 1), (0, 0.5, 1, 2, 3)
 FOLDS, FEWEST_TO_VALIDATE = 4, 12  # photos

@@ -4,12 +4,15 @@ The constants were chosen on parts of RSICD's training photos: benchmarks/rankin
 """
 
 from collections import Counter
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmsearch.datasets.dataset import Dataset
+from mmsearch.method import Reconstruction
 from mmsearch.models.adaptation import (
     ROWS_AT_ONCE,
     Adaptation,
@@ -18,7 +21,7 @@ from mmsearch.models.adaptation import (
     stems,
     word_features,
 )
-from mmsearch.training.fine_tuning.scored import Scored
+from mmsearch.models.scorer import Scorer
 
 RIDGE, WORD_WEIGHT = 1.0, 0.25
 STEP_SPREAD, HUBNESS_SHARPNESS = 0.6, 1.4  # against the spread of the model's own scores
@@ -26,6 +29,52 @@ MAIN_AXES = 20  # of the photos: variance beyond theirs is evened out
 RARE = 0.02  # the share of the user's own sentences and photos that count as unlike the rest
 FOREIGN = 0.05  # the share of the user's sentences that count as fitting no other of the photos
 MOST_ANCHORS, MOST_WORDS = 2048, 8192
+MOST_SAMPLES = 1024
+
+
+@dataclass(frozen=True)
+class Scored:
+    photos: Tensor
+    photo_bias: Tensor
+    texts: list[str]
+    sentences: Tensor
+    sentence_bias: Tensor
+    owners: Tensor  # each sentence's photo
+
+    @classmethod
+    def of(cls, scorer: Scorer, data: Dataset) -> "Scored":
+        photos = scorer.encoder.cached_images(data.images)
+        read = scorer.reconstruct(data.sentences, cache=True)
+        bias, owners = torch.tensor(scorer.photo_bias(photos)), torch.tensor(data.image_index)
+        sentences = torch.tensor(read.vectors), torch.tensor(read.bias)
+        return cls(torch.tensor(photos), bias, data.sentences, *sentences, owners.long())
+
+    def of_photos(self, numbers: Tensor) -> "Scored":
+        renumbered = torch.full((len(self.photos),), -1)
+        renumbered[numbers] = torch.arange(len(numbers))
+        chosen = replace(self, photos=self.photos[numbers], photo_bias=self.photo_bias[numbers])
+        owners = renumbered[self.owners]
+        return replace(chosen, owners=owners).of_sentences((owners >= 0).nonzero()[:, 0])
+
+    def of_sentences(self, numbers: Tensor) -> "Scored":
+        texts = [self.texts[number] for number in numbers.tolist()]
+        rest = (each[numbers] for each in (self.sentences, self.sentence_bias, self.owners))
+        return Scored(self.photos, self.photo_bias, texts, *rest)
+
+    def sample(self) -> "Scored":
+        few = self.of_photos(torch.randperm(len(self.photos))[:MOST_SAMPLES])
+        return few.of_sentences(torch.randperm(len(few.texts))[:MOST_SAMPLES])
+
+    def scores(self, adaptation: Adaptation | None = None) -> Tensor:
+        """[sentences, photos]."""
+        read = Reconstruction(self.sentences.numpy(), self.sentence_bias.numpy())
+        photos, bias = self.photos.numpy(), self.photo_bias.numpy()
+        if adaptation:
+            read, bias = (
+                adaptation.adapt(self.texts, read),
+                adaptation.adapt_photo_bias(photos, bias),
+            )
+        return torch.from_numpy(read.vectors @ photos.T + read.bias[:, None] + bias)
 
 
 def fit_regression(data: Scored, everyday_words: set[str]) -> Adaptation:
