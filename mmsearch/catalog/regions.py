@@ -25,7 +25,3 @@ def of_ids(database: Database, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         raise database.damaged("a photo's regions have the wrong length")
     packed = np.frombuffer(bytearray().join(rows), np.uint8)
     return np.array(found, np.int64), packed.reshape(len(rows), length)
-
-
-def lacking(database: Database) -> np.ndarray:
-    return photos.lacking(database, tables.regions)

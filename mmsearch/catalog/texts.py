@@ -9,7 +9,6 @@ from sqlalchemy import Select, bindparam, exists, func, select, text
 
 from mmsearch.catalog.database import Database, gather
 from mmsearch.catalog.keys import NO_DATE, TEXT, text_key
-from mmsearch.catalog.photos import lacking
 from mmsearch.catalog.records import Photo
 from mmsearch.catalog.tables import fields, texts, words
 from mmsearch.catalog.words import READ_FIELD
@@ -64,10 +63,6 @@ def _with_tokens(count: int) -> Select[Any]:
 
 def of_contents(database: Database, numbers: Iterable[int]) -> dict[int, str]:
     return dict(database.rows_with(texts.c.content, numbers))
-
-
-def unread_photos(database: Database) -> np.ndarray:
-    return lacking(database, texts)
 
 
 def with_text(photo: Photo, text: str) -> Photo:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sqlalchemy import select
 
-from mmsearch.catalog import parts, photos, regions, tables
+from mmsearch.catalog import parts, photos, tables
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.database import CHUNK, Database
 from mmsearch.catalog.fingerprint import is_unchanged
@@ -91,7 +91,7 @@ def fill_regions(destination: Destination, found: Scan, cluster: str | None) -> 
     database = destination.catalog.database
     if not has_regions(destination.catalog.revision().encoder_identity):
         return
-    if waiting := revisits_of(database, found, regions.lacking(database)):
+    if waiting := revisits_of(database, found, photos.lacking(database, tables.regions)):
         logger.warning(AGAIN, f"{len(waiting):,}")
 
     def save(batch: list[Rows]) -> None:

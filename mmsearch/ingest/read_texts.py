@@ -5,7 +5,7 @@ from collections.abc import Generator
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from mmsearch.catalog import photos, texts
+from mmsearch.catalog import photos, tables, texts
 from mmsearch.catalog.catalog import Catalog
 from mmsearch.catalog.database import CHUNK
 from mmsearch.catalog.fingerprint import is_unchanged
@@ -29,7 +29,9 @@ def read_texts(destination: Destination, found: Scan, cluster: str | None) -> No
     catalog, choice = destination.catalog, partial(found.choices.switch, "ocr")
     if not found.choices.is_on_anywhere("ocr"):
         return
-    unread = revisits_of(catalog.database, found, texts.unread_photos(catalog.database), choice)
+    unread = revisits_of(
+        catalog.database, found, photos.lacking(catalog.database, tables.texts), choice
+    )
     if not unread:
         return
     from mmsearch.models.text_gate import TextGate

@@ -18,9 +18,9 @@ from sqlalchemy import MetaData, Table, insert
 import mmsearch
 from benchmarks.cheap_model import random_vectors
 from benchmarks.faults.format_1 import create_format_1
-from mmsearch.catalog import regions, tables, texts
+from mmsearch.catalog import tables, texts
 from mmsearch.catalog.catalog import Catalog
-from mmsearch.catalog.photos import numbers_of, thumbnails
+from mmsearch.catalog.photos import lacking, numbers_of, thumbnails
 from mmsearch.errors import CollectionError
 from tests.collection.looking import counts, ids
 
@@ -168,7 +168,7 @@ def test_later_formats_open_whole(tmp_path, stored):
         assert photos.search_sentences(hit)[0].text == "A red circle."
         if stored == FORMAT_3:
             assert hit.added and photos.info().folders[0].exclude == ["*.gif"]
-            assert not len(regions.lacking(photos._catalog.database))
+            assert not len(lacking(photos._catalog.database, tables.regions))
         shutil.copy(sample / "shapes/film.mp4", sample / "shapes/again.mp4")
         assert counts(photos.add(sample / "shapes")) == {"added": 1, "moved": 5, "missing": 1}
 

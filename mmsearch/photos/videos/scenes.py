@@ -58,7 +58,8 @@ def _stretches(video: Video, duration: float) -> list[Stretch]:
     """The frames to glance at: at most one for each step."""
     codec = video.stream.codec_context
     affordable = min(COARSEST_STEP, codec.width * codec.height * video.rate / PIXELS_A_STEP)
-    step = max(FINEST_STEP, affordable, duration / (MOST_MOMENTS - 1))
+    needed = FINEST_STEP * math.ceil(duration / (MOST_MOMENTS - 1) / FINEST_STEP)  # on round times
+    step = max(FINEST_STEP, affordable, needed)
     grid = [step * number for number in range(int(duration / step) + 1)]
     sought_for: dict[float, float] = {}
     for seconds in (video.before(0), *grid):
