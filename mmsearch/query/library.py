@@ -1,6 +1,7 @@
 """Looking up a query's names, dates and words. No photo that the filter leaves out has a say."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,8 @@ from mmsearch.ranking.words import Match
 MOST_KEYS = 24
 FEW_TEXTS = 3  # everyday words that OCR read in more photos count for less
 SHARE_BY_LENGTH = (1, 0.7, 0.3)  # of such words, for each of the catalogue's LENGTH_CLASSES
+UNCOUNTED = 0.5  # the share of "2 dogs" that the word "dog" answers
+_COUNT = re.compile(r"^\d\d? (?=.)")  # not looked up, since a camera's counter would match it
 _SAY_NOTHING = frozenset(split_words(f"{' '.join(STOP_WORDS)} s photo picture pic image img dsc"))
 _OTHER_NAMES = {
     tuple(split_words(other)): split_words(name)
@@ -120,7 +123,7 @@ class Library:
     def matches(self, text: str) -> list[Match]:
         """The photos that have the words of a description, the strongest match first."""
         worded = distinct(joined([self.sure(Place(text)), self.having(*telling_keys(text))]))
-        matches = [Match(worded, self._rarity(worded))]
+        matches = [Match(worded, self._rarity(worded) * (UNCOUNTED if _COUNT.match(text) else 1))]
         if len(self.having(Mark.READ)) and len(read := self.having(*_read_tokens(text))):
             for length, share in enumerate(SHARE_BY_LENGTH):
                 numbers = read[among(read, self.having(Mark.LENGTH.token([str(length)])))]
@@ -154,9 +157,7 @@ def tokens_of(leaf: Leaf) -> list[list[str]]:
 
 
 def telling_keys(text: str) -> list[str]:
-    first, _, rest = _without_suffix(text).partition(" ")
-    is_count = rest and first.isdigit() and len(first) <= 2  # as in "2 dogs"
-    keys = dict.fromkeys(split_words(rest if is_count else f"{first} {rest}"))
+    keys = dict.fromkeys(split_words(_COUNT.sub("", _without_suffix(text))))
     return [k for k in keys if k not in _SAY_NOTHING]
 
 

@@ -123,6 +123,18 @@ def test_a_whole_name_does_not_override_without(photos):
     assert hits and not any(hit.metadata["cat"] for hit in hits)
 
 
+def test_a_word_without_the_count_does_not_lift_a_photo_over_likelier_ones(tmp_path):
+    model = calibrated_model()
+    asked = scorer_of(model).reconstruct(["2 dogs"]).vectors
+    rest = unit(random_vectors(3) @ (np.eye(asked.shape[1]) - np.linalg.pinv(asked) @ asked))
+    near = np.array([[0.5], [0.17], [0.0]])  # chances of 100%, 1% and none
+    vectors = near * unit(asked) + np.sqrt(1 - near**2) * rest
+    with mmsearch.Collection(tmp_path, model=model) as photos:
+        albums = [{}, {}, {"album": "dog sitter 2"}]
+        photos.add_vectors(vectors, ids=["two", "one", "none"], metadata=albums)
+        assert ids(photos.search("2 dogs", effort="fast")) == ["two", "one", "none"]
+
+
 def test_a_plain_description_has_a_reading_only_if_it_finds_nothing(photos):
     assert photos.search("dog").reading is None
     assert (
