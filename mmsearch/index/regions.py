@@ -97,7 +97,7 @@ class RegionQueries:
     """The queries' side of the region term. Each array has a row for each query."""
 
     vectors: np.ndarray  # [queries, WIDTH], times the weight
-    weight: np.ndarray  # 1 for a thing, and down to a tenth for a long sentence
+    weight: np.ndarray  # 1 for a thing, and far less for a long sentence
     offset: np.ndarray
     stand_in_slope: np.ndarray  # never negative
     stand_in_offset: np.ndarray

@@ -22,6 +22,7 @@ from mmsearch.index.regions import COUNT, GRID, PATCHES, Box, RegionQueries, coo
 FILE, TAGS = Path(__file__).with_name("things.safetensors"), Path(__file__).with_name("tags.txt")
 WHOLE_WEIGHT_WORDS, LEAST_WEIGHT, FALL = 2, 0.05, 1.7  # the weight falls as this power of the words
 KERNEL_SHARPNESS = 4.0
+HIGH_TERM = 0.1  # at full weight, on a photo that the words describe well
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,15 @@ class Things:
         return RegionQueries(
             weight[:, None] * (corrected + self._correction[:, -1]),
             weight,
-            -weight * self.constants.usual_region,
+            head_start(weight) - weight * self.constants.usual_region,
             weight * self.constants.stand_in_slope,
-            np.zeros_like(weight),
+            head_start(weight),
         )
+
+
+def head_start(weight: np.ndarray) -> np.ndarray:
+    """What a sentence gets in place of weight, or "a dog" would beat a dog photo's own caption."""
+    return (1 - weight) * HIGH_TERM
 
 
 def region_in(row: np.ndarray, box: Box) -> np.ndarray:

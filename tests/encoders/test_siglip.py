@@ -73,7 +73,7 @@ def test_a_local_folder_must_hold_the_pinned_files(tmp_path, monkeypatch):
 
 
 def encode_offline(**environment):
-    script = "import mmsearch; print(mmsearch.load_model().reconstruct('a dog').shape)"
+    script = "import mmsearch; print(mmsearch.load_model().reconstruct('a wet dog').shape)"
     environment = os.environ | {"HF_HUB_OFFLINE": "1"} | environment
     return subprocess.run(
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True

@@ -5,7 +5,9 @@ An example may use the files that `template` writes and the names that `names` g
 
 import ast
 import doctest
+import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -97,6 +99,8 @@ def test_an_example_runs(source, names, request, monkeypatch, capsys):
     if "MissingExtraError" in source:
         monkeypatch.delitem(sys.modules, plots.__name__)
         monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    if "Interrupted" in source:
+        monkeypatch.setattr(os, "scandir", lambda folder: signal.raise_signal(signal.SIGINT))
     if "runs/" in source:
         Path("runs").symlink_to(request.getfixturevalue("runs"))
     exec(source, names)

@@ -52,6 +52,16 @@ def test_search_score_and_explain_have_the_same_region_term(photos, scenes, mode
         assert hit.terms["region"] == pytest.approx(term, abs=1e-4) == explained
 
 
+def test_a_word_does_not_beat_a_photos_own_caption_by_its_regions(scenes, model):
+    sentences = [
+        "a cup",
+        "coffee",
+        "a cup of espresso with a spoon on a red saucer on a wooden table",
+    ]
+    scores = model.score(scenes["coffee"], sentences)
+    assert sum(scores.terms.values()).argmax() == 2
+
+
 def test_a_common_thing_needs_no_text_tower(model, monkeypatch):
     encoder, things = scorer_of(model).encoder, shipped_things()
     some = things.words[::400]

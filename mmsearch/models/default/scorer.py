@@ -36,7 +36,7 @@ from mmsearch.models.scorer import (
     Scorer,
     WordGains,
 )
-from mmsearch.models.things import region_in, shipped_things, unit
+from mmsearch.models.things import head_start, region_in, shipped_things, unit
 from mmsearch.runtime.progress import progress_bar
 
 DIRECTIONS = {"forward": (FORWARD,), "backward": (BACKWARD,), "both": (FORWARD, BACKWARD)}
@@ -223,10 +223,11 @@ class DefaultScorer(Scorer):
                 visual = cutoff - (regions.weight[n] * at_full_weight if regions else 0)
             else:
                 return replace(adapted, regions=regions)
-            confidences.append(Confidence(slope, float(-slope * cutoff), doubt))
             if regions:
+                cutoff += head_start(regions.weight[n])
                 rise = regions.stand_in_slope[n] * (visual - adapted.bias[n])
                 regions.stand_in_offset[n] = cutoff - visual - rise
+            confidences.append(Confidence(slope, float(-slope * cutoff), doubt))
         return replace(adapted, regions=regions, confidences=confidences)
 
     @torch.inference_mode()

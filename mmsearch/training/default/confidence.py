@@ -11,6 +11,7 @@ from mmsearch.method import total
 from mmsearch.models.confidence import LONGEST, Cutoff
 from mmsearch.models.default.scorer import DefaultScorer
 from mmsearch.models.default.vocabulary import as_bare_phrase, is_phrase, length_in_words
+from mmsearch.models.things import head_start
 from mmsearch.training.default.fusion import minimise
 from mmsearch.training.default.things import opening_words, presence, sentence_presence
 
@@ -64,7 +65,9 @@ def _trials(
     shows, may_show = (np.hstack(each).T for each in zip(*labels, strict=True))
     queries = [*map(as_bare_phrase, things + texts)]
     photos = scorer.encoder.images_with_regions(data.images, cache=True)
-    scores = total(scorer.visual_terms(*photos, scorer.reconstruct(queries, cache=True))).T
+    read = scorer.reconstruct(queries, cache=True)
+    scores = total(scorer.visual_terms(*photos, read))
+    scores = (scores - (head_start(read.regions.weight) if read.regions else 0)).T
     return [
         (query, score[shown], score[~maybe])
         for query, score, shown, maybe in zip(queries, scores, shows, may_show, strict=True)
