@@ -7,9 +7,9 @@ import ast
 import doctest
 import os
 import shutil
-import signal
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -100,7 +100,7 @@ def test_an_example_runs(source, names, request, monkeypatch, capsys):
         monkeypatch.delitem(sys.modules, plots.__name__)
         monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     if "Interrupted" in source:
-        monkeypatch.setattr(os, "scandir", lambda folder: signal.raise_signal(signal.SIGINT))
+        monkeypatch.setattr(os, "scandir", Mock(side_effect=KeyboardInterrupt))
     if "runs/" in source:
         Path("runs").symlink_to(request.getfixturevalue("runs"))
     exec(source, names)
