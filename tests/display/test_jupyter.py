@@ -98,6 +98,11 @@ class Lab:
     def settle(self):
         expect(self.output.locator(".mmsearch-browser")).to_have_attribute("aria-busy", "false")
 
+    def show_whole(self):
+        """Playwright may scroll the notebook as well as the grid to reach a photo."""
+        widget = self.output.locator(".mmsearch-browser")
+        widget.evaluate("widget => widget.scrollIntoView({ block: 'nearest' })")
+
     def button(self, name, tile=None):
         scope = self.output if tile is None else self.tiles.filter(has_text=tile)
         return scope.get_by_role("button", name=name, exact=True)
@@ -316,6 +321,7 @@ def test_the_close_up_is_in_view_takes_keys_and_keeps_the_place(lab, screenshot)
     names = lab.names()
     opener = lab.button(f"Open {names[26]}")
     opener.hover()
+    lab.show_whole()
     place = opener.bounding_box()
     assert place["y"] - lab.tiles.first.bounding_box()["y"] > 4 * place["height"]
     opener.click()
@@ -386,6 +392,7 @@ def test_the_selection_is_seen_and_copied_even_after_a_move(lab, home, screensho
     moved, deleted, kept = chosen = lab.names()[-3:]
     for name in chosen:
         lab.press("Select", name)
+    lab.show_whole()
     for part in (lab.button("Copy 3 selected"), *lab.output.locator(".chips img").all()):
         expect(part).to_be_in_viewport()
     assert lab.python("", "[hit.path.name for hit in browser.selected]") == str(chosen)
