@@ -275,6 +275,7 @@ def test_a_click_stays_with_its_photo_while_a_search_runs(lab):
     lab.button("Good", before[-1]).hover()
     status = lab.button("Good", before[-1]).evaluate(
         """(good, neighbour) => {
+            neighbour.scrollIntoView({ block: "center" });
             const { x, y } = neighbour.getBoundingClientRect();
             good.click();
             document.elementFromPoint(x + 9, y + 9).click();
