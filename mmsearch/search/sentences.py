@@ -50,9 +50,8 @@ def search_sentences(
     terms = {VISUAL: nearest.scores + scorer.photo_bias(vector[None])}
     if regions is not None and len(ids := nearest.ids):
         listed = [texts[each] for each in ids.tolist()]
-        if (
-            term := scorer.region_terms(regions, listed, searcher.vectors(ids)[:, :-1])
-        ) is not None:
+        term = scorer.region_terms(regions, listed, searcher.vectors(ids)[:, :-1])
+        if term is not None:
             terms[REGION] = term[0]
     ranking = unranked(nearest.ids, terms).sorted(FIRST_TIER)
     [ranking] = rerank_sentences(

@@ -129,13 +129,14 @@ class DefaultScorer(Scorer):
             vectors[short] = unit(vectors[short] - centre)
         # The correction was learnt on whole sentences, and harms a query of a word or two.
         whole = np.array([len(split_words(query)) > PHRASE_WORDS for query in queries], bool)
-        plain = torch.from_numpy(vectors[whole]).to(self.encoder.device)
-        vectors[whole] = self.correction(plain).cpu().numpy()
+        uncorrected = torch.from_numpy(vectors[whole]).to(self.encoder.device)
+        vectors[whole] = self.correction(uncorrected).cpu().numpy()
         bias = -fusion.sentence_bias * self.photo_bank.hubness(vectors)
         bias[short] += things.constants.phrase_bias if things else fusion.phrase_bias
-        adapted = self.adaptations.reconstruct(sentences, Reconstruction(vectors, bias))
+        plain = Reconstruction(vectors, bias)
+        adapted = self.adaptations.reconstruct(sentences, plain)
         regions = things.queries(adapted.vectors, _lengths(queries)) if things else None
-        return self._calibrated(queries, Reconstruction(vectors, bias), adapted, regions)
+        return self._calibrated(queries, plain, adapted, regions)
 
     def region_terms(
         self, regions: np.ndarray, sentences: Sequence[str], vectors: np.ndarray
